@@ -1,0 +1,127 @@
+"""The loop tree, after Havlak's "Nesting of reducible and irreducible loops".
+
+A loop is a largest strongly connected set of nodes, and its header is the one that the depth-first
+search meets first. Its inner loops are the loops of what remains without the header. Where the header is
+the only way in, that is the natural loop of all the back edges to it; otherwise the loop is irreducible.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Generic
+
+from bytelift.graph.order import Node, Search, Successors
+
+
+class Loop(Generic[Node]):
+    def __init__(self, header: Node, latches: list[Node], successors: Successors[Node]) -> None:
+        self.header = header
+        #: The sources of the back edges.
+        self.latches = latches
+        #: The nodes that are in no inner loop, the header first.
+        self.own_blocks = [header]
+        self.parent: Loop[Node] | None = None
+        self.children: list[Loop[Node]] = []
+        #: 1 for an outermost loop.
+        self.depth = 1
+        #: Whether the loop can be entered other than through its header.
+        self.irreducible = False
+        self._successors = successors
+
+    @cached_property
+    def blocks(self) -> set[Node]:
+        """All the nodes, those of inner loops included."""
+        return set(self._members())
+
+    @cached_property
+    def exits(self) -> list[tuple[Node, Node]]:
+        """The edges that leave the loop, as (inside, outside)."""
+        edges = ((node, after) for node in self._members() for after in self._successors(node))
+        return list(dict.fromkeys(edge for edge in edges if edge[1] not in self.blocks))
+
+    @property
+    def single_exit(self) -> bool:
+        """Whether all the edges that leave the loop lead to one node."""
+        return len({outside for _, outside in self.exits}) == 1
+
+    @property
+    def infinite(self) -> bool:
+        return not self.exits
+
+    def _members(self) -> list[Node]:
+        loops = [self]
+        for loop in loops:
+            loops += loop.children
+        return [node for loop in loops for node in loop.own_blocks]
+
+    def __repr__(self) -> str:
+        return f"<{'irreducible ' * self.irreducible}loop at {self.header!r}, depth {self.depth}>"
+
+
+class LoopTree(Generic[Node]):
+    def __init__(self, search: Search[Node], successors: Successors[Node]) -> None:
+        #: Every loop, outer before inner.
+        self.loops: list[Loop[Node]] = []
+        #: The innermost loop around each node that is in one.
+        self.innermost: dict[Node, Loop[Node]] = {}
+        if search.retreating:
+            self._find_loops(search, successors)
+
+    def around(self, node: Node) -> list[Loop[Node]]:
+        """The loops that contain `node`, innermost first."""
+        nest = []
+        loop = self.innermost.get(node)
+        while loop is not None:
+            nest.append(loop)
+            loop = loop.parent
+        return nest
+
+    @property
+    def back_edges(self) -> list[tuple[Node, Node]]:
+        return [(latch, loop.header) for loop in self.loops for latch in loop.latches]
+
+    def _find_loops(self, search: Search[Node], successors: Successors[Node]) -> None:
+        nodes, parent, last, innermost = search.nodes, search.parent, search.last, self.innermost
+        entering = search.entering.copy()
+        # Union-find: a finished loop is collapsed into its header.
+        collapsed = list(range(len(nodes)))
+        for header in sorted(search.retreating, reverse=True):
+            latches = search.retreating[header]
+            loop = Loop(nodes[header], [nodes[latch] for latch in dict.fromkeys(latches)], successors)
+            innermost[loop.header] = loop
+            self.loops.append(loop)
+            side_entries = []
+            end = last[header]
+            pending = latches.copy()
+            for member in pending:
+                if not header <= member <= end:
+                    side_entries.append(member)
+                    continue
+                while True:
+                    while (above := collapsed[member]) != member:
+                        collapsed[member] = member = collapsed[above]
+                    if member == header:
+                        break
+                    collapsed[member] = header
+                    node = nodes[member]
+                    if node in innermost:
+                        innermost[node].parent = loop
+                    else:
+                        innermost[node] = loop
+                        loop.own_blocks.append(node)
+                    if member in entering:
+                        pending += entering[member]
+                    member = parent[member]
+            if side_entries:
+                loop.irreducible = True
+                entering[header] = list({*entering.get(header, ()), *side_entries})
+        self.loops.reverse()
+        for loop in self.loops:
+            if loop.parent is not None:
+                loop.parent.children.append(loop)
+                loop.depth = loop.parent.depth + 1
+
+
+def loop_tree(entry: Node, successors: Successors[Node]) -> LoopTree[Node]:
+    """The loops reachable from `entry`, which may lie anywhere, also in the middle of a nest."""
+    return LoopTree(Search(entry, successors), successors)
