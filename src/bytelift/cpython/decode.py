@@ -10,7 +10,7 @@ from bytelift.cpython.raw import Raw, disassemble
 from bytelift.cpython.versions import VERSION
 
 #: END_FOR and, from 3.13, the pop that follows it. `for_iter` does their work, so they decode to nothing.
-_LOOP_CLEANUP_LENGTH = 1 if VERSION < (3, 13) else 2
+LOOP_CLEANUP_LENGTH = 0 if VERSION < (3, 12) else 1 if VERSION < (3, 13) else 2
 
 _JUMPING = frozenset({"jump", "branch", "for_iter", "send"})
 _GROUP_HEADS = frozenset({"KW_NAMES", "PRECALL", "LOAD_CONST", "MAKE_FUNCTION", "END_FOR"})
@@ -61,7 +61,7 @@ def _decode_group(raws: list[Raw], index: int, code: CodeType) -> tuple[Steps, i
     """Decode opcodes that only make sense together; also return how many they are."""
     raw = raws[index]
     if raw.opname == "END_FOR":
-        return (), _LOOP_CLEANUP_LENGTH
+        return (), LOOP_CLEANUP_LENGTH
     following = raws[index + 1]
     if raw.opname == "PRECALL":
         return (("call", (raw.arg, ())),), 2

@@ -4,78 +4,98 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from operator import attrgetter
-from types import CodeType
-from typing import Any
+from types import CodeType, FunctionType
+from typing import TYPE_CHECKING, Any
 
 from bytelift.cpython.decode import decode
-from bytelift.flow.cfg import Block, split_blocks
-from bytelift.graph import Dominators, LoopTree, liveness
-from bytelift.graph.order import Search
+from bytelift.cpython.versions import SUPPORTED
+from bytelift.flow.cfg import CFG, Block, build_cfg, successors_of
+from bytelift.flow.liveness import Liveness, slot_liveness, variable_liveness
+from bytelift.flow.variables import Variables, find_variables
+from bytelift.graph import Dominators, LoopTree, PostDominators
 
-_successors = attrgetter("successors")
-_READS = {"load_local", "delete_local", "take_local", "load_closure", "make_cell", "load_cell", "store_cell"}
-_READS |= {"delete_cell", "load_mapping_or_cell"}
-_WRITES = {"store_local", "delete_local", "take_local"}
+if TYPE_CHECKING:
+    from bytelift.flow.structure.tree import Function
 
 
 class Flow:
-    def __init__(self, code: CodeType) -> None:
-        self.listing = decode(code)
-        self.blocks, self.dead_blocks = split_blocks(self.listing)
+    """The analyses of one control-flow graph, each computed when it is first asked for."""
+
+    def __init__(self, cfg: CFG, function: FunctionType | None = None) -> None:
+        self.cfg = cfg
+        #: The function analysed, unless only its code was given.
+        self.function = function
+        self.listing = cfg.listing
+        #: The reachable blocks, the entry first.
+        self.blocks = cfg.blocks
 
     def block_of(self, index: int) -> Block:
-        return self._block_of[index]
-
-    @cached_property
-    def _block_of(self) -> dict[int, Block]:
-        return {i: block for block in self.blocks + self.dead_blocks for i in range(block.start, block.stop)}
-
-    @cached_property
-    def _search(self) -> Search[Block]:
-        return Search(self.blocks[0], _successors)
+        """The block, reachable or dead, that holds the instruction at `index`."""
+        return self._blocks_by_index[index]
 
     @cached_property
     def order(self) -> list[Block]:
-        return self._search.reverse_postorder()
+        """The blocks in reverse postorder."""
+        return self.cfg.search.reverse_postorder()
 
     @cached_property
     def dominators(self) -> Dominators[Block]:
-        return Dominators(self._search)
+        return Dominators(self.cfg.search)
+
+    @cached_property
+    def post_dominators(self) -> PostDominators[Block]:
+        return PostDominators(self.blocks[0], successors_of)
 
     @cached_property
     def loops(self) -> LoopTree[Block]:
-        return LoopTree(self._search, _successors)
+        return LoopTree(self.cfg.search, successors_of)
 
     def live_before(self, index: int) -> int:
-        return self._live[index]
+        """The slots of the frame that are needed from the instruction at `index` on, as a bit mask."""
+        return self._slot_liveness.before[index]
+
+    def live_at(self, index: int) -> frozenset[str]:
+        """The variables that are live just before the instruction at `index`."""
+        return self.variables.spell(self._variable_liveness.before[index])
+
+    def live_in(self, block: Block) -> frozenset[str]:
+        return self.variables.spell(self._variable_liveness.live_in[block])
+
+    def live_out(self, block: Block) -> frozenset[str]:
+        return self.variables.spell(self._variable_liveness.live_out[block])
 
     @cached_property
-    def _live(self) -> list[int]:
-        uses, defs = {}, {}
-        for block in self.blocks:
-            used = defined = 0
-            for instruction in block.instructions:
-                if instruction.op in _READS:
-                    used |= 1 << instruction.arg & ~defined
-                if instruction.op in _WRITES:
-                    defined |= 1 << instruction.arg
-            uses[block], defs[block] = used, defined
-        handlers = {block: block.handler for block in self.blocks if block.handler}
-        live_in, live_out = liveness(self.order, _successors, uses, defs, handlers)
-        before = [0] * len(self.listing.instructions)
-        for block in self.blocks:
-            live = live_out[block]
-            caught = live_in[block.handler] if block.handler else 0
-            for index in reversed(range(block.start, block.stop)):
-                instruction = self.listing.instructions[index]
-                if instruction.op in _WRITES:
-                    live &= ~(1 << instruction.arg)
-                if instruction.op in _READS:
-                    live |= 1 << instruction.arg
-                before[index] = live = live | caught
-        return before
+    def variables(self) -> Variables:
+        return find_variables(self.listing, self.order)
+
+    @cached_property
+    def structure(self) -> Function:
+        """The listing as a tree of statements, each with its live variables."""
+        from bytelift.flow.structure.build import build_function
+
+        return build_function(self)
+
+    @cached_property
+    def _blocks_by_index(self) -> dict[int, Block]:
+        blocks = self.blocks + self.cfg.dead_blocks
+        return {index: block for block in blocks for index in range(block.start, block.stop)}
+
+    @cached_property
+    def _slot_liveness(self) -> Liveness:
+        return slot_liveness(self.listing, self.order)
+
+    @cached_property
+    def _variable_liveness(self) -> Liveness:
+        return variable_liveness(self.listing, self.order, self.variables)
 
 
 def analyze(subject: Callable[..., Any] | CodeType) -> Flow:
-    return Flow(subject if isinstance(subject, CodeType) else subject.__code__)
+    """Analyse a Python function, a bound method or a code object, without running it."""
+    if not SUPPORTED:
+        raise NotImplementedError("bytelift reads the bytecode of CPython 3.11 to 3.15, with the GIL")
+    target = getattr(subject, "__func__", subject)
+    if isinstance(target, FunctionType):
+        return Flow(build_cfg(decode(target.__code__)), target)
+    if isinstance(target, CodeType):
+        return Flow(build_cfg(decode(target)))
+    raise TypeError(f"expected a Python function or a code object, not {type(subject).__name__}")

@@ -4,14 +4,17 @@ Nodes are any hashable values but None. Nothing here recurses, so the size of a 
 """
 
 from bytelift.graph.dataflow import liveness
-from bytelift.graph.dominance import Dominators, dominators, post_dominators
+from bytelift.graph.dominance import Dominators, PostDominators, dominators, post_dominators
 from bytelift.graph.loops import Loop, LoopTree, loop_tree
 from bytelift.graph.order import reverse_postorder
+from bytelift.graph.preheaders import add_preheaders
 
 __all__ = [
     "Dominators",
     "Loop",
     "LoopTree",
+    "PostDominators",
+    "add_preheaders",
     "dominators",
     "liveness",
     "loop_tree",
