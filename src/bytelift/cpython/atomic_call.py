@@ -29,7 +29,7 @@ class _Specification(ctypes.Structure):
 def _operator_type() -> type:
     # The slot is given (left, right). This function takes the first and never looks at the second.
     call = ctypes.cast(ctypes.pythonapi["PyObject_CallNoArgs"], ctypes.c_void_p)
-    slots = (_Slot * 2)((_MATRIX_MULTIPLY_SLOT, call))
+    slots = (_Slot * 2)(_Slot(_MATRIX_MULTIPLY_SLOT, call))
     specification = _Specification(b"bytelift.CallOperator", object.__basicsize__, 0, _BASE_TYPE_FLAG, slots)
     from_specification = c_function("PyType_FromSpec", ctypes.py_object, ctypes.POINTER(_Specification))
     created: type = from_specification(specification)

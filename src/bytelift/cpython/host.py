@@ -104,6 +104,9 @@ class _Writer:
             if raw in port_at:
                 self.entries[raw] = self.write_port(port_at[raw])
             self.raws.append(copy)
+            if VERSION == (3, 12) and raw.opname == "CALL":
+                # 3.12 would report the line to a tracer again if a call returned to a jump target.
+                self.raws.append(Raw("NOP", handler=raw.handler, position=raw.position))
         self.write_tree()
 
         # Until now, jumps and handlers that pass through a port have named original raws.
