@@ -32,7 +32,9 @@ def differences(expected, actual, approximate=False, path="result"):
     if type(expected).__qualname__ != type(actual).__qualname__:
         yield f"{path} is {type(actual).__name__} {brief(actual)}, not {type(expected).__name__}"
     elif isinstance(expected, dict):
-        yield from differences(list(expected.items()), list(actual.items()), approximate, f"{path}.items")
+        yield from differences(list(expected), list(actual), approximate, f"list({path})")
+        for key, *pair in zip(expected, expected.values(), actual.values(), strict=False):
+            yield from differences(*pair, approximate, f"{path}[{key!r}]")
     elif isinstance(expected, list | tuple):
         for index, pair in enumerate(zip(expected, actual, strict=False)):
             yield from differences(*pair, approximate, f"{path}[{index}]")

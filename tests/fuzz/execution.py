@@ -91,7 +91,7 @@ def vars_of(box):
 
 def state_of(value):
     if isinstance(value, np.ndarray):
-        return value, value.base
+        return {"view": value, "buffer": value.base}
     return vars_of(value) if isinstance(value, Gauge) else value
 
 
