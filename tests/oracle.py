@@ -3,10 +3,10 @@
 import contextlib
 from unittest import mock
 
-import bytelift.runtime.registry
 import numpy as np
 
 import bytelift
+import bytelift.runtime.registry
 import bytelift.settings
 from benchmarks.agreement import same_bits
 
