@@ -78,7 +78,7 @@ def _decode_group(raws: list[Raw], index: int, code: CodeType) -> tuple[Steps, i
 
 
 def _mark_closure_loads(instructions: list[Instruction], cell_slots: frozenset[int]) -> None:
-    """From 3.13 a cell is loaded like a local, and an inlined comprehension may keep a plain value in its slot."""
+    """From 3.13 a cell is loaded like a local, and a comprehension may keep a plain value in its slot."""
     borrowed = {instruction.arg for instruction in instructions if instruction.op == "take_local"}
     for index, instruction in enumerate(instructions):
         if instruction.op == "load_local" and instruction.arg in cell_slots:

@@ -116,7 +116,7 @@ EFFECTS: dict[str, Effect | Callable[[Any], Effect]] = {
     "map_add": (2, 0),
     "dict_update": (1, 0),
     "dict_merge": (1, 0),
-    # Calls. The two slots under the arguments hold a callable and NULL in either order, or a callable and self.
+    # Calls. Under the arguments lie a callable and NULL in either order, or a callable and self.
     "call": lambda how: (how[0] + 2, 1),  # (number of arguments, names of the trailing keyword arguments)
     "call_star": lambda slots: (slots, 1),  # 3, or 4 with a mapping (or NULL) of keywords on top
     # Some of 'defaults', 'kwdefaults', 'annotations', 'annotate', 'closure', as they lie under the code.

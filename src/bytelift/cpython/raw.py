@@ -20,7 +20,7 @@ NO_POSITION = dis.Positions(None, None, None, None)
 
 
 class Handler(NamedTuple):
-    """Where an exception goes: the stack is cut to `depth`, then gets the offset if `lasti`, then the exception."""
+    """The stack is cut to `depth`, and then gets the offset (if `lasti`) and the exception."""
 
     target: Raw
     depth: int

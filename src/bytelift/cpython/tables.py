@@ -33,7 +33,7 @@ def location_table(positions: Iterable[Positions], sizes: Iterable[int], first_l
     for position, size in zip(positions, sizes, strict=True):
         line = position.lineno
         while size > 0:
-            run = (size if size < _LONGEST_RUN else _LONGEST_RUN) - 1
+            run = min(size, _LONGEST_RUN) - 1
             size -= _LONGEST_RUN
             if line is None:
                 table.append(_NO_LOCATION | run)

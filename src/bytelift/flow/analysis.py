@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
@@ -99,3 +99,11 @@ def analyze(subject: Callable[..., Any] | CodeType) -> Flow:
     if isinstance(target, CodeType):
         return Flow(build_cfg(decode(target)))
     raise TypeError(f"expected a Python function or a code object, not {type(subject).__name__}")
+
+
+def code_objects(code: CodeType) -> Iterator[CodeType]:
+    """`code` and all the code objects defined within it, each before its own."""
+    pending = [code]
+    while pending:
+        yield (code := pending.pop())
+        pending += [each for each in reversed(code.co_consts) if isinstance(each, CodeType)]

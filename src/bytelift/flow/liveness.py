@@ -51,7 +51,7 @@ class Liveness:
 
 
 def slot_liveness(listing: Listing, order: list[Block]) -> Liveness:
-    """Which slots of the frame are needed. Any access to a cell variable needs the slot, which holds the cell."""
+    """Which slots of the frame are needed. Any access to a cell variable needs the cell in its slot."""
     reads, writes = _implicit_reads(listing), {}
     for index, instruction in enumerate(listing.instructions):
         if instruction.op in _SLOT_READS:
@@ -97,7 +97,7 @@ def _implicit_reads(listing: Listing) -> Masks:
 
 
 def _may_outlive_definition(listing: Listing, index: int) -> bool:
-    """Whether the function that captures a cell at `index` is more than a comprehension, run and forgotten."""
+    """Whether what captures a cell at `index` is more than a comprehension, run and forgotten."""
     while listing.instructions[index].op in ("load_closure", "build_tuple"):
         index += 1
     code = listing.instructions[index].arg

@@ -56,7 +56,7 @@ def dominators(entry: Node, successors: Successors[Node]) -> Dominators[Node]:
 
 
 def _immediate_dominators(search: Search[Node]) -> list[int]:
-    """The Semi-NCA algorithm of Georgiadis, Tarjan and Werneck, which visits only the nodes where paths join."""
+    """The Semi-NCA algorithm of Georgiadis, Tarjan and Werneck, visiting only the nodes where paths join."""
     parent, entering, retreating = search.parent, search.entering, search.retreating
     idom = parent.copy()
     if not entering:
@@ -104,7 +104,8 @@ class PostDominators(Generic[Node]):
         the_exit = object()
         reverse: dict[Hashable, list[Hashable]] = {node: [] for node in (the_exit, *order)}
         for node in order:
-            for successor in list(successors(node)) or [the_exit]:
+            following: list[Hashable] = [*successors(node)]
+            for successor in following or [the_exit]:
                 reverse[successor].append(node)
         reached = set(Search(the_exit, reverse.__getitem__).nodes)
         for node in reversed(order):

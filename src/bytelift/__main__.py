@@ -1,0 +1,3 @@
+from bytelift.cli import main
+
+raise SystemExit(main())
