@@ -102,7 +102,7 @@ def instantiate(function, namespace, closure=(), defaults=(), kwdefaults=None, o
     def run(*args, **kwargs):
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        frame = Frame(namespace, observe)
+        frame = Frame(namespace, function.free_variables, observe)
         frame.cells.update(zip(function.free_variables, closure, strict=True))
         for parameter, value in zip(function.parameters, bound.arguments.values(), strict=True):
             frame.cells[parameter.name].cell_contents = value
@@ -123,8 +123,9 @@ def instantiate(function, namespace, closure=(), defaults=(), kwdefaults=None, o
 class Frame:
     """Executing a statement gives None, or the jump that ended it with the value, if any, to return."""
 
-    def __init__(self, namespace, observe):
+    def __init__(self, namespace, free_variables, observe):
         self.namespace = namespace
+        self.free_variables = free_variables
         self.observe = observe
         self.cells = collections.defaultdict(types.CellType)
         self.temps = {}

@@ -90,6 +90,7 @@ def run_suite(name, transformer):
     original = sys.modules.pop(name, None)
     sys.meta_path.insert(0, DecoratingFinder({name}))
     try:
+        importlib.import_module(name)
         suite = unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(f"test.test_{name}"))
         result = unittest.TestResult()
         suite.run(result)

@@ -84,6 +84,11 @@ class Backward(dict):
         return [each for each in self.normal[index] if each not in self.writes] + self.raising[index]
 
 
+def operations(flow):
+    instructions = (instruction for block in flow.blocks for instruction in block.instructions)
+    return [(each.op, each.position, each.depth) for each in instructions if each.op not in ("nop", "jump")]
+
+
 def check_analyses(code):
     flow = analyze(code)
     check_depths(flow.listing)
@@ -92,7 +97,7 @@ def check_analyses(code):
         check_dominators(graph)
         check_loops(graph)
     check_liveness(flow)
-    assert len(analyze(flow.cfg.copy().to_code()).blocks) >= len(flow.blocks)
+    assert operations(analyze(flow.cfg.copy().to_code())) == operations(flow)
     return flow
 
 

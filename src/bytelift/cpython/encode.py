@@ -10,6 +10,7 @@ from typing import Protocol
 from bytelift.cpython.decode import LOOP_CLEANUP_LENGTH
 from bytelift.cpython.instructions import Listing
 from bytelift.cpython.raw import Handler, Raw, assemble
+from bytelift.cpython.versions import VERSION
 
 _FORWARD_ONLY = frozenset({"FOR_ITER", "SEND", "JUMP_IF_TRUE_OR_POP", "JUMP_IF_FALSE_OR_POP"})
 
@@ -103,13 +104,14 @@ def _raw_spans(listing: Listing) -> list[list[Raw]]:
 
 def _keep_together(listing: Listing, pieces: Sequence[Piece]) -> list[Piece]:
     """The interpreter finds the prologue, and the neighbours of a `yield`, by their place."""
-    attached = {
-        piece: piece.fall_through
-        for piece in pieces
-        if piece.fall_through is not None
-        and piece.start < piece.stop
-        and (piece.stop < listing.start or listing.instructions[piece.stop - 1].op in ("send", "yield"))
-    }
+    attached: dict[Piece, Piece] = {}
+    for piece in pieces:
+        last = listing.instructions[piece.stop - 1].op if piece.start < piece.stop else None
+        if piece.fall_through is not None and (piece.stop < listing.start or last in ("send", "yield")):
+            attached[piece] = piece.fall_through
+            if last == "send" and piece.jump is not None and VERSION < (3, 12):
+                # `throw` reads one byte of the jump's distance, and raises just ahead of its target.
+                attached[piece.fall_through] = piece.jump
     moved = set(attached.values())
     ordered = []
     for head in pieces:

@@ -54,6 +54,10 @@ _JUMPS = frozenset(opcode.hasjrel)
 _BACKWARD = frozenset(
     op for name, op in opcode.opmap.items() if "BACKWARD" in name or name == "END_ASYNC_FOR"
 )
+# From 3.13, an exception out of a frame that one of these pushed finds the handler of the instruction before.
+_PUSH_FRAMES = frozenset(
+    {"CALL", "CALL_KW", "CALL_FUNCTION_EX", "SEND", "FOR_ITER", "LOAD_ATTR", "BINARY_OP", "BINARY_SUBSCR"}
+)
 _OPPOSITE = {"TRUE": "FALSE", "FALSE": "TRUE", "NONE": "NOT_NONE", "NOT_NONE": "NONE"}
 
 
@@ -133,6 +137,9 @@ def _orient_jumps(raws: Sequence[Raw]) -> tuple[list[Raw], list[int]]:
     for index, raw in enumerate(raws):
         passed.add(raw)
         name = raw.opname
+        if name in _PUSH_FRAMES and oriented and oriented[-1].handler != raw.handler:
+            oriented.append(Raw("NOP", 0, None, raw.handler, raw.position))
+            ops.append(opcode.opmap["NOP"])
         if raw.target is not None:
             backward = raw.target in passed
             name = _jump_name(name, backward)

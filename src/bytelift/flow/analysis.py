@@ -48,7 +48,7 @@ class Flow:
 
     @cached_property
     def loops(self) -> LoopTree[Block]:
-        return LoopTree(self.cfg.search, successors_of)
+        return LoopTree(self.cfg.search)
 
     def live_before(self, index: int) -> int:
         """The slots of the frame that are needed from the instruction at `index` on, as a bit mask."""

@@ -56,12 +56,14 @@ def find_variables(listing: Listing, order: list[Block]) -> Variables:
         for successor in block.successors:
             parked_at.setdefault(successor, parked)
 
-    # Where a slot serves only comprehensions, their variables need no other number or name.
-    ordinary = {slot for index, (slot, level) in shadowing.items() if not level and index >= listing.start}
-    ordinary.update(range(parameter_count(listing)))
+    # The outermost variable that a slot ever stands for has the slot's number.
+    outermost = dict.fromkeys(range(_parameter_count(listing)), 0)
+    for index, (slot, level) in shadowing.items():
+        if index >= listing.start:
+            outermost[slot] = min(level, outermost.get(slot, level))
     numbers = {(slot, 0): slot for slot in range(len(listing.slot_names))}
     accessed = {
-        index: numbers.setdefault((slot, level if slot in ordinary else max(level - 1, 0)), len(numbers))
+        index: numbers.setdefault((slot, max(level - outermost.get(slot, 0), 0)), len(numbers))
         for index, (slot, level) in shadowing.items()
     }
     # A free variable and a comprehension's may share a name in different slots: the free one keeps it.
@@ -77,7 +79,7 @@ def find_variables(listing: Listing, order: list[Block]) -> Variables:
     return Variables([names[number] for number in range(len(names))], accessed)
 
 
-def parameter_count(listing: Listing) -> int:
+def _parameter_count(listing: Listing) -> int:
     code = listing.code
     variadic = (code.co_flags & _VARIADIC_FLAGS).bit_count()
     return code.co_argcount + code.co_kwonlyargcount + variadic

@@ -6,7 +6,7 @@ Nodes are any hashable values but None. Nothing here recurses, so the size of a 
 from bytelift.graph.dataflow import liveness
 from bytelift.graph.dominance import Dominators, PostDominators, dominators, post_dominators
 from bytelift.graph.loops import Loop, LoopTree, loop_tree
-from bytelift.graph.order import reverse_postorder
+from bytelift.graph.order import Search, reverse_postorder
 from bytelift.graph.preheaders import add_preheaders
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Loop",
     "LoopTree",
     "PostDominators",
+    "Search",
     "add_preheaders",
     "dominators",
     "liveness",

@@ -14,20 +14,18 @@ class Dominators(Generic[Node]):
 
     def __init__(self, search: Search[Node]) -> None:
         self.search = search
-        self._parents = _immediate_dominators(search)
+        # Edges back to the search path offer no way around it, so only `entering` ones can change the tree.
+        self._parents = parents = _immediate_dominators(search) if search.entering else search.parent
+        nodes = search.nodes
+        #: Each node's immediate dominator; None for the entry.
+        self.idom: dict[Node, Node | None] = {nodes[0]: None}
+        for index in range(1, len(nodes)):
+            self.idom[nodes[index]] = nodes[parents[index]]
 
     @cached_property
     def order(self) -> list[Node]:
         """The nodes in reverse postorder."""
         return self.search.reverse_postorder()
-
-    @cached_property
-    def idom(self) -> dict[Node, Node | None]:
-        """Each node's immediate dominator; None for the entry."""
-        nodes = self.search.nodes
-        idom: dict[Node, Node | None] = dict(zip(nodes, [nodes[p] for p in self._parents], strict=True))
-        idom[nodes[0]] = None
-        return idom
 
     def dominates(self, a: Node, b: Node) -> bool:
         """Whether every path from the entry to `b` passes through `a`, in constant time."""
@@ -59,8 +57,6 @@ def _immediate_dominators(search: Search[Node]) -> list[int]:
     """The Semi-NCA algorithm of Georgiadis, Tarjan and Werneck, visiting only the nodes where paths join."""
     parent, entering, retreating = search.parent, search.entering, search.retreating
     idom = parent.copy()
-    if not entering:
-        return idom  # only edges back to the search path, and those offer no way around it
     ancestor = parent.copy()
     # The least semidominator on the compressed path from a node up to, but not including, its `ancestor`.
     least = parent.copy()

@@ -8,6 +8,7 @@ the only way in, that is the natural loop of all the back edges to it; otherwise
 from __future__ import annotations
 
 from functools import cached_property
+from heapq import heappop, heappush
 from typing import Generic
 
 from bytelift.graph.order import Node, Search, Successors
@@ -59,13 +60,15 @@ class Loop(Generic[Node]):
 
 
 class LoopTree(Generic[Node]):
-    def __init__(self, search: Search[Node], successors: Successors[Node]) -> None:
+    __slots__ = ("innermost", "loops")
+
+    def __init__(self, search: Search[Node]) -> None:
         #: Every loop, outer before inner.
         self.loops: list[Loop[Node]] = []
         #: The innermost loop around each node that is in one.
         self.innermost: dict[Node, Loop[Node]] = {}
         if search.retreating:
-            self._find_loops(search, successors)
+            self._find_loops(search)
 
     def around(self, node: Node) -> list[Loop[Node]]:
         """The loops that contain `node`, innermost first."""
@@ -80,41 +83,53 @@ class LoopTree(Generic[Node]):
     def back_edges(self) -> list[tuple[Node, Node]]:
         return [(latch, loop.header) for loop in self.loops for latch in loop.latches]
 
-    def _find_loops(self, search: Search[Node], successors: Successors[Node]) -> None:
+    def _find_loops(self, search: Search[Node]) -> None:
+        """Inner loops first: each is walked backward from its latches and then collapsed into its header."""
         nodes, parent, last, innermost = search.nodes, search.parent, search.last, self.innermost
-        entering = search.entering.copy()
-        # Union-find: a finished loop is collapsed into its header.
-        collapsed = list(range(len(nodes)))
+        entering = search.entering
+        collapsed = list(range(len(nodes)))  # a union-find forest
+        # An edge into the side of a loop waits, as (source, header), until a header above both ends is reached.
+        # Handing it up from loop to loop instead would take quadratic time (Ramalingam).
+        waiting: list[tuple[int, int]] = []
+        arrived: dict[int, list[int]] = {}
+        # By the header of an irreducible loop, the least and greatest source of the edges into its side.
+        side_sources: dict[int, tuple[int, int]] = {}
         for header in sorted(search.retreating, reverse=True):
-            latches = search.retreating[header]
-            loop = Loop(nodes[header], [nodes[latch] for latch in dict.fromkeys(latches)], successors)
+            end = last[header]
+            while waiting and waiting[0][0] <= end:
+                source, target = heappop(waiting)
+                arrived.setdefault(_find(collapsed, target), []).append(source)
+            pending = search.retreating[header].copy()
+            loop = Loop(nodes[header], [nodes[latch] for latch in dict.fromkeys(pending)], search.successors)
             innermost[loop.header] = loop
             self.loops.append(loop)
-            side_entries = []
-            end = last[header]
-            pending = latches.copy()
+            least = greatest = header
             for member in pending:
                 if not header <= member <= end:
-                    side_entries.append(member)
+                    least, greatest = min(least, member), max(greatest, member)
+                    if member > end:  # otherwise it is an ancestor, which the walk up the tree will meet
+                        heappush(waiting, (member, header))
                     continue
-                while True:
-                    while (above := collapsed[member]) != member:
-                        collapsed[member] = member = collapsed[above]
-                    if member == header:
-                        break
+                while (
+                    member := member if collapsed[member] == member else _find(collapsed, member)
+                ) != header:
                     collapsed[member] = header
                     node = nodes[member]
-                    if node in innermost:
-                        innermost[node].parent = loop
-                    else:
+                    if node not in innermost:
                         innermost[node] = loop
                         loop.own_blocks.append(node)
+                    else:
+                        innermost[node].parent = loop
+                        pending += arrived.get(member, ())
+                        if member in side_sources:
+                            low, high = side_sources[member]
+                            least, greatest = min(least, low), max(greatest, high)
                     if member in entering:
                         pending += entering[member]
                     member = parent[member]
-            if side_entries:
+            if least < header or greatest > end:
                 loop.irreducible = True
-                entering[header] = list({*entering.get(header, ()), *side_entries})
+                side_sources[header] = (least, greatest)
         self.loops.reverse()
         for loop in self.loops:
             if loop.parent is not None:
@@ -122,6 +137,13 @@ class LoopTree(Generic[Node]):
                 loop.depth = loop.parent.depth + 1
 
 
+def _find(collapsed: list[int], member: int) -> int:
+    while (above := collapsed[member]) != member:
+        collapsed[member] = collapsed[above]
+        member = collapsed[above]
+    return member
+
+
 def loop_tree(entry: Node, successors: Successors[Node]) -> LoopTree[Node]:
     """The loops reachable from `entry`, which may lie anywhere, also in the middle of a nest."""
-    return LoopTree(Search(entry, successors), successors)
+    return LoopTree(Search(entry, successors))

@@ -10,11 +10,15 @@ Successors = Callable[[Node], Iterable[Node]]
 
 
 class Search(Generic[Node]):
-    """One depth-first search. Nodes are numbered in preorder, and the lists are indexed by that number."""
+    """One depth-first search, which `Dominators` and `LoopTree` can share.
 
-    __slots__ = ("entering", "last", "nodes", "number", "parent", "postorder", "retreating")
+    Nodes are numbered in preorder, and the lists are indexed by that number.
+    """
+
+    __slots__ = ("entering", "last", "nodes", "number", "parent", "postorder", "retreating", "successors")
 
     def __init__(self, entry: Node, successors: Successors[Node]) -> None:
+        self.successors = successors
         self.nodes = nodes = [entry]
         self.number = number = {entry: 0}
         #: The parent in the search tree; the entry is its own.

@@ -1,4 +1,4 @@
-"""The structured form as Python-like text. `$1` is a temporary; `L1:` opens a block that `break L1` leaves."""
+"""The structured form as Python-like text. `$1` is a temporary, and `break L1` leaves the block `L1:`."""
 
 from __future__ import annotations
 
@@ -144,6 +144,8 @@ def _simple(statement: Statement) -> str:
         case tree.Delete(target):
             return f"del {spell(target)}"
         case tree.Return(result):
+            if result is not None and result.op.startswith("yield"):
+                return f"return ({spell(result)})"
             return "return" if result is None else f"return {bare_target(result)}"
         case tree.Raise(exception, cause, again):
             words = ["reraise" if again else "raise", *map(spell, statement.expressions())]

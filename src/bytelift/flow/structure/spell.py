@@ -185,13 +185,12 @@ def _key(key: Expr) -> Recursive[str]:
 
 def _arguments(call: Expr) -> Recursive[list[str]]:
     given = call.operands[1:]
-    texts: list[str]
     if call.op == "call":
-        texts = yield _operands(given)
+        texts = yield from _operands(given)
         split = len(texts) - len(call.arg)
         return texts[:split] + list(map("{}={}".format, call.arg, texts[split:]))
     positional = _items(given[0])
-    texts = yield _operands([Expr("starred", None, given[:1])] if positional is None else positional)
+    texts = yield from _operands([Expr("starred", None, given[:1])] if positional is None else positional)
     for mapping in given[1:]:
         for item in mapping.operands if mapping.op == "dict" else [Expr("starred", None, [mapping])]:
             text = yield _operand(item.operands[-1], _TEST)
@@ -212,7 +211,7 @@ def _string_part(part: Expr) -> Recursive[str]:
     (conversion, has_spec), value = part.arg, part.operands[0]
     if value.op == "convert":
         conversion, value = value.arg, value.operands[0]
-    text = (yield _operand(value, _OR)) + f"!{conversion}" * bool(conversion)
+    text = (yield from _operand(value, _OR)) + f"!{conversion}" * bool(conversion)
     if has_spec:
         text += ":" + (yield _string_part(part.operands[-1]))
     return "{" + text + "}"
