@@ -84,9 +84,8 @@ def time_stages(code):
 
 def main():
     print(f"Python {sys.version.split()[0]}, networkx {nx.__version__}\n")
-    print(
-        "| graphs | count | dominators and loops, us | networkx dominators, us | ratio |\n|---|---|---|---|---|"
-    )
+    print("| graphs | count | dominators and loops, us | networkx dominators, us | ratio |")
+    print("|---|---|---|---|---|")
     library = list(library_graphs())
     for low, high in ((1, 1), (2, 9), (10, 49), (50, 999)):
         compare_with_networkx(

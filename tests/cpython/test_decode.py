@@ -2,6 +2,7 @@ import argparse
 import asyncio.base_events
 import dataclasses
 import dis
+import itertools
 import opcode
 import types
 from pathlib import Path
@@ -45,7 +46,7 @@ def test_depths_mirror_the_interpreter_wherever_it_can_take_over():
     for code in CODES:
         listing = decode(code)
         resumable = [each for each in listing.instructions[listing.start :] if each.origin is not None]
-        for first, second in zip(resumable, resumable[1:], strict=False):
+        for first, second in itertools.pairwise(resumable):
             raws = listing.raws[first.origin : second.origin]
             if first.depth >= 0 and not any(
                 raw.target or raw.opname.startswith(("RE", "RAISE")) for raw in raws

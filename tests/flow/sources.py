@@ -22,7 +22,7 @@ def block_with(cfg: CFG, constant):
 
 
 def two_entry_loop():
-    """A function `f(log, n)` whose loop, which logs "first" and "second", is entered in its middle if `n` is odd."""
+    """A function `f(log, n)` whose loop is entered in its middle if `n` is odd."""
     function = define("""
         def f(log, n):
             if n % 2:

@@ -74,7 +74,7 @@ def variable_liveness(listing: Listing, order: list[Block], variables: Variables
         op, bit = listing.instructions[index].op, 1 << variable
         if op in READS or op in DELETES:
             reads[index] = bit
-        if op in STORES or op in DELETES:
+        if op in STORES or op in DELETES or (op == "make_cell" and index >= listing.start):
             writes[index] = bit
             if first_free <= variable < len(listing.slot_names):
                 exposes[0] |= bit

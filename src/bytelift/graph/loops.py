@@ -88,7 +88,7 @@ class LoopTree(Generic[Node]):
         nodes, parent, last, innermost = search.nodes, search.parent, search.last, self.innermost
         entering = search.entering
         collapsed = list(range(len(nodes)))  # a union-find forest
-        # An edge into the side of a loop waits, as (source, header), until a header above both ends is reached.
+        # An edge into the side of a loop waits, as (source, header), for a header above both its ends.
         # Handing it up from loop to loop instead would take quadratic time (Ramalingam).
         waiting: list[tuple[int, int]] = []
         arrived: dict[int, list[int]] = {}

@@ -15,7 +15,7 @@ def annotate(
     body: Body,
     live_at: Callable[[int], Names],
     copies: dict[int, list[int]],
-    finally_starts: dict[Statement, int],
+    finally_spans: dict[Statement, tuple[int, int]],
 ) -> None:
     """`copies` gives the other instructions that one in a `finally` clause stands for."""
 
@@ -41,8 +41,11 @@ def annotate(
                     (statement.orelse, after, on_leaving),
                 ]
             elif isinstance(statement, tree.Try):
-                pending.append((statement.finalbody, after, on_leaving))
-                inner = live_at(finally_starts[statement]) if statement in finally_starts else on_leaving
+                inner = on_leaving
+                if statement in finally_spans:
+                    start, end = finally_spans[statement]
+                    pending.append((statement.finalbody, live(end), on_leaving))
+                    inner = live_at(start)
                 after |= inner
                 pending += [(handler.body, after, inner) for handler in statement.handlers]
                 pending.append((statement.orelse, after, inner))

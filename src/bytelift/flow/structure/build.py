@@ -31,11 +31,11 @@ def build_function(flow: Flow) -> Function:
         steps = build_scopes(flow.listing, build_steps(flow.listing, flow.variables, bind_exceptions))
         graph = lift(flow.listing, steps, define)
         reduce(graph)
-        body, finally_starts = emit(graph, place(graph))
+        body, finally_spans = emit(graph, place(graph))
         if not graph.bindings:
             break
     _polish(body)
-    annotate(body, flow.live_at, steps.copies, finally_starts)
+    annotate(body, flow.live_at, steps.copies, finally_spans)
     functions = sorted(nested.values(), key=lambda function: function.code.co_firstlineno)
     return Function(
         code, _parameters(code, flow.function), body, functions, code.co_cellvars, code.co_freevars

@@ -32,14 +32,14 @@ class _OpenLoop:
     has_break: bool = False
 
 
-def emit(graph: StretchGraph, placement: Placement) -> tuple[Body, dict[tree.Statement, int]]:
-    """The function's body, and for each `Try` with a `finally` the index at which that handler starts."""
+def emit(graph: StretchGraph, placement: Placement) -> tuple[Body, dict[tree.Statement, tuple[int, int]]]:
+    """The function's body, and for each `Try` with a `finally` the indices at which it starts and ends."""
     emitter = _Emitter(graph, placement)
     body: Body = []
     run(emitter.fill(body, graph.entry, emitter.end))
     if body and isinstance(last := body[-1], tree.Return) and last.value and last.value.op == "const":
         body[-1:] = [] if last.value.arg is None else [last]
-    return body, emitter.finally_starts
+    return body, emitter.finally_spans
 
 
 class _Emitter:
@@ -53,7 +53,7 @@ class _Emitter:
         self.depth = 0
         self.labels: dict[Stretch, str] = {}
         self.label_count = 0
-        self.finally_starts: dict[tree.Statement, int] = {}
+        self.finally_spans: dict[tree.Statement, tuple[int, int]] = {}
 
     def fill(self, body: Body, rest: _Rest, after: Stretch | None) -> Recursive[bool]:
         """Write a whole body, and tell whether its end is reached."""
@@ -228,7 +228,7 @@ class _Emitter:
 
         if finally_end := self.graph.finally_ends.get(stretch.scope_of_edge(1)):
             fork.handlers = []
-            self.finally_starts[fork] = finally_end.index
+            self.finally_spans[fork] = (catch.index, finally_end.index)
             yield self.fill_edge(fork.finalbody, catch, finally_end)
             self.close_block(fork.finalbody, 0, finally_end)
             match fork.body:

@@ -141,9 +141,9 @@ class Inliner:
                     setattr(holder, field, value)
             changed.append(slot[0])
             statement.index = body.pop().index
-        for holder in dict.fromkeys(changed):
-            if isinstance(holder, Expr):
-                self.simplify(holder)
+        for each in dict.fromkeys(changed):
+            if isinstance(each, Expr):
+                self.simplify(each)
         return bool(changed)
 
     def _as_augmented(self, statement: Assign) -> AugAssign | None:

@@ -231,7 +231,7 @@ class _Lifter:
                 self.emit(tree.Try(handlers=[tree.Handler(None, exception)]))
                 if step.op == "finally":
                     handling = self.stretch.opens[1]
-                    self.result.finally_ends[handling] = Stretch(step.successors[1].index, handling)
+                    self.result.finally_ends[handling] = Stretch(step.index, handling)
                 return [stack, [*stack[:kept], *[_NULL] * lasti, exception]]
             case "with":
                 (is_async, exit_slots), value = step.arg, Expr("temp")
@@ -241,6 +241,7 @@ class _Lifter:
                 return [[*stack, value], [*stack, _NULL]]
             case "end_finally":
                 self.stretch.successors = [self.result.finally_ends[self.stretch.scope]]
+                self.stretch.successors[0].index = step.index
             case "return":
                 self.emit(tree.Return(*self.take(stack, 1)))
             case "return_const":

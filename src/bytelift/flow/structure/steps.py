@@ -222,7 +222,9 @@ def _merge_duplicates(listing: Listing, steps: list[Step]) -> None:
     for step in reversed(reverse_postorder(past_nops(steps[0]), edges)):
         if step.position.col_offset is not None:
             depth = listing.instructions[step.index].depth
-            key = (step.op, identity(step), step.position, step.handler, depth, *following(step))
+            # Copies of one loop have the same body, which cannot be found out from its end backward.
+            successors = following(step)[step.op in ("for_iter", "async_for") :]
+            key = (step.op, identity(step), step.position, step.handler, depth, *successors)
             twin = seen.setdefault(key, step)
             if twin is not step:
                 step.become("nop", None, [twin])
