@@ -1,0 +1,46 @@
+"""The routine by which every exit leaves, and the table of a region that it works from.
+
+The table starts with a flag that asks for the runtime's attention, and the address of a list of the buffer's
+offsets that hold the references of spilled variables. Then come the records of the exits. A list is a count
+followed by its items.
+"""
+
+from bytelift.capture.handover import FAILED, run_program
+from bytelift.cpython.layout import layout
+from bytelift.ir.intrinsics import c_word, load, release, retain, store
+from bytelift.ir.routines import routine
+
+ATTENTION, SPILLED_REFERENCES, RECORDS = range(3)
+#: The words of a record: times taken; the count at which to ask for attention; the program; the list of
+#: offsets of owned references; the last witness's class; and (class, arguments) of an error to raise instead.
+TAKEN, ALARM, PROGRAM, OWNED, WITNESS_CLASS, ERROR, RECORD_SIZE = range(7)
+#: What a region returns if it does not fit the frame.
+DECLINED = 1
+
+
+@routine()
+def release_listed(offsets: int, buffer: int) -> None:
+    for entry in range(offsets + 8, offsets + 8 + 8 * load(offsets), 8):
+        release(load(buffer + load(entry)))
+
+
+@routine()
+def leave(table: int, number: int, buffer: int, witness: int, may_have_raised: int) -> int:
+    """True once the frame is rewritten. No Python code runs after that but finalizers, which cannot raise."""
+    record = table + 8 * (RECORDS + RECORD_SIZE * number)
+    if may_have_raised:
+        c_word.PyErr_Clear()
+    taken = load(record + 8 * TAKEN) + 1
+    store(record + 8 * TAKEN, taken)
+    if taken == load(record + 8 * ALARM):
+        store(table + 8 * ATTENTION, 1)
+        if witness and not load(record + 8 * WITNESS_CLASS):
+            store(record + 8 * WITNESS_CLASS, load(witness + layout().object_type))
+            retain(load(record + 8 * WITNESS_CLASS))
+    error = load(record + 8 * ERROR)
+    result = FAILED if error else run_program(load(record + 8 * PROGRAM), buffer)
+    release_listed(load(record + 8 * OWNED), buffer)
+    release_listed(load(table + 8 * SPILLED_REFERENCES), buffer)
+    if error:
+        c_word.PyErr_SetObject(load(error + layout().tuple_items), load(error + layout().tuple_items + 8))
+    return 0 if result == FAILED else result

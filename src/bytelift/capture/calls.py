@@ -1,0 +1,196 @@
+"""Inlining: binds the arguments of a Python function, and captures its body in the caller's region."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from types import CellType, CodeType, FunctionType
+from typing import TYPE_CHECKING, Any
+
+from bytelift.capture import walker
+from bytelift.capture.makers import make_cell
+from bytelift.capture.source import Source, source_of
+from bytelift.capture.state import Activation, Frame, Path, Unsupported
+from bytelift.capture.values import (
+    NO_EXAMPLE,
+    NULL,
+    Closure,
+    Function,
+    Iterating,
+    Known,
+    Object,
+    Tuple,
+    Value,
+)
+from bytelift.cpython.layout import layout
+from bytelift.ir.exits import Recipe
+from bytelift.ir.nodes import CLASSES
+from bytelift.ir.types import OBJECT, VOID
+
+if TYPE_CHECKING:
+    from bytelift.capture.context import Capture, Forks, Keywords, Result
+
+MOST_NESTED_CALLS = 16
+_CALL_COST = 50
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+def function_part(c: Capture, function: Value, name: str) -> Value:
+    """The globals, builtins, closure, defaults or kwdefaults of a function."""
+    if isinstance(function, Known):
+        return c.constant(getattr(function.value, f"__{name}__"))
+    if isinstance(function, Closure):
+        parts = {"globals": function.globals, "builtins": function.builtins, "closure": function.cells}
+        return parts.get(name) or (function.defaults if name == "defaults" else Known(None))
+    assert isinstance(function, Function)
+    example = function.example(c)
+    if example is NO_EXAMPLE:
+        raise Unsupported(f"a call of {function.describe()}, which has not been seen")
+    part = getattr(example, f"__{name}__")
+    if part is None:
+        return Known(None)
+    offset = getattr(layout(), f"function_{name}")
+    if name in ("defaults", "kwdefaults"):
+        node = c.b.load(OBJECT, function.node, offset, CLASSES)
+        c.guard(c.b.op("ne", node, 0), "a function has lost its defaults", "defaults")
+        return c.single(c.loaded(node, part, name))
+    return c.heap_object(c.b.load(OBJECT, function.node, offset), part)
+
+
+def _default(c: Capture, function: Value, code: CodeType, position: int) -> Value | None:
+    if position >= code.co_argcount:
+        name = code.co_varnames[position]
+        if isinstance(function, Known):
+            keyword_defaults = function.value.__kwdefaults__ or {}
+            return c.constant(keyword_defaults[name]) if name in keyword_defaults else None
+        table = function_part(c, function, "kwdefaults")
+        return (
+            None if isinstance(table, Known) else c.single(c.apply(operator.getitem, table, c.constant(name)))
+        )
+    defaults = function_part(c, function, "defaults")
+    if isinstance(defaults, Known):
+        return None
+    from_end = position - code.co_argcount
+    if isinstance(defaults, Tuple) and -from_end > len(defaults.items):
+        return None
+    return c.single(c.apply(operator.getitem, defaults, c.integer(from_end)))
+
+
+def _bind(
+    c: Capture, function: Value, code: CodeType, args: Sequence[Value], keywords: Keywords
+) -> dict[int, Value] | None:
+    """The parameters by slot, or None if the call would raise TypeError."""
+    named = code.co_argcount + code.co_kwonlyargcount
+    bound = dict(enumerate(args[: code.co_argcount]))
+    if code.co_flags & inspect.CO_VARARGS:
+        bound[named] = Tuple(tuple(args[code.co_argcount :]))
+    elif len(args) > code.co_argcount:
+        return None
+    slots = {code.co_varnames[slot]: slot for slot in range(code.co_posonlyargcount, named)}
+    extra = {name: value for name, value in keywords.items() if name not in slots}
+    if code.co_flags & inspect.CO_VARKEYWORDS:
+        bound[named + bool(code.co_flags & inspect.CO_VARARGS)] = c.single(c.apply(dict, **extra))
+    elif extra:
+        return None
+    for name, value in keywords.items():
+        if name in slots:
+            if slots[name] in bound:
+                return None
+            bound[slots[name]] = value
+    for slot in range(named):
+        if slot not in bound:
+            default = _default(c, function, code, slot)
+            if default is None:
+                return None
+            bound[slot] = default
+    return bound
+
+
+def new_cell(c: Capture, content: Value) -> Object:
+    node = c.b.const(0, OBJECT) if content is NULL else c.build(content)
+    cell = c.make(Recipe(make_cell.callee, (node,)))
+    value = c.heap_object(cell, CellType())
+    if content is not NULL:
+        c.stored[id(c.examples[cell]), "cell"] = content.example(c)
+    return value
+
+
+def new_frame(c: Capture, activation: Activation, variables: dict[int, Value]) -> Frame:
+    listing = activation.source.listing
+    for step in listing.instructions[: listing.start]:
+        if step.op == "make_cell":
+            variables[step.arg] = new_cell(c, variables.get(step.arg, NULL))
+    return Frame(activation, listing.start, variables, frozenset(variables), [])
+
+
+def activate(
+    c: Capture, source: Source, function: Value, *, atomic: bool, trusted: bool = False
+) -> Activation:
+    frames = c.path.frames
+    if len(frames) > MOST_NESTED_CALLS:
+        raise Unsupported(f"calls nested more than {MOST_NESTED_CALLS} deep")
+    if not trusted and any(frame.activation.source is source for frame in frames):
+        raise Unsupported(f"a recursive call of {function.describe()}")
+    c.activations += 1
+    return Activation(source, function, c.activations, atomic or c.frame.activation.atomic, trusted)
+
+
+def inline(
+    c: Capture, function: Function | Closure, args: Sequence[Value], keywords: Keywords, *, resumable: bool
+) -> Result:
+    source = function.source if isinstance(function, Function) else source_of(function.code.value)
+    code = source.code
+    if source.introspects:
+        raise Unsupported(f"a call of {function.describe()}, which may inspect its frame")
+    if not c.may_bet("inline"):
+        raise Unsupported(f"a call of {function.describe()}, which often needs the interpreter")
+    # Comprehensions are given an iterator that nothing else can name.
+    hidden = code.co_varnames[:1] == (".0",)
+    args = [arg if hidden and isinstance(arg, Iterating) else c.shareable(arg) for arg in args]
+    variables = _bind(c, function, code, args, {name: c.shareable(value) for name, value in keywords.items()})
+    if variables is None:
+        raise Unsupported(f"a call of {function.describe()} with the wrong arguments")
+    if code.co_flags & _SUSPENDS:
+        raise Unsupported(f"a call of the generator or coroutine {function.describe()}")
+    return run(c, new_frame(c, activate(c, source, function, atomic=not resumable), variables))
+
+
+def inline_library(
+    c: Capture, function: Callable[..., Any], args: Sequence[Value], keywords: Keywords
+) -> Result | None:
+    assert isinstance(function, FunctionType)
+    source = source_of(function.__code__)
+    variables = _bind(c, Known(function), source.code, args, keywords)
+    if variables is None:
+        return None
+    return run(c, new_frame(c, activate(c, source, Known(function), atomic=True, trusted=True), variables))
+
+
+def run(c: Capture, frame: Frame) -> Forks:
+    path, activation = c.here(), frame.activation
+    path.callers, path.frame = path.frames, frame
+    mark, saved = len(c.exits), path.saved
+    c.gain(0 if activation.trusted else _CALL_COST)
+    body = walker.Walker(c)
+    body.run()
+    exits = c.exits[mark:]
+    worthwhile = body.found_loop or any(exit_.saved - saved > 2 * walker.RESUME_COST for exit_ in exits)
+    if not body.returns and (activation.atomic or not worthwhile):
+        first = next((exit_ for exit_ in exits if exit_.kind == "break"), None)
+        raise Unsupported(first.reason, first.site) if first else Unsupported("a call that never returns")
+    return [_return(c, path, value) for path, value in body.returns]
+
+
+def _return(c: Capture, path: Path, value: Value) -> tuple[Path, Value]:
+    c.enter(path)
+    activation = path.frame.activation
+    path.frame = path.callers[-1].copy()
+    path.callers = path.callers[:-1]
+    if activation.has_spills:
+        path.frame.stack.append(value)
+        c.settle()
+        value = path.frame.stack.pop()
+        c.b.append("unspill", VOID, (), activation.number)
+        path.rollback = path.latest = None
+    return c.here(), value

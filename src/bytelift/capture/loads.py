@@ -1,0 +1,124 @@
+"""From objects to values: those that a port finds in its frame, and those that a region loads."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+from bytelift.capture.rules import RECOGNIZERS
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NO_EXAMPLE, NULL, Object, Value
+from bytelift.cpython import frames
+from bytelift.cpython.attributes import type_version
+from bytelift.cpython.layout import INT_TAG, TAG_BITS, UNCOUNTED_TAG, layout
+from bytelift.ir.exits import Bet
+from bytelift.ir.nodes import CLASSES, Node
+from bytelift.ir.types import I32, I64, OBJECT
+
+if TYPE_CHECKING:
+    from bytelift.capture.context import Capture, Result
+
+_IMMUTABLE_TYPE = 1 << 8
+#: A load that has seen more classes than this gives an object of unknown type.
+MOST_CLASSES = 4
+
+
+def is_builtin_class(cls: type) -> bool:
+    """Whether the class can never change."""
+    return bool(cls.__flags__ & _IMMUTABLE_TYPE)
+
+
+def is_class(c: Capture, address: Node, cls: type) -> Node:
+    """Whether the class at an address is `cls` as it is now.
+
+    A class of the user's is told by its version, so the code does not keep it alive.
+    """
+    b = c.b
+    if is_builtin_class(cls):
+        return b.op("eq", b.convert("bitcast", address, I64), b.convert("bitcast", b.object(cls), I64))
+    version = type_version(cls)
+    if not version:
+        raise Unsupported(f"the class {cls.__name__}, which has been changed too often")
+    return b.op("eq", b.load(I32, address, layout().type_version, CLASSES), version)
+
+
+def unbox(c: Capture, node: Node, cls: type, example: Any) -> Value:
+    c.guard(is_class(c, c.class_of(node), cls), f"an object that is no longer a {cls.__name__}")
+    if example is not NO_EXAMPLE:
+        c.examples[node] = example
+    # Classes with a metaclass of their own are still classes.
+    recognize = RECOGNIZERS.get(type if issubclass(cls, type) else cls)
+    return (recognize and recognize(c, node, cls, example)) or Object(node, cls)
+
+
+def frame_object(c: Capture, offset: int) -> Node:
+    """An object that the real frame holds for as long as the region runs."""
+    word = c.b.load(I64, c.real_frame, offset)
+    if layout().tagged_slots:
+        word = c.b.op("and", word, ~UNCOUNTED_TAG)
+    return c.b.convert("bitcast", word, OBJECT)
+
+
+def incoming(c: Capture, slot: int) -> Value:
+    """What the port found in a slot. It is checked at the entry, so that an unused variable is not."""
+    if slot not in c.incoming:
+        with c.at_entry():
+            c.incoming[slot] = _recognize_slot(c, slot)
+    return c.incoming[slot]
+
+
+def _recognize_slot(c: Capture, slot: int) -> Value:
+    b, example = c.b, c.found[slot]
+    offset = layout().frame_slots + 8 * slot
+    word = b.load(I64, c.real_frame, offset)
+    if isinstance(example, frames.TaggedInt):
+        c.guard(b.op("eq", b.op("and", word, INT_TAG), INT_TAG), "a slot holds no position")
+        word.hint = example.value << TAG_BITS
+        return c.integer(b.op("ashr", word, TAG_BITS))
+    is_null = b.op("eq", word, layout().null_slot)
+    if example is frames.NULL:
+        c.guard(is_null, "a variable is bound")
+        return NULL
+    c.guard(b.negate(is_null), "a variable is unbound")
+    if layout().tagged_slots and slot >= c.root.source.slot_count:
+        c.guard(b.op("ne", b.op("and", word, INT_TAG), INT_TAG), "a slot holds a position")
+    node = frame_object(c, offset)
+    try:
+        return unbox(c, node, type(example), example)
+    except Unsupported:
+        return Object(node, None)
+
+
+def loaded(c: Capture, node: Node, example: Any, part: Hashable) -> Result:
+    if node in c.meanings:
+        meaning = c.meanings[node]
+        return meaning.built_as(node) if "origin" in meaning.__match_args__ else meaning
+    bet = Bet("class", (c.site, part))
+    seen = c.profile.classes.get(bet.site, [])
+    classes = [cls for reference in seen if (cls := reference())]
+    if example is not NO_EXAMPLE:
+        classes = list(dict.fromkeys([type(example), *classes]))
+    if bet in c.profile.lost_bets or len(classes) > MOST_CLASSES:
+        return Object(node, None)
+    if not classes:
+        with c.learning(bet, node):
+            c.exit(c.path.rollback, "check", "an object whose type is not known yet")
+        return []
+    c.profile.note_classes(bet.site, classes)
+
+    def dispatch(cls: type, *others: type) -> Result:
+        def as_class() -> Value:
+            with c.learning(bet, node):
+                return unbox(c, node, cls, example if type(example) is cls else _instance_of(c, cls))
+
+        if not others:
+            return as_class()
+        return c.choose(is_class(c, c.class_of(node), cls), as_class, lambda: dispatch(*others))
+
+    return dispatch(*classes)
+
+
+def _instance_of(c: Capture, cls: type) -> Any:
+    """Any instance that capture has met, if the class is the user's: they tend to hold the same types."""
+    met = () if is_builtin_class(cls) else c.examples.values()
+    return next((example for example in met if type(example) is cls), NO_EXAMPLE)

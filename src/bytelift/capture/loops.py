@@ -1,0 +1,111 @@
+"""Loop headers: a version of the header for each signature that its back edges bring."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from bytelift.capture import merge, snapshots
+from bytelift.capture.merge import Meeting, Place
+from bytelift.capture.state import CannotLeave, Checkpoint, Path
+from bytelift.capture.values import Plain, Value, walk
+from bytelift.cpython.layout import layout
+from bytelift.ir.nodes import EVERYTHING, Block
+from bytelift.ir.types import I32, I64, VOID
+
+if TYPE_CHECKING:
+    from bytelift.capture.context import Capture
+
+POLL = "a signal or another thread was waiting"
+
+
+@dataclass(eq=False)
+class Circuit:
+    """One entry into a loop."""
+
+    preheader: Block
+    #: The values on entry, and the places that the loop's own instructions change.
+    entering: dict[Place, Value]
+    changing: set[Place]
+    #: The checkpoint that an atomic frame must still have when it comes round.
+    rollback: Checkpoint | None
+    versions: list[Meeting] = field(default_factory=list)
+
+
+def open_circuit(c: Capture, path: Path) -> Circuit:
+    c.enter(path)
+    c.settle()
+    frame, depth = path.frame, len(path.callers)
+    source = frame.activation.source
+    live = source.live(frame.index)
+    assigned = {slot for slot in source.assigned(source.headers[frame.index]) if live >> slot & 1}
+    frame.variables = frame.variables | {slot: merge.variable(c, frame, slot) for slot in assigned}
+    frame.dirty -= assigned
+    if frame.activation.atomic:
+        snapshots.shed(c, frame, live_too=False)
+    else:
+        path.callers = tuple(caller.copy() for caller in path.callers)
+        for each in path.frames:
+            snapshots.shed(c, each, live_too=True)
+    frame.dirty |= assigned
+    changing = {(depth, slot) for slot in assigned}
+    step = source.listing.instructions[frame.index]
+    if step.op == "for_iter":
+        changing.add((depth, ~(len(frame.stack) - step.arg)))
+    merge.solidify(c, c.here(), list(changing))
+    return Circuit(c.b.block, merge.places(path), changing, path.rollback)
+
+
+def come_round(c: Capture, path: Path, circuit: Circuit | None) -> None:
+    """Finish an iteration: park the dead variables, and let signals and other threads in."""
+    c.enter(path)
+    c.settle()
+    frame = path.frame
+    snapshots.shed(c, frame, live_too=False)
+    if frame.activation.atomic and circuit and path.rollback is not circuit.rollback:
+        raise CannotLeave("a loop with side effects in a function that cannot be resumed")
+    checkpoint = path.rollback if frame.activation.atomic else c.checkpoint("poll")
+    if checkpoint:
+        b, word = c.b, c.thread
+        with c.at_entry():
+            for offset in layout().eval_breaker[:-1]:
+                word = b.load(I64, word, offset)
+        waiting = b.load(I32, word, layout().eval_breaker[-1], EVERYTHING)
+        args, exit_ = c.leaving(checkpoint, "quiet", POLL)
+        b.guard((b.op("eq", b.op("and", waiting, layout().eval_breaker_mask), 0), *args), exit_)
+    if circuit:
+        values = merge.places(c.here())
+        merge.solidify(
+            c, path, [place for place in values if values[place] is not circuit.entering.get(place)]
+        )
+    c.here()
+
+
+def add_version(c: Capture, circuit: Circuit, path: Path) -> Path:
+    """Make a header that fits the path, jump to it, and return the path into the loop."""
+    block = c.b.loop_header(circuit.preheader)
+    values = merge.places(path)
+    fixed = {
+        place: value
+        for place, value in values.items()
+        if place not in circuit.changing and value is circuit.entering.get(place)
+    }
+    known = {id(part): part for part in walk(tuple(fixed.values())) if not isinstance(part, Plain)}
+    general = {
+        place: fixed.get(place) or merge.unify(c, block, [value], known, always=True)
+        for place, value in values.items()
+    }
+    version = Meeting(block, merge.signature(values), general)
+    admitted = version.admit(c, path)
+    assert admitted
+    circuit.versions.append(version)
+    c.enter(inside := version.path([path]))
+    inside.computed = {}
+    inside.frame.dirty |= {slot for depth, slot in circuit.changing if slot >= 0}
+    if not inside.frame.activation.atomic:
+        inside.rollback = inside.latest = c.checkpoint()
+    if inside.rollback:
+        c.b.append(
+            "anchor", VOID, *c.leaving(inside.rollback, "check", "a check that was moved out of a loop")
+        )
+    return inside

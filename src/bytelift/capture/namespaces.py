@@ -1,0 +1,137 @@
+"""Variables that live outside the frame: globals, builtins, module attributes and cells."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from contextlib import suppress
+from types import CellType
+from typing import TYPE_CHECKING, Any
+
+from bytelift.capture import calls, loads, merge
+from bytelift.capture.references import guard_quiet_death, replace_reference
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NO_EXAMPLE, Known, Object, Tuple, Value
+from bytelift.cpython.layout import layout
+from bytelift.ir.intrinsics import c_word, load, load8, load16
+from bytelift.ir.nodes import CELLS, DICTS, Callee, Node
+from bytelift.ir.routines import routine
+from bytelift.ir.types import I32, I64, OBJECT
+
+if TYPE_CHECKING:
+    from bytelift.capture.context import Capture, Result
+
+_STRING_KEYS = 1
+_EMPTY = -1
+SET_ITEM = Callee("PyDict_SetItem", I32, DICTS, (DICTS,))
+
+
+@routine(result=OBJECT, reads=DICTS, writes=(), borrows=True)
+def find_name(table: int, name: int) -> int:
+    """The value of a dict for a string whose hash is cached, or null. The first probe mostly decides."""
+    keys = load(table + layout().dict_keys)
+    if load8(keys + layout().keys_kind) == _STRING_KEYS:
+        log_size, indices = load8(keys + layout().keys_log2_size), keys + layout().keys_indices
+        name_hash = load(name + layout().str_hash)
+        position, perturbation = name_hash, name_hash
+        while log_size < 16:
+            position &= (1 << log_size) - 1
+            index = load8(indices + position) if log_size < 8 else load16(indices + 2 * position)
+            if index == _EMPTY:
+                return 0
+            if index >= 0:
+                entry = indices + (1 << load8(keys + layout().keys_log2_index_bytes)) + 16 * index
+                if load(entry) == name:
+                    return load(entry + 8)
+                if load(load(entry) + layout().str_hash) == name_hash:
+                    break
+            perturbation = perturbation >> 5 & (1 << 59) - 1
+            position = 5 * position + perturbation + 1
+    return c_word.PyDict_GetItem(table, name)
+
+
+def find(c: Capture, table: Node, name: str) -> Node:
+    hash(name)
+    return c.b.call(find_name.callee, table, c.b.object(name))
+
+
+def example_in(c: Capture, table: Object, name: str) -> Any:
+    example = table.example(c)
+    if example is NO_EXAMPLE:
+        return NO_EXAMPLE
+    return c.stored.get((id(example), name), dict.get(example, name, NO_EXAMPLE))
+
+
+def load_name(c: Capture, table: Object, name: str) -> Result:
+    node = find(c, table.node, name)
+    c.guard(c.b.op("ne", node, 0), f"the name {name} is gone", "name")
+    return c.loaded(node, example_in(c, table, name), name)
+
+
+def store_name(c: Capture, table: Object, name: str, value: Value) -> None:
+    node = c.build(value)
+    with c.effect():
+        guard_quiet_death(c, find(c, table.node, name))
+        c.guard(c.b.op("eq", c.b.call(SET_ITEM, table.node, c.b.object(name), node), 0), "memory ran out")
+    c.stored[id(table.example(c)), name] = value.example(c)
+
+
+def namespace(c: Capture, which: str) -> Object:
+    """The globals or the builtins of the user's function that is running."""
+    function = c.user_frame.activation.function
+    if function is None:
+        example = c.found_namespaces[which]
+        with c.at_entry():
+            word = c.b.load(I64, c.real_frame, getattr(layout(), f"frame_{which}"))
+            table: Value = c.heap_object(c.b.convert("bitcast", word, OBJECT), example)
+    else:
+        table = calls.function_part(c, function, which)
+    if not isinstance(table, Object) or table.cls is not dict:
+        raise Unsupported(f"a function whose {which} are not a plain dict")
+    c.guard(loads.is_class(c, c.class_of(table.node), dict), f"{which} that are not a plain dict")
+    return table
+
+
+def load_global(c: Capture, name: str) -> Result:
+    function = c.frame.activation.function
+    if isinstance(function, Known):
+        return c.constant(ChainMap(function.value.__globals__, function.value.__builtins__)[name])
+    table = namespace(c, "globals")
+    if example_in(c, table, name) is NO_EXAMPLE:
+        c.guard(c.b.op("eq", find(c, table.node, name), 0), f"a new global named {name}", "name")
+        table = namespace(c, "builtins")
+        if example_in(c, table, name) is NO_EXAMPLE:
+            raise Unsupported(f"the name {name}, which is not defined")
+    return load_name(c, table, name)
+
+
+def cell(c: Capture, slot: int) -> Object:
+    activation = c.frame.activation
+    free = slot - activation.source.slot_count + len(activation.source.code.co_freevars)
+    if activation.function is None or free < 0 or slot in c.frame.variables:
+        found = merge.variable(c, c.frame, slot)
+    else:
+        cells = calls.function_part(c, activation.function, "closure")
+        if isinstance(cells, Tuple):
+            found = cells.items[free]
+        else:
+            assert isinstance(cells, Object)
+            node = c.b.load(OBJECT, cells.node, layout().tuple_items + 8 * free)
+            found = c.heap_object(node, cells.example(c)[free])
+    if not isinstance(found, Object) or found.cls is not CellType:
+        raise Unsupported("a cell that has not been made")
+    return found
+
+
+def load_cell(c: Capture, holder: Object) -> Result:
+    example = holder.example(c)
+    content = c.stored.get((id(example), "cell"), NO_EXAMPLE)
+    if content is NO_EXAMPLE and example is not NO_EXAMPLE:
+        with suppress(ValueError):
+            content = example.cell_contents
+    node = c.b.load(OBJECT, holder.node, layout().cell_value, CELLS)
+    return c.loaded(c.checked(node, "a closure variable is unbound"), content)
+
+
+def store_cell(c: Capture, holder: Object, value: Value) -> None:
+    replace_reference(c, holder.node, holder.node, layout().cell_value, CELLS, value)
+    c.stored[id(holder.example(c)), "cell"] = value.example(c)

@@ -1,0 +1,71 @@
+"""Captures one region: from a port, with the values that arrived there, to all its exits."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import FrameType
+
+from bytelift.capture import loads
+from bytelift.capture.context import Capture
+from bytelift.capture.source import Source
+from bytelift.capture.state import Profile, Unsupported
+from bytelift.capture.values import NULL
+from bytelift.capture.walker import Walker
+from bytelift.cpython.frames import TaggedInt, read_frame
+from bytelift.ir.nodes import Function
+
+
+def iterator_at(sequence: object, position: int) -> object:
+    """Names the operation that gives an iterator part of the way through a sequence."""
+    raise NotImplementedError
+
+
+def adopt(iterator: object) -> object:
+    """Names the operation that takes over the state of an iterator to which nothing else refers."""
+    raise NotImplementedError
+
+
+def capture_region(
+    source: Source, index: int, frame: FrameType, profile: Profile, resumer: Callable[[Source], object]
+) -> Function:
+    """The region takes the thread state and the interpreter's frame.
+
+    Raises Unsupported if there is nothing to capture here, and Abandon if nothing may be.
+    """
+    c = Capture(source, index, profile, resumer)
+    try:
+        found = read_frame(frame, source.slot_count, source.listing.instructions[index].depth)
+        # The stack, the list just read and the argument of the call account for three references.
+        c.unshared = {
+            id(found.stack[n]) for n in range(len(found.stack)) if sys.getrefcount(found.stack[n]) == 3
+        }
+        c.found += found.slots + found.stack
+        c.found_namespaces.update(globals=frame.f_globals, builtins=frame.f_builtins)
+        del found, frame
+        _read_stack(c)
+        Walker(c).run()
+        c.b.block = c.b.entry
+        c.b.jump(c.body)
+        return Function(source.code.co_qualname, c.b.entry)
+    finally:
+        # The capture is full of cycles, and must not delay the death of the program's objects.
+        for holder in (c.found, c.found_namespaces, c.examples, c.stored):
+            holder.clear()
+
+
+def _read_stack(c: Capture) -> None:
+    stack = c.frame.stack
+    for slot in range(c.root.source.slot_count, len(c.found)):
+        value = loads.incoming(c, slot)
+        with c.at_entry():
+            if isinstance(c.found[slot], TaggedInt):
+                # A loop may hold a sequence and a position in place of an iterator. Both are written back.
+                iterator = c.try_rules(iterator_at, (stack[-1], value)) if stack else None
+                if iterator is None:
+                    raise Unsupported("a stack that cannot be read")
+                stack[-1], value = c.single(iterator), NULL
+                del c.incoming[slot - 1], c.incoming[slot]
+            elif (adopted := c.try_rules(adopt, (value,))) is not None:
+                value = c.incoming[slot] = c.single(adopted)
+        stack.append(value)

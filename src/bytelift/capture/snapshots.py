@@ -1,0 +1,110 @@
+"""Turns frames into recipes: all of them for an exit, or one variable for a spill."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from bytelift.capture import handover
+from bytelift.capture.state import Checkpoint, Frame
+from bytelift.capture.values import NULL, Made, Scalar, Value, walk
+from bytelift.cpython.landings import Landing, returns_at
+from bytelift.cpython.versions import NULL_BELOW_CALLABLE
+from bytelift.ir.exits import Plan, Recipe, Spill, flatten
+from bytelift.ir.nodes import Node
+from bytelift.ir.types import VOID
+
+if TYPE_CHECKING:
+    from bytelift.capture.context import Capture
+
+
+def recipes(c: Capture) -> Made:
+    """A function from values to recipes that gives one recipe for one value."""
+    known: dict[Value, Node | Recipe] = {}
+
+    def made(value: Value) -> Node | Recipe:
+        if value not in known:
+            origin = value.origin
+            # Holding on to a number that was loaded from the heap costs more than boxing it again.
+            if origin and isinstance(value, Scalar) and origin.block not in (None, c.b.entry):
+                origin = None
+            known[value] = origin or value.recipe(c.b, made)
+        return known[value]
+
+    return made
+
+
+def snapshot(c: Capture, checkpoint: Checkpoint) -> tuple[Plan, tuple[Node, ...]]:
+    if checkpoint.snapshot is None:
+        made, landing = recipes(c), checkpoint.landing
+        resumer: Recipe | None = None
+        for frame in reversed(checkpoint.frames):
+            stack = [made(value) for value in frame.stack]
+            if resumer:
+                landing = "call", frame.index
+                stack += (made(NULL), resumer) if NULL_BELOW_CALLABLE else (resumer, made(NULL))
+            resumer = _frame_recipe(c, frame, landing, stack, made)
+        assert resumer
+        checkpoint.snapshot = flatten(resumer)
+    return checkpoint.snapshot
+
+
+def _frame_recipe(
+    c: Capture, frame: Frame, landing: Landing, stack: list[Node | Recipe], made: Made
+) -> Recipe:
+    b, activation = c.b, frame.activation
+    source = activation.source
+    slots: dict[int, Node | Recipe] = {}
+    shadows = b.const(0)
+    if not (landing[0] == "before" and returns_at(source.listing, landing[1])):
+        slots = {slot: made(frame.variables[slot]) for slot in sorted(frame.dirty)}
+        shadows = b.shadows(activation.number)
+    route = [b.object(bit) for bit in source.landings.routes[landing]]
+    slots.update(enumerate(stack + route, source.slot_count))
+    if activation.function is None:
+        # The port's own padding, and what it found on the stack, need not be written again.
+        found = {slot: made(value) for slot, value in c.incoming.items() if slot >= source.slot_count}
+        found |= dict.fromkeys(
+            range(len(c.found), source.slot_count + source.landings.width), b.object(False)
+        )
+        slots = {slot: item for slot, item in slots.items() if found.get(slot) is not item}
+        maker, head = handover.write_frame, [c.real_frame, shadows]
+    else:
+        free = range(source.slot_count - len(source.code.co_freevars), source.slot_count)
+        slots |= dict.fromkeys(free, b.object(handover.KEEP))
+        size = b.const(source.slot_count + source.landings.width)
+        maker, head = (
+            handover.make_resumer,
+            [b.object(c.resumer(source)), made(activation.function), size, shadows],
+        )
+    return Recipe(
+        maker.callee, (*head, *(word for slot, item in slots.items() for word in (b.const(slot), item)))
+    )
+
+
+def can_save(value: Value) -> bool:
+    """A live variable may be spilled unless two copies of an object would then be built."""
+    return not any(part.is_virtual for part in walk(value))
+
+
+def spill(c: Capture, frame: Frame, slots: Collection[int]) -> None:
+    """Park variables where exits find them, so that snapshots need not list them."""
+    if not slots:
+        return
+    if not frame.activation.atomic:
+        made = recipes(c)
+        for slot in sorted(slots):
+            plan, args = flatten(made(frame.variables[slot]))
+            c.b.append("spill", VOID, args, Spill(frame.activation.number, slot, plan))
+        frame.activation.has_spills = True
+        # An older snapshot would now find values from its own future.
+        c.path.rollback = c.path.latest = None
+    frame.dirty = frame.dirty.difference(slots)
+
+
+def shed(c: Capture, frame: Frame, *, live_too: bool) -> None:
+    """Spill and forget the dead variables; and spill the live ones that can be, if asked."""
+    live = frame.activation.source.live(frame.index)
+    leaving = [s for s in frame.dirty if not live >> s & 1 or (live_too and can_save(frame.variables[s]))]
+    spill(c, frame, leaving)
+    frame.variables = {slot: value for slot, value in frame.variables.items() if live >> slot & 1}

@@ -1,0 +1,92 @@
+"""What capture and the runtime need to know about one code object, worked out once."""
+
+from __future__ import annotations
+
+import weakref
+from functools import cached_property
+from types import CodeType
+from typing import Any
+
+from bytelift.cpython.landings import Plan, plan_landings
+from bytelift.cpython.sites import port_sites
+from bytelift.flow import Block, analyze
+from bytelift.graph import Loop
+from bytelift.ir.exits import Site
+
+#: A function that mentions one of these may look at variables that its own code never reads again.
+_INTROSPECTION = frozenset(
+    {"locals", "vars", "eval", "exec", "breakpoint", "dir", "_getframe", "currentframe"}
+)
+_ASSIGNMENTS = frozenset({"store_local", "delete_local", "take_local", "make_cell"})
+
+
+class Source:
+    def __init__(self, code: CodeType) -> None:
+        # A copy, so that the original can die and take this with it.
+        self.code = code.replace()
+        self.flow = analyze(self.code)
+        self.listing = self.flow.listing
+        self.slot_count = len(self.listing.slot_names)
+        self.headers = {loop.header.start: loop for loop in self.flow.loops.loops}
+        self.polled = {index for index, loop in self.headers.items() if not loop.irreducible}
+        self.ports = port_sites(self.listing, self.polled)
+        self.polled &= set(self.ports)
+        #: The runtime's state for this code, by its options.
+        self.lifted: dict[bool, Any] = {}
+        self.introspects = not _INTROSPECTION.isdisjoint(code.co_names)
+
+    @cached_property
+    def landings(self) -> Plan:
+        return plan_landings(self.listing, self.ports, self.polled)
+
+    @cached_property
+    def ranks(self) -> dict[Block, int]:
+        """An order of the blocks in which each loop is in one piece and only back edges go back."""
+        number = {block: position for position, block in enumerate(self.flow.order)}
+
+        def nesting(block: Block) -> list[int]:
+            headers = sorted(self.flow.loops.around(block), key=lambda loop: loop.depth)
+            return [*(number[loop.header] for loop in headers), number[block]]
+
+        return {block: rank for rank, block in enumerate(sorted(number, key=nesting))}
+
+    @cached_property
+    def doomed(self) -> set[Block]:
+        """The blocks from which every way leads straight to a `raise`."""
+        found: set[Block] = set()
+        for block in reversed(self.flow.order):
+            onward = [after for after in (block.fall_through, block.jump) if after]
+            if block.instructions[-1].op == "raise" or (onward and found.issuperset(onward)):
+                found.add(block)
+        return found
+
+    @cached_property
+    def _cells(self) -> int:
+        return sum(1 << slot for slot in self.listing.cell_slots)
+
+    def live(self, index: int) -> int:
+        """The slots that may be read from this instruction on, as a bit mask."""
+        return self.flow.live_before(index) | self._cells
+
+    def assigned(self, loop: Loop[Block]) -> set[int]:
+        return {step.arg for block in loop.blocks for step in block.instructions if step.op in _ASSIGNMENTS}
+
+    def site(self, index: int) -> Site:
+        line = self.listing.instructions[index].position.lineno or self.code.co_firstlineno
+        return Site(self.code.co_filename, line, id(self), index)
+
+
+# By identity: equal code objects may come from different files.
+SOURCES: dict[int, Source] = {}
+
+
+def source_of(code: CodeType) -> Source:
+    """The source of a function's code, or of the function that a host was built from."""
+    source = SOURCES.get(id(code))
+    return source or register(code, Source(code))
+
+
+def register(code: CodeType, source: Source) -> Source:
+    SOURCES[id(code)] = source
+    weakref.finalize(code, SOURCES.pop, id(code), None).atexit = False
+    return source

@@ -1,0 +1,182 @@
+"""Runs one frame's instructions over all paths, in an order that finishes each loop before what follows."""
+
+from __future__ import annotations
+
+import heapq
+from typing import TYPE_CHECKING
+
+from bytelift.capture import instructions, loops, merge, snapshots
+from bytelift.capture.state import CannotLeave, Path, Unsupported
+from bytelift.cpython.landings import TRIVIAL_OPS
+from bytelift.flow import Block
+from bytelift.ir.exits import ExitKind
+
+if TYPE_CHECKING:
+    from bytelift.capture.context import Capture, Forks
+
+#: Limits that keep compile time in proportion to the function. What passes them is interpreted.
+MOST_VERSIONS = 8
+MOST_STEPS = 200_000
+#: With more changed variables than this, they are spilled rather than listed in each snapshot.
+_MOST_DIRTY = 16
+#: Nanoseconds that the interpreter takes for a typical instruction, and that resuming a callee takes.
+_INSTRUCTION_COST = 14
+RESUME_COST = 600
+_LOOP_END = 1 << 40
+
+
+class Walker:
+    def __init__(self, c: Capture) -> None:
+        self.c = c
+        self.source = c.frame.activation.source
+        #: The paths on which an inlined call returns, and those on which a generator yields.
+        self.returns: Forks = []
+        self.yields: Forks = []
+        self.found_loop = False
+        self._waiting: dict[tuple[int, int], list[tuple[Path, loops.Circuit | None]]] = {}
+        self._keys: list[tuple[int, int]] = []
+        self._circuits: dict[int, loops.Circuit] = {}
+        self._onward: list[Path] = []
+
+    def run(self) -> None:
+        self._schedule(self.c.here(), None)
+        while self._keys:
+            key = heapq.heappop(self._keys)
+            arrivals = self._waiting.pop(key)
+            index = arrivals[0][0].frame.index
+            paths = self._enter_loop(arrivals) if index in self.source.headers else self._merge(arrivals)
+            for path in paths:
+                self._run_block(path)
+
+    def go(self, index: int) -> None:
+        """Called by a handler for each way on."""
+        self.c.frame.index = index
+        self._onward.append(self.c.here())
+
+    def leave(self, kind: ExitKind, reason: str | Unsupported) -> None:
+        """Hand the frame over at the current instruction, or as little before it as possible."""
+        c = self.c
+        c.settle()
+        checkpoint, rollback = c.checkpoint() or c.path.latest, c.path.rollback
+        in_callee = checkpoint and rollback and len(rollback.frames) < len(checkpoint.frames)
+        if in_callee and rollback and c.path.saved - rollback.saved < RESUME_COST:
+            checkpoint = rollback
+        c.exit(checkpoint, kind, reason)
+
+    def _wait(self, key: tuple[int, int], path: Path, circuit: loops.Circuit | None = None) -> None:
+        if key not in self._waiting:
+            heapq.heappush(self._keys, key)
+        self._waiting.setdefault(key, []).append((path, circuit))
+
+    def _end_of_loop(self, index: int) -> tuple[int, int]:
+        loop = self.source.headers[index]
+        return self.source.ranks[loop.header] + len(loop.blocks) - 1, _LOOP_END - loop.depth
+
+    def _schedule(self, path: Path, previous: Block | None) -> None:
+        source, index = self.source, path.frame.index
+        block, loop = source.flow.block_of(index), source.headers.get(index)
+        retreats = (
+            previous is not None and index == block.start and source.ranks[block] <= source.ranks[previous]
+        )
+        self.c.enter(path)
+        if previous and block is not previous and block in source.doomed:
+            self.leave("quiet", "the way to a raise statement")
+        elif (loop and index not in source.polled) or (retreats and not loop):
+            self.leave("break", "a loop with several entries, or one that awaits")
+        elif loop and retreats:
+            circuit = self._circuits.get(index)
+            loops.come_round(self.c, path, circuit)
+            self.found_loop |= circuit is not None
+            if not (circuit and any(version.admit(self.c, path) for version in circuit.versions)):
+                self._wait(self._end_of_loop(index), path, circuit)
+        else:
+            self._wait((source.ranks[block], index), path)
+
+    def _merge(self, arrivals: list[tuple[Path, loops.Circuit | None]]) -> list[Path]:
+        index = arrivals[0][0].frame.index
+        may_spill = ("before", index) in self.source.landings.routes
+        paths = merge.merge(self.c, [path for path, _ in arrivals], may_spill=may_spill)
+        for path in paths[MOST_VERSIONS:]:
+            self.c.enter(path)
+            self.leave("break", "variables that take too many different types")
+        return paths[:MOST_VERSIONS]
+
+    def _enter_loop(self, arrivals: list[tuple[Path, loops.Circuit | None]]) -> list[Path]:
+        """Start one version of the loop. The other arrivals wait until that has been captured."""
+        c, index = self.c, arrivals[0][0].frame.index
+        back = [
+            (path, circuit)
+            for path, circuit in arrivals
+            if circuit and not any(version.admit(c, path) for version in circuit.versions)
+        ]
+        entering = [arrival for arrival in arrivals if arrival[1] is None]
+        waiting = back + (
+            entering if back or not entering else [(path, None) for path in self._merge(entering)]
+        )
+        if not waiting:
+            return []
+        (path, circuit), *others = waiting
+        for other in others:
+            self._wait(self._end_of_loop(index), *other)
+        if circuit is None:
+            circuit = self._circuits[index] = loops.open_circuit(c, path)
+        elif len(circuit.versions) >= MOST_VERSIONS:
+            c.enter(path)
+            self.leave("break", "loop variables that take too many different types")
+            return []
+        return [loops.add_version(c, circuit, path)]
+
+    def _run_block(self, path: Path) -> None:
+        block = self.source.flow.block_of(path.frame.index)
+        onward = [path]
+        while True:
+            self.c.enter(onward[0])
+            onward = self._step()
+            if len(onward) != 1 or not block.start < onward[0].frame.index < block.stop:
+                break
+            # Versions of this block that were merged at its start may wait further on in it.
+            if (self.source.ranks[block], onward[0].frame.index) in self._waiting:
+                break
+        for path in onward:
+            self._schedule(path, block)
+
+    def _take_checkpoint(self) -> None:
+        c, path = self.c, self.c.path
+        checkpoint = c.checkpoint()
+        if checkpoint and path.rollback is None and len(path.frame.dirty) > _MOST_DIRTY:
+            snapshots.shed(c, path.frame, live_too=True)
+            checkpoint = c.checkpoint()
+        if checkpoint:
+            path.latest = checkpoint
+            # Going back over much work, or into a call that has returned, would cost more than it saves.
+            old = path.rollback
+            if (
+                old is None
+                or path.saved - old.saved > RESUME_COST
+                or len(old.frames) > len(checkpoint.frames)
+            ):
+                path.rollback = checkpoint
+
+    def _step(self) -> list[Path]:
+        c = self.c
+        self._take_checkpoint()
+        step = self.source.listing.instructions[c.frame.index]
+        mark, before = c.b.mark(), c.here().copy()
+        self._onward = []
+        c.steps += 1
+        try:
+            if c.steps > MOST_STEPS:
+                raise Unsupported("a function that is too large to compile in one piece")
+            if c.profile.breaks and c.site in c.profile.breaks:
+                raise Unsupported(c.profile.breaks[c.site])
+            if step.op not in TRIVIAL_OPS:
+                c.gain(_INSTRUCTION_COST)
+            instructions.execute(c, self, step)
+        except Unsupported as reason:
+            c.b.undo(mark)
+            c.enter(before)
+            if isinstance(reason, CannotLeave) and c.frame.activation.atomic:
+                raise
+            self.leave("break", reason)
+            return []
+        return self._onward

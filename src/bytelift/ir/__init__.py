@@ -1,0 +1,1 @@
+"""Typed SSA with block parameters: the form in which regions, kernels and routines are compiled."""

@@ -1,0 +1,130 @@
+"""Nodes, blocks and functions, and what they refer to outside themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from bytelift.graph import reverse_postorder
+from bytelift.ir.types import I64, Type
+
+# Memory is split into classes that never overlap. Any other string names a class too.
+ARRAY_DATA, LISTS, DICTS, CELLS, CLASSES = "array data", "lists", "dicts", "cells", "classes"
+#: Written by whatever creates an object, and read by nothing.
+ALLOCATOR = "allocator"
+#: Never written while a region runs: the value of a float, the shape of an array.
+FROZEN = "frozen"
+#: All classes but FROZEN. A load from it is never merged with another, or moved.
+EVERYTHING = "everything"
+
+serial_numbers = count()
+
+
+class Node:
+    """An operation, and the value that it defines. Constants belong to no block."""
+
+    __slots__ = ("args", "attr", "block", "high", "hint", "id", "low", "op", "type")
+
+    def __init__(self, op: str, type_: Type, args: tuple[Node, ...] = (), attr: Any = None) -> None:
+        self.op = op
+        self.type = type_
+        self.args = args
+        self.attr = attr
+        self.id = next(serial_numbers)
+        self.block: Block | None = None
+        #: Bounds that hold for an integer wherever it is used.
+        self.low, self.high = type_.low, type_.high
+        #: The value that an integer had in the call being captured. It steers bets and proves nothing.
+        self.hint: int | None = None
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.type} {self.attr if self.op == 'const' else f'#{self.id}'}>"
+
+    @property
+    def constant(self) -> Any:
+        """The number that this node always is, or None."""
+        return self.attr if self.op == "const" else None
+
+    def narrow(self, low: int, high: int) -> Node:
+        """Record bounds that hold from the node's definition on."""
+        self.low, self.high = max(self.low, low), min(self.high, high)
+        return self
+
+
+class Block:
+    """Parameters, then nodes, the last of which leaves the block. Only `jump` passes arguments."""
+
+    __slots__ = ("bit", "dominators", "memory", "nodes", "params", "successors")
+
+    def __init__(self, number: int, dominators: int, memory: dict[str, int]) -> None:
+        self.params: list[Node] = []
+        self.nodes: list[Node] = []
+        self.successors: tuple[Block, ...] = ()
+        # While the block is built: its known dominators as a bit set, and a version of each memory class.
+        self.bit = 1 << number
+        self.dominators = dominators | self.bit
+        self.memory = memory
+
+    def add_param(self, type_: Type, hint: int | None = None) -> Node:
+        param = Node("param", type_)
+        param.block, param.hint = self, hint
+        self.params.append(param)
+        return param
+
+
+def successors_of(block: Block) -> tuple[Block, ...]:
+    return block.successors
+
+
+@dataclass(eq=False)
+class Function:
+    name: str
+    entry: Block
+    result: Type = I64
+    #: Whether every floating-point operation must raise exactly its IEEE flags.
+    raises_flags: bool = False
+
+    def blocks(self) -> list[Block]:
+        """The reachable blocks, each before those that it dominates."""
+        return reverse_postorder(self.entry, successors_of)
+
+    def nodes(self) -> Iterator[Node]:
+        for block in self.blocks():
+            yield from block.nodes
+
+    def predecessors(self) -> dict[Block, list[Block]]:
+        found: dict[Block, list[Block]] = {block: [] for block in self.blocks()}
+        for block in found:
+            for successor in block.successors:
+                found[successor].append(block)
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Symbol:
+    """An address that is filled in when the code is linked, so that machine code holds none."""
+
+    name: str
+    address: int
+    #: Kept alive by the code that uses the symbol.
+    owner: object = None
+
+
+@dataclass(frozen=True, eq=False)
+class Callee:
+    """A native function and what it may do. Without `define` it is a C function of this process.
+
+    Objects are lent to it. An object result is a new reference, or with `borrows` belongs to the
+    first argument.
+    """
+
+    name: str
+    result: Type = I64
+    reads: str = EVERYTHING
+    writes: tuple[str, ...] = (EVERYTHING,)
+    borrows: bool = False
+    define: Callable[[], Function] | None = None
+    #: Functions of one unit are compiled together, once, and shared by all regions.
+    unit: str | None = None

@@ -1,0 +1,266 @@
+"""Routines: run-time support that is written in a small subset of Python and translated to SSA.
+
+In a routine, an `int` is a 64-bit word or an address, and a `float` is a double. Integers wrap, and `//`
+and `%` truncate as in C. Statements are assignment, `if`, `while`, `for` over `range` with a constant
+step, `break`, `continue` and `return`. An expression without run-time values is evaluated by Python
+at translation, so constants, object layouts and `if` on them cost nothing.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import inspect
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from bytelift.ir.builder import Builder
+from bytelift.ir.intrinsics import Intrinsic, word
+from bytelift.ir.nodes import Block, Callee, Function, Node
+from bytelift.ir.types import F64, I1, I64, VOID, Type
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Routine(Generic[P, R]):
+    def __init__(self, source: Callable[P, R], traits: dict[str, Any]) -> None:
+        self.source = source
+        traits.setdefault("result", F64 if source.__annotations__["return"] in (float, "float") else I64)
+        self.callee = Callee(
+            source.__name__, define=lambda: _translate(self), unit=source.__module__, **traits
+        )
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        raise TypeError("routines are only called from compiled code")
+
+
+def routine(**traits: Any) -> Callable[[Callable[P, R]], Routine[P, R]]:
+    """Declare a routine. The traits are those of its Callee, as regions see it."""
+    return lambda source: Routine(source, traits)
+
+
+_ARITHMETIC: dict[type, tuple[Callable[[Any, Any], Any], str, str]] = {
+    ast.Add: (operator.add, "add", "fadd"),
+    ast.Sub: (operator.sub, "sub", "fsub"),
+    ast.Mult: (operator.mul, "mul", "fmul"),
+    ast.Div: (operator.truediv, "", "fdiv"),
+    ast.Pow: (operator.pow, "", ""),
+    ast.FloorDiv: (operator.floordiv, "sdiv", ""),
+    ast.Mod: (operator.mod, "srem", ""),
+    ast.BitAnd: (operator.and_, "and", ""),
+    ast.BitOr: (operator.or_, "or", ""),
+    ast.BitXor: (operator.xor, "xor", ""),
+    ast.LShift: (operator.lshift, "shl", ""),
+    ast.RShift: (operator.rshift, "ashr", ""),
+    ast.Eq: (operator.eq, "eq", "feq"),
+    ast.NotEq: (operator.ne, "ne", "fne"),
+    ast.Lt: (operator.lt, "lt", "flt"),
+    ast.LtE: (operator.le, "le", "fle"),
+    ast.Is: (operator.is_, "", ""),
+    ast.IsNot: (operator.is_not, "", ""),
+}
+_MIRRORED: dict[type, type] = {ast.Gt: ast.Lt, ast.GtE: ast.LtE}
+_BUILTINS: dict[Any, Callable[..., Node]] = {
+    min: lambda b, x, y: b.op("smin", x, y),
+    max: lambda b, x, y: b.op("smax", x, y),
+    abs: lambda b, x: b.op("fabs", x) if x.type.is_float else b.op("smax", x, b.sub(0, x)),
+    float: lambda b, x: b.convert("sitofp", x, F64),
+    int: lambda b, x: b.convert("fptosi", x, I64) if x.type.is_float else word(b, x),
+}
+
+#: A place that control has reached, with the values of the variables there.
+Path = tuple[Block, dict[str, Any]]
+
+
+@dataclass
+class _Loop:
+    breaks: list[Path] = field(default_factory=list)
+    continues: list[Path] = field(default_factory=list)
+
+
+@cache
+def _definitions(module: str) -> dict[str, ast.FunctionDef]:
+    tree = ast.parse(inspect.getsource(__import__(module, fromlist=["_"])))
+    return {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+
+
+def _translate(routine: Routine[Any, Any]) -> Function:
+    source = routine.source
+    definition = _definitions(source.__module__)[source.__name__]
+    result = F64 if routine.callee.result is F64 else I64
+    translator = _Translator(source.__globals__, result)
+    for parameter in definition.args.args:
+        is_float = source.__annotations__[parameter.arg] in (float, "float")
+        translator.variables[parameter.arg] = translator.b.entry.add_param(F64 if is_float else I64)
+    if translator.statements(definition.body):
+        translator.b.append("return", VOID, (translator.b.const(0, result),))
+    return Function(source.__name__, translator.b.entry, result)
+
+
+class _Translator:
+    def __init__(self, namespace: dict[str, Any], result: Type) -> None:
+        self.b = Builder()
+        self.namespace = namespace
+        self.result = result
+        self.variables: dict[str, Any] = {}
+        self.loops: list[_Loop] = []
+
+    def here(self) -> Path:
+        return self.b.block, dict(self.variables)
+
+    def join(self, paths: list[Path]) -> bool:
+        """Continue where the paths meet. False if there is none."""
+        if len(paths) < 2:
+            if paths:
+                self.b.block, self.variables = paths[0][0], dict(paths[0][1])
+            return bool(paths)
+        block = self.b.block_after([path[0] for path in paths])
+        first = paths[0][1]
+        shared = {name: first[name] for name in first if all(name in path[1] for path in paths)}
+        varying = [name for name in shared if any(path[1][name] is not first[name] for path in paths)]
+        self.enter(block, paths, varying)
+        self.variables = shared | dict(zip(varying, block.params, strict=True))
+        return True
+
+    def enter(self, block: Block, paths: list[Path], names: list[str]) -> None:
+        for self.b.block, variables in paths:
+            args = [word(self.b, variables[name]) for name in names]
+            for arg in args[len(block.params) :]:
+                block.add_param(arg.type)
+            self.b.jump(block, args)
+        self.b.block = block
+
+    def statements(self, body: list[ast.stmt]) -> bool:
+        """True if control reaches the end."""
+        return all(self.statement(statement) for statement in body)
+
+    def statement(self, node: ast.stmt) -> bool:
+        match node:
+            case ast.Expr(value):
+                self.value(value)
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                self.variables[name] = self.value(value)
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
+                results = [self.value(value) for value in values]
+                self.variables.update(zip(map(ast.unparse, targets), results, strict=True))
+            case ast.AugAssign(ast.Name(name), op, value):
+                self.variables[name] = self.binary(type(op), self.variables[name], self.value(value))
+            case ast.If(test, body, orelse):
+                arms = zip(self.condition(test), (body, orelse), strict=True)
+                return self.join(
+                    [self.here() for paths, arm in arms if self.join(paths) and self.statements(arm)]
+                )
+            case ast.While(test, body, []):
+                return self.loop(test, body, [])
+            case ast.For(ast.Name(name), ast.Call(ast.Name("range"), bounds), body, []):
+                return self.counted_loop(name, [self.value(bound) for bound in bounds], body)
+            case ast.Break() | ast.Continue():
+                loop = self.loops[-1]
+                (loop.breaks if isinstance(node, ast.Break) else loop.continues).append(self.here())
+                return False
+            case ast.Return(value):
+                result = self.b.node(self.value(value) if value else 0, self.result)
+                self.b.append("return", VOID, (word(self.b, result),))
+                return False
+            case _:
+                raise SyntaxError(f"not in the routine subset: {ast.unparse(node)}")
+        return True
+
+    def counted_loop(self, name: str, bounds: list[Any], body: list[ast.stmt]) -> bool:
+        start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+        limit = f"{name}_stop"
+        self.variables.update({name: start, limit: stop})
+        test = ast.Compare(ast.Name(name), [ast.Lt() if step > 0 else ast.Gt()], [ast.Name(limit)])
+        advance = ast.AugAssign(ast.Name(name, ast.Store()), ast.Add(), ast.Constant(step))
+        return self.loop(test, body, [advance])
+
+    def loop(self, test: ast.expr, body: list[ast.stmt], advance: list[ast.stmt]) -> bool:
+        names = (node for statement in body + advance for node in ast.walk(statement))
+        assigned = {n.id for n in names if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+        carried = [name for name in self.variables if name in assigned]
+        header = self.b.loop_header(self.b.block)
+        self.enter(header, [self.here()], carried)
+        self.variables.update(zip(carried, header.params, strict=True))
+        going, done = self.condition(test)
+        self.loops.append(loop := _Loop())
+        if self.join(going) and self.statements(body):
+            loop.continues.append(self.here())
+        self.loops.pop()
+        if self.join(loop.continues) and self.statements(advance):
+            self.enter(header, [self.here()], carried)
+        return self.join(done + loop.breaks)
+
+    def condition(self, node: ast.expr) -> tuple[list[Path], list[Path]]:
+        """The paths on which the expression is true, and those on which it is false."""
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            true, false = self.condition(node.operand)
+            return false, true
+        if isinstance(node, ast.BoolOp):
+            is_and = isinstance(node.op, ast.And)
+            going, decided = [self.here()], []
+            for operand in node.values:
+                if self.join(going):
+                    true, false = self.condition(operand)
+                    going = true if is_and else false
+                    decided += false if is_and else true
+            return (going, decided) if is_and else (decided, going)
+        test = self.value(node)
+        if isinstance(test, Node) and test.op != "const":
+            yes, no = self.b.branch(test if test.type is I1 else self.b.op("ne", test, 0))
+            return [(yes, dict(self.variables))], [(no, dict(self.variables))]
+        return ([self.here()], []) if getattr(test, "constant", test) else ([], [self.here()])
+
+    def value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name):
+                return next(
+                    scope[name] for scope in (self.variables, self.namespace, vars(builtins)) if name in scope
+                )
+            case ast.Attribute(owner, name):
+                return getattr(self.value(owner), name)
+            case ast.Subscript(owner, index):
+                return self.value(owner)[self.value(index)]
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                return self.binary(type(op), self.value(left), self.value(right))
+            case ast.UnaryOp(ast.USub(), operand):
+                value = self.value(operand)
+                is_float = isinstance(value, Node) and value.type.is_float
+                return self.b.op("fneg", value) if is_float else self.binary(ast.Mult, value, -1)
+            case ast.UnaryOp(ast.Invert(), operand):
+                return self.binary(ast.BitXor, self.value(operand), -1)
+            case ast.IfExp(test, body, orelse):
+                choice = ast.If(
+                    test, *([ast.Assign([ast.Name("_", ast.Store())], arm)] for arm in (body, orelse))
+                )
+                self.statement(choice)
+                return self.variables.pop("_")
+            case ast.Call(function, arguments, []):
+                return self.call(self.value(function), [self.value(argument) for argument in arguments])
+        raise SyntaxError(f"not in the routine subset: {ast.unparse(node)}")
+
+    def binary(self, op: type, left: Any, right: Any) -> Any:
+        if op in _MIRRORED:
+            op, left, right = _MIRRORED[op], right, left
+        evaluate, on_words, on_floats = _ARITHMETIC[op]
+        nodes = [x for x in (left, right) if isinstance(x, Node)]
+        if not nodes:
+            return evaluate(left, right)
+        operands = [word(self.b, x) if isinstance(x, Node) else x for x in (left, right)]
+        return self.b.op(on_floats if nodes[0].type.is_float else on_words, *operands)
+
+    def call(self, function: Any, arguments: list[Any]) -> Any:
+        if isinstance(function, Intrinsic):
+            return function.expand(self.b, *arguments)
+        if isinstance(function, Routine):
+            # Among routines, objects are plain words.
+            args = tuple(word(self.b, argument) for argument in arguments)
+            return self.b.append("call", F64 if function.callee.result is F64 else I64, args, function.callee)
+        if any(isinstance(argument, Node) for argument in arguments):
+            return _BUILTINS[function](self.b, *arguments)
+        return function(*arguments)

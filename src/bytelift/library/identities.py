@@ -1,0 +1,173 @@
+"""Objects that matter for what they are: None, functions, classes and modules; `is`, and their attributes."""
+
+import operator
+import types
+from typing import Any
+
+from bytelift.capture import loads, namespaces
+from bytelift.capture.context import Capture, Result
+from bytelift.capture.rules import recognizes, rule, rules_for
+from bytelift.capture.source import source_of
+from bytelift.capture.state import Abandon
+from bytelift.capture.values import (
+    NO_EXAMPLE,
+    NONE,
+    Closure,
+    Function,
+    Known,
+    Method,
+    Object,
+    Scalar,
+    Value,
+)
+from bytelift.cpython.layout import layout
+from bytelift.cpython.memory import read_word
+from bytelift.ir.nodes import CLASSES, Node, Symbol
+from bytelift.ir.types import I64, OBJECT
+
+_SINGLETONS = {type(None): None, type(...): ..., type(NotImplemented): NotImplemented}
+
+
+def by_identity(c: Capture, node: Node, cls: type, example: Any) -> Value | None:
+    """For objects that hold none of the program's data, since the region keeps them alive."""
+    if example is NO_EXAMPLE:
+        return None
+    c.guard(c.b.op("eq", node, c.b.object(example)), "another object is in its place")
+    return Known(example)
+
+
+recognizes(types.MethodDescriptorType, types.WrapperDescriptorType)(by_identity)
+recognizes(*_SINGLETONS)(lambda c, node, cls, example: NONE if cls is type(None) else Known(_SINGLETONS[cls]))
+
+
+@recognizes(type)
+def _recognize_class(c: Capture, node: Node, cls: type, example: Any) -> Value | None:
+    is_fixed = example is not NO_EXAMPLE and (loads.is_builtin_class(example) or rules_for(example))
+    return by_identity(c, node, cls, example) if is_fixed else None
+
+
+@recognizes(types.BuiltinFunctionType)
+def _recognize_builtin(c: Capture, node: Node, cls: type, example: Any) -> Value | None:
+    owner = getattr(example, "__self__", None)
+    if owner is None or isinstance(owner, types.ModuleType) or rules_for(example):
+        return by_identity(c, node, cls, example)
+    descriptor = class_attribute(type(owner), example.__name__)
+    if not isinstance(descriptor, types.MethodDescriptorType) or descriptor.__get__(owner) != example:
+        return None
+    definition = c.b.load(I64, node, layout().builtin_definition)
+    c.guard(c.b.op("eq", definition, _definition_of(c, example)), "another method is in its place")
+    bound = loads.unbox(c, c.b.load(OBJECT, node, layout().builtin_self), type(owner), owner)
+    return Method(Known(descriptor), bound, node)
+
+
+def _definition_of(c: Capture, builtin: Any) -> Node:
+    return c.b.symbol(Symbol(builtin.__name__, read_word(id(builtin) + layout().builtin_definition)))
+
+
+@recognizes(types.FunctionType)
+def _recognize_function(c: Capture, node: Node, cls: type, example: Any) -> Value | None:
+    if example is NO_EXAMPLE or rules_for(example):
+        return by_identity(c, node, cls, example)
+    # By its code, so that closures share a region, and the function's globals are not kept alive.
+    code = c.b.load(OBJECT, node, layout().function_code, CLASSES)
+    c.guard(c.b.op("eq", code, c.b.object(example.__code__)), "another function is in its place")
+    return Function(node, source_of(example.__code__))
+
+
+@recognizes(types.MethodType)
+def _recognize_method(c: Capture, node: Node, cls: type, example: Any) -> Value | None:
+    if example is NO_EXAMPLE:
+        return None
+    function, owner = (
+        loads.unbox(c, c.b.load(OBJECT, node, offset), type(part), part)
+        for offset, part in (
+            (layout().method_function, example.__func__),
+            (layout().method_self, example.__self__),
+        )
+    )
+    return Method(function, owner, node)
+
+
+def class_attribute(cls: type, name: str) -> Any:
+    """What a class or its bases define, without running a descriptor."""
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), NO_EXAMPLE)
+
+
+@rule(getattr, types.ModuleType, str)
+def _module_attribute(c: Capture, module: Value, name: Value) -> Result | None:
+    text, example = c.known(name), module.example(c)
+    if (
+        example is NO_EXAMPLE
+        or text not in vars(example)
+        or class_attribute(types.ModuleType, text) is not NO_EXAMPLE
+    ):
+        return None
+    if not isinstance(module, Object):
+        return c.constant(vars(example)[text])
+    table = c.heap_object(c.b.load(OBJECT, module.node, layout().module_dict), vars(example))
+    return namespaces.load_name(c, table, text)
+
+
+@rule(getattr, Value, str)
+def _builtin_attribute(c: Capture, owner: Value, name: Value) -> Result | None:
+    """A method of a built-in type is bound. Any other attribute is read by the rules of its descriptor."""
+    cls = owner.python_type
+    if cls is None or issubclass(cls, type | types.ModuleType) or not loads.is_builtin_class(cls):
+        return None
+    descriptor = class_attribute(cls, c.known(name))
+    has_dict = cls.__dictoffset__ != 0
+    if isinstance(descriptor, types.MethodDescriptorType) and (isinstance(owner, Known) or not has_dict):
+        return Method(Known(descriptor), c.shareable(owner))
+    return c.try_rules(descriptor, (owner,))
+
+
+@rule(operator.is_, Value, Value)
+def _is(c: Capture, x: Value, y: Value) -> Value | None:
+    classes = x.python_type, y.python_type
+    if x is y or (isinstance(x, Known) and isinstance(y, Known)):
+        return c.boolean(x is y or x.example(c) is y.example(c))
+    if None not in classes and classes[0] is not classes[1]:
+        return c.boolean(False)
+    if isinstance(x, Scalar) and isinstance(y, Scalar) and x.node.type.bits == 1:
+        return c.boolean(c.b.op("eq", x.node, y.node))
+    if any(isinstance(value, Scalar) and value.node.type.bits > 1 for value in (x, y)):
+        raise Abandon("`is` on numbers, whose identity compiled code does not keep")
+    return c.boolean(c.b.op("eq", c.build(x), c.build(y)))
+
+
+rule(operator.is_not, Value, Value)(
+    lambda c, x, y: c.boolean(c.b.negate(c.truth(c.single(c.apply(operator.is_, x, y)))))
+)
+rule(bool, (Function, Closure, Method))(lambda c, function: c.boolean(True))
+rule(bool, type(None))(lambda c, none: c.boolean(False))
+
+
+def _compare_with_none(function: Any) -> None:
+    @rule(function, Value, Value)
+    def compare(c: Capture, x: Value, y: Value) -> Value | None:
+        plain = (type(None), bool, int, float, complex, str, tuple, list, dict)
+        if type(None) in (x.python_type, y.python_type) and x.python_type in plain and y.python_type in plain:
+            return c.boolean((x.python_type is y.python_type) == (function is operator.eq))
+        return None
+
+
+_compare_with_none(operator.eq)
+_compare_with_none(operator.ne)
+
+
+@rule(type, Value)
+def _type_of(c: Capture, value: Value) -> Value | None:
+    cls = value.python_type
+    return Known(cls) if cls and loads.is_builtin_class(cls) else None
+
+
+@rule(isinstance, Value, Value)
+def _is_instance(c: Capture, value: Value, classes: Value) -> Value | None:
+    cls = value.python_type
+    if cls is None or not loads.is_builtin_class(cls) or isinstance(classes, Object):
+        return None
+    candidates = c.known(classes)
+    is_plain = all(
+        type(each) is type for each in (candidates if isinstance(candidates, tuple) else (candidates,))
+    )
+    return c.boolean(issubclass(cls, candidates)) if is_plain else None

@@ -1,0 +1,306 @@
+"""Operators and built-in functions on Python's int, float, bool and complex."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from bytelift.capture.context import Capture, Result
+from bytelift.capture.rules import recognizes, rule
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NO_EXAMPLE, NONE, Scalar, Tuple, Value
+from bytelift.cpython.layout import layout
+from bytelift.cpython.versions import MIXED_COMPLEX
+from bytelift.ir.nodes import Node
+from bytelift.ir.types import F64, I64
+from bytelift.library import floats, integers
+from bytelift.library.evaluation import evaluate
+
+INTEGRAL = (int, bool)
+REAL = (int, bool, float)
+NUMBER = (int, bool, float, complex)
+_EXACT = 1 << 53
+
+
+@recognizes(float, complex)
+def _recognize_float(c: Capture, node: Node, cls: type, example: Any) -> Value:
+    offsets = (
+        (layout().float_value,) if cls is float else (layout().complex_value, layout().complex_value + 8)
+    )
+    return Scalar(cls, tuple(c.b.load(F64, node, offset) for offset in offsets), node)
+
+
+@recognizes(bool)
+def _recognize_bool(c: Capture, node: Node, cls: type, example: Any) -> Value:
+    test = c.b.op("eq", node, c.b.object(True))
+    test.hint = None if example is NO_EXAMPLE else int(example)
+    return Scalar(bool, (test,))
+
+
+def as_int(c: Capture, value: Scalar) -> Node:
+    return c.b.resize(value.node, I64, signed=True)
+
+
+def as_float(c: Capture, value: Value) -> Node:
+    """What `float(value)` gives for a real number of Python's or NumPy's."""
+    number = value.as_python(c) if isinstance(value, Scalar) else None
+    if number is None or number.kind is complex:
+        raise Unsupported(f"converting {value.describe()} to float")
+    return number.node if number.kind is float else c.b.convert("sitofp", as_int(c, number), F64)
+
+
+def as_index(c: Capture, value: Value) -> Node:
+    result = c.try_rules(operator.index, (value,))
+    if not isinstance(result, Scalar):
+        raise Unsupported(f"{value.describe()} as an integer")
+    return result.node
+
+
+def _exact_float(c: Capture, value: Scalar) -> Node:
+    if value.kind is int:
+        c.guard(integers.within(c.b, value.node, -_EXACT, _EXACT), "an int that no float equals")
+    return as_float(c, value)
+
+
+def real(node: Node) -> Scalar:
+    return Scalar(float, (node,))
+
+
+def _on_integers(function: Any, compute: Callable[[Capture, Node, Node], Node]) -> None:
+    rule(function, INTEGRAL, INTEGRAL)(lambda c, x, y: c.integer(compute(c, as_int(c, x), as_int(c, y))))
+
+
+def _on_reals(function: Any, compute: Callable[[Capture, Node, Node], Node]) -> None:
+    rule(function, REAL, REAL)(lambda c, x, y: real(compute(c, as_float(c, x), as_float(c, y))))
+
+
+def _divisor(c: Capture, y: Node) -> Node:
+    c.guard(c.b.op("fne", y, 0.0), "division by zero")
+    return y
+
+
+@rule(operator.truediv, INTEGRAL, INTEGRAL)
+def _divide_integers(c: Capture, x: Scalar, y: Scalar) -> Value:
+    return real(c.b.op("fdiv", _exact_float(c, x), _divisor(c, _exact_float(c, y))))
+
+
+@rule(operator.pow, INTEGRAL, INTEGRAL)
+def _integer_power(c: Capture, x: Scalar, y: Scalar) -> Result:
+    base, exponent = as_int(c, x), as_int(c, y)
+
+    def natural() -> Value:
+        return c.integer(integers.power(c, base, exponent))
+
+    is_natural = c.b.op("le", 0, exponent)
+    if c.bet("natural power", is_natural, "a negative power"):
+        return natural()
+    return c.choose(is_natural, natural, lambda: real(_power(c, as_float(c, x), as_float(c, y))))
+
+
+def _power(c: Capture, x: Node, y: Node) -> Node:
+    return floats.finite(c, floats.raw_power(c, x, y))
+
+
+def _register_operators() -> None:
+    for function, name in ((operator.add, "add"), (operator.sub, "sub"), (operator.mul, "mul")):
+        _on_integers(function, lambda c, x, y, name=name: integers.checked(c, name, x, y))  # type: ignore[misc]
+        _on_reals(function, lambda c, x, y, name=name: c.b.op(f"f{name}", x, y))  # type: ignore[misc]
+    for function, name in ((operator.and_, "and"), (operator.or_, "or"), (operator.xor, "xor")):
+        rule(function, bool, bool)(lambda c, x, y, name=name: c.boolean(c.b.op(name, x.node, y.node)))
+        _on_integers(function, lambda c, x, y, name=name: c.b.op(name, x, y))  # type: ignore[misc]
+    _on_integers(operator.floordiv, lambda c, x, y: integers.floor_divmod(c, x, y)[0])
+    _on_integers(operator.mod, lambda c, x, y: integers.floor_divmod(c, x, y)[1])
+    _on_integers(operator.lshift, integers.shift_left)
+    _on_integers(operator.rshift, integers.shift_right)
+    _on_reals(operator.truediv, lambda c, x, y: c.b.op("fdiv", x, _divisor(c, y)))
+    _on_reals(
+        operator.floordiv, lambda c, x, y: c.b.call(floats.float_floor_divide.callee, x, _divisor(c, y))
+    )
+    _on_reals(operator.mod, lambda c, x, y: c.b.call(floats.float_modulo.callee, x, _divisor(c, y)))
+    _on_reals(operator.pow, _power)
+
+
+_register_operators()
+
+#: The test that each comparison is, and whether its operands are swapped.
+COMPARISONS = {
+    operator.lt: ("lt", False), operator.le: ("le", False), operator.eq: ("eq", False),
+    operator.gt: ("lt", True), operator.ge: ("le", True), operator.ne: ("ne", False),
+}
+
+
+def _comparison(name: str, swapped: bool) -> Callable[[Capture, Scalar, Scalar], Value]:
+    def compare(c: Capture, *operands: Scalar) -> Value:
+        x, y = operands[::-1] if swapped else operands
+        if float in (x.kind, y.kind):
+            return c.boolean(c.b.op(f"f{name}", _exact_float(c, x), _exact_float(c, y)))
+        return c.boolean(c.b.op(name, as_int(c, x), as_int(c, y)))
+
+    return compare
+
+
+for _function, _how in COMPARISONS.items():
+    rule(_function, REAL, REAL)(_comparison(*_how))
+
+
+# Complex numbers
+
+
+def _parts(c: Capture, value: Scalar) -> tuple[Node, Node | None]:
+    if value.kind is complex:
+        return value.parts[0], value.parts[1]
+    return as_float(c, value), None if MIXED_COMPLEX else c.b.const(0.0, F64)
+
+
+def complex_product(c: Capture, x: tuple[Node, ...], y: tuple[Node, ...]) -> tuple[Node, Node]:
+    op = c.b.op
+    return (
+        op("fsub", op("fmul", x[0], y[0]), op("fmul", x[1], y[1])),
+        op("fadd", op("fmul", x[0], y[1]), op("fmul", x[1], y[0])),
+    )
+
+
+@rule(operator.add, NUMBER, NUMBER)
+def _add_complex(c: Capture, x: Scalar, y: Scalar) -> Value:
+    (a, b), (p, q) = _parts(c, x), _parts(c, y)
+    imaginary = c.b.op("fadd", b, q) if b and q else b or q
+    assert imaginary
+    return Scalar(complex, (c.b.op("fadd", a, p), imaginary))
+
+
+@rule(operator.sub, NUMBER, NUMBER)
+def _subtract_complex(c: Capture, x: Scalar, y: Scalar) -> Value:
+    (a, b), (p, q) = _parts(c, x), _parts(c, y)
+    imaginary = (c.b.op("fsub", b, q) if b else c.b.op("fneg", q)) if q else b
+    assert imaginary
+    return Scalar(complex, (c.b.op("fsub", a, p), imaginary))
+
+
+@rule(operator.mul, NUMBER, NUMBER)
+def _multiply_complex(c: Capture, x: Scalar, y: Scalar) -> Value:
+    (a, b), (p, q) = _parts(c, x), _parts(c, y)
+    if not (b and q):
+        factor, number = (p, x) if b else (a, y)
+        return Scalar(complex, tuple(c.b.op("fmul", part, factor) for part in number.parts))
+    result = complex_product(c, (a, b), (p, q))
+    if MIXED_COMPLEX:
+        # These versions recover infinities from a product that is all NaN.
+        c.guard(c.b.op("feq", result[0], result[0]), floats.NOT_FINITE)
+    return Scalar(complex, result)
+
+
+for _function in (operator.truediv, operator.pow):
+    rule(_function, NUMBER, NUMBER)(
+        lambda c, x, y, function=_function: evaluate(c, function, (x, y), complex)
+    )
+
+
+@rule(operator.eq, NUMBER, NUMBER)
+def _equal_complex(c: Capture, x: Scalar, y: Scalar) -> Scalar:
+    zero = c.b.const(0.0, F64)
+    one, other = (v.parts if v.kind is complex else (_exact_float(c, v), zero) for v in (x, y))
+    return c.boolean(c.b.all(*(c.b.op("feq", *pair) for pair in zip(one, other, strict=True))))
+
+
+@rule(operator.ne, NUMBER, NUMBER)
+def _unequal_complex(c: Capture, x: Scalar, y: Scalar) -> Value:
+    return c.boolean(c.b.negate(_equal_complex(c, x, y).node))
+
+
+@rule(abs, complex)
+def _magnitude(c: Capture, z: Scalar) -> Value:
+    return real(floats.finite(c, c.b.call(floats.c_math("hypot"), *z.parts)))
+
+
+rule(complex.real, complex)(lambda c, z: real(z.parts[0]))
+rule(complex.imag, complex)(lambda c, z: real(z.parts[1]))
+rule(complex.conjugate, complex)(lambda c, z: Scalar(complex, (z.parts[0], c.b.op("fneg", z.parts[1]))))
+rule((float.real, float.conjugate), float)(lambda c, x: x)
+rule((int.real, int.conjugate, operator.index), INTEGRAL)(
+    lambda c, x: x if x.kind is int else c.integer(as_int(c, x))
+)
+rule(float.imag, float)(lambda c, x: c.constant(0.0))
+rule(int.imag, INTEGRAL)(lambda c, x: c.constant(0))
+rule(int.bit_count, int)(lambda c, x: c.integer(c.b.op("popcount", _absolute(c, x).node)))
+rule(int.bit_length, int)(lambda c, x: evaluate(c, int.bit_length, (x,), int))
+rule(float.is_integer, float)(
+    lambda c, x: c.boolean(c.b.all(c.b.op("finite", x.node), c.b.op("feq", c.b.op("floor", x.node), x.node)))
+)
+
+
+# Unary operators and conversions
+
+
+@rule(operator.neg, NUMBER)
+def _negative(c: Capture, x: Scalar) -> Scalar:
+    if x.kind in INTEGRAL:
+        return c.integer(integers.checked(c, "sub", c.b.const(0), as_int(c, x)))
+    return Scalar(x.kind, tuple(c.b.op("fneg", part) for part in x.parts))
+
+
+rule(operator.pos, NUMBER)(lambda c, x: c.integer(as_int(c, x)) if x.kind is bool else x)
+rule(operator.invert, int)(lambda c, x: c.integer(c.b.sub(-1, x.node)))
+
+
+@rule(abs, REAL)
+def _absolute(c: Capture, x: Scalar) -> Scalar:
+    if x.kind is float:
+        return real(c.b.op("fabs", x.node))
+    return c.integer(c.b.op("smax", as_int(c, x), _negative(c, x).node).narrow(0, I64.high))
+
+
+@rule(bool, NUMBER)
+def _is_nonzero(c: Capture, x: Scalar) -> Value:
+    if x.kind is bool:
+        return x
+    return c.boolean(c.b.any(*(c.b.op("fne" if part.type.is_float else "ne", part, 0) for part in x.parts)))
+
+
+@rule(int, Scalar)
+def _to_int(c: Capture, x: Scalar) -> Value | None:
+    number = x.as_python(c)
+    if number.kind is complex:
+        return None
+    return c.integer(floats.to_integer(c, number.node) if number.kind is float else as_int(c, number))
+
+
+rule(float, Scalar)(lambda c, x: x if x.kind is float else real(as_float(c, x)))
+
+
+@rule(float, str)
+def _parse_float(c: Capture, text: Value) -> Value:
+    return evaluate(c, float, (text,), float)
+
+
+@rule(complex, Scalar)
+def _to_complex(c: Capture, x: Scalar, y: Value | None = None) -> Value:
+    if y is None and x.as_python(c).kind is complex:
+        return x.as_python(c)
+    return Scalar(complex, (as_float(c, x), as_float(c, y or c.constant(0.0))))
+
+
+@rule(round, Scalar)
+def _round(c: Capture, x: Scalar, ndigits: Value = NONE) -> Value | None:
+    if ndigits is not NONE:
+        return (
+            evaluate(c, round, (x, ndigits), x.kind)
+            if x.kind in (int, float) and ndigits.python_type is int
+            else None
+        )
+    number = x.as_python(c)
+    if number.kind is float:
+        return c.integer(floats.to_integer(c, c.b.op("rint", number.node)))
+    return c.integer(as_int(c, number)) if int in (x.kind, number.kind) else None
+
+
+@rule(divmod, REAL, REAL)
+def _divmod(c: Capture, x: Scalar, y: Scalar) -> Value:
+    return Tuple((c.single(c.apply(operator.floordiv, x, y)), c.single(c.apply(operator.mod, x, y))))
+
+
+@rule(pow, Value, Value)
+def _pow(c: Capture, x: Value, y: Value, modulus: Value = NONE) -> Result | None:
+    if modulus is NONE:
+        return c.try_rules(operator.pow, (x, y))
+    return (
+        evaluate(c, pow, (x, y, modulus), int) if {v.python_type for v in (x, y, modulus)} == {int} else None
+    )

@@ -1,0 +1,47 @@
+"""The passes over a region, in order, and the loop that runs them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bytelift import settings
+from bytelift.capture.state import Profile
+from bytelift.ir.nodes import Function
+from bytelift.ir.verifier import verify
+from bytelift.passes.checks import merge_finite_checks
+from bytelift.passes.dead import remove_dead_code
+from bytelift.passes.hoist import hoist_invariants
+from bytelift.passes.ownership import make_ownership_explicit
+from bytelift.passes.params import remove_trivial_params
+
+
+class Pass(NamedTuple):
+    name: str
+    run: Callable[[Function, Profile], None]
+    optional: bool = True
+
+
+PASSES = (
+    Pass("params", remove_trivial_params),
+    Pass("finite", merge_finite_checks),
+    Pass("hoist", hoist_invariants),
+    Pass("dead", remove_dead_code, optional=False),
+    # Last, since any later change to a live range would undo it.
+    Pass("ownership", make_ownership_explicit, optional=False),
+)
+OPTIONAL = tuple(each.name for each in PASSES if each.optional)
+
+
+def optimize(function: Function, profile: Profile) -> None:
+    current = settings.current
+    if current.debug:
+        verify(function)
+    for each in PASSES:
+        if each.optional and each.name in current.disabled_passes:
+            continue
+        try:
+            each.run(function, profile)
+            if current.debug:
+                verify(function, ownership=each is PASSES[-1])
+        except Exception as error:
+            error.add_note(f"in the pass {each.name!r} of {function.name}")
+            raise

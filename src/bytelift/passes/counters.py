@@ -1,0 +1,65 @@
+"""Recognises a loop's counter, and turns a range check on it into checks of its first and last values."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bytelift.graph import Loop
+from bytelift.ir.builder import Builder
+from bytelift.ir.nodes import Block, Node
+from bytelift.ir.rewrites import split_offset
+
+Invariant = Callable[[Node], bool]
+#: Within this distance of zero, no span of a counter wraps.
+_REACH = 1 << 62
+
+
+class Counter(NamedTuple):
+    """The header goes on into the loop while `param` has not reached `stop`."""
+
+    param: Node
+    start: Node
+    stop: Node
+    step: int
+
+
+def find_counter(loop: Loop[Block], entering: Node, invariant: Invariant) -> Counter | None:
+    header = loop.header
+    end = header.nodes[-1]
+    if end.op != "branch" or end.args[0].op != "lt" or header.successors[1] in loop.blocks:
+        return None
+    for position, param in enumerate(header.params):
+        advances = {split_offset(latch.nodes[-1].args[position]) for latch in loop.latches}
+        (base, step), *others = advances
+        if base is param and step and not others and max(-param.low, param.high) <= _REACH:
+            counted, stop = end.args[0].args[:: 1 if step > 0 else -1]
+            if counted is param and invariant(stop):
+                return Counter(param, entering.args[position], stop, step)
+    return None
+
+
+def _at(b: Builder, node: Node, counter: Counter, value: Node, invariant: Invariant) -> Node | None:
+    """The node when the counter has a value, if it is the counter, or its negation, plus an invariant."""
+    if node is counter.param:
+        return value
+    if node.op not in ("add", "sub") or sum(map(invariant, node.args)) != 1:
+        return None
+    left, right = (arg if invariant(arg) else _at(b, arg, counter, value, invariant) for arg in node.args)
+    return left and right and b.op(node.op, left, right)
+
+
+def holds_throughout(b: Builder, test: Node, counter: Counter, invariant: Invariant) -> Node | None:
+    """A test that implies `test` in every iteration, or None."""
+    if test.op not in ("ult", "ule") or not invariant(test.args[1]) or test.args[1].low < 0:
+        return None
+    index, limit = test.args
+    first = _at(b, index, counter, counter.start, invariant)
+    if first is None:
+        return None
+    direction = 1 if counter.step > 0 else -1
+    last = b.sub(counter.stop, direction)
+    if abs(counter.step) > 1:
+        last = b.sub(last, b.op("srem", b.sub(last, counter.start), abs(counter.step)))
+    final = _at(b, index, counter, last, invariant)
+    assert final
+    is_empty = b.op("le", *(counter.stop, counter.start)[::direction])
+    return b.any(is_empty, b.all(b.op(test.op, first, limit), b.op(test.op, final, limit)))

@@ -1,0 +1,103 @@
+"""Moves out of each loop what does not change in it, guards included, and checks on a counter at its ends.
+
+A guard that has moved leaves by the loop's anchor, before the first iteration. It may now fail although the
+loop would never have reached it, so each move is a bet.
+"""
+
+from dataclasses import replace
+
+from bytelift.capture.state import Profile
+from bytelift.graph import Dominators, Loop, add_preheaders, dominators, loop_tree
+from bytelift.ir.builder import Builder
+from bytelift.ir.exits import Bet, Exit
+from bytelift.ir.nodes import EVERYTHING, FROZEN, Block, Function, Node, successors_of
+from bytelift.ir.ops import OPS, reads, writes
+from bytelift.ir.types import VOID
+from bytelift.passes.counters import Counter, find_counter, holds_throughout
+
+
+def hoist_invariants(function: Function, profile: Profile) -> None:
+    preheaders = add_preheaders(function.entry, successors_of, _insert_preheader)
+    if not preheaders:
+        return
+    tree = dominators(function.entry, successors_of)
+    rank = {block: position for position, block in enumerate(tree.order)}
+    for loop in reversed(loop_tree(function.entry, successors_of).loops):
+        if loop.header in preheaders:
+            blocks = sorted(loop.blocks, key=rank.__getitem__)
+            _Hoister(loop, preheaders[loop.header], tree, profile).run(blocks)
+
+
+def _insert_preheader(header: Block, sources: list[Block]) -> Block:
+    b = Builder()
+    b.jump(header, [b.block.add_param(param.type, param.hint) for param in header.params])
+    for source in sources:
+        source.successors = (b.block,)
+    return b.block
+
+
+class _Hoister:
+    def __init__(
+        self, loop: Loop[Block], preheader: Block, tree: Dominators[Block], profile: Profile
+    ) -> None:
+        self.loop, self.inside, self.tree, self.profile = loop, loop.blocks, tree, profile
+        self.b = Builder()
+        self.b.block = preheader
+        self.jump = preheader.nodes.pop()
+        self.anchor = next((node for node in loop.header.nodes if node.op == "anchor"), None)
+        self.written = {memory for block in loop.blocks for node in block.nodes for memory in writes(node)}
+        self.counter: Counter | None = None
+        #: Set once a guard that could move has stayed, since later loads may rely on it.
+        self.blocked = False
+
+    def invariant(self, node: Node) -> bool:
+        return node.block not in self.inside
+
+    def run(self, blocks: list[Block]) -> None:
+        protected: set[Block] = set()
+        for block in blocks:
+            if self.tree.idom[block] in protected:
+                protected.add(block)
+            block.nodes = [node for node in block.nodes if not self._move(node, block, block in protected)]
+            end = block.nodes[-1]
+            if end.op == "branch" and end.attr and self.invariant(end.args[0]):
+                protected.update(block.successors)
+            if block is self.loop.header:
+                self.counter = find_counter(self.loop, self.jump, self.invariant)
+        self.b.block.nodes.append(self.jump)
+
+    def _move(self, node: Node, block: Block, protected: bool) -> bool:
+        if node.op == "guard":
+            return not protected and self._move_guard(node, block)
+        memory = reads(node)
+        if memory is None or not all(map(self.invariant, node.args)):
+            return False
+        if memory != FROZEN and not self.written.isdisjoint((memory, EVERYTHING)):
+            return False
+        if memory == EVERYTHING or (OPS[node.op].guarded and (protected or self.blocked)):
+            return False
+        node.block = self.b.block
+        self.b.block.nodes.append(node)
+        return True
+
+    def _move_guard(self, guard: Node, block: Block) -> bool:
+        test: Node | None = guard.args[0]
+        bet = Bet("hoist", guard.attr.site)
+        allowed = self.anchor and "hoist" not in self.profile.lost_kinds and bet not in self.profile.lost_bets
+        is_invariant = self.invariant(guard.args[0])
+        if not is_invariant:
+            every_time = block is not self.loop.header and all(
+                self.tree.dominates(block, latch) for latch in self.loop.latches
+            )
+            test = None
+            if allowed and self.counter and every_time:
+                test = holds_throughout(self.b, guard.args[0], self.counter, self.invariant)
+        if test is None or not allowed or test.hint == 0:
+            self.blocked |= is_invariant
+            return False
+        assert self.anchor
+        first = dict(zip(self.loop.header.params, self.jump.args, strict=True))
+        exit_: Exit = replace(self.anchor.attr, site=guard.attr.site, reason=guard.attr.reason, bet=bet)
+        if test.constant != 1:
+            self.b.append("guard", VOID, (test, *(first.get(arg, arg) for arg in self.anchor.args)), exit_)
+        return True

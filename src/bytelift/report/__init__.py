@@ -1,0 +1,1 @@
+"""Tells people what was compiled and what was not."""
