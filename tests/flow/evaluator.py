@@ -11,7 +11,7 @@ import types
 
 from bytelift.flow.structure import tree
 
-ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "//": "floordiv", "%": "mod", "&": "and", "|": "or"}
+ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod"}
 COMPARISONS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">": "gt", ">=": "ge"}
 OPERATORS = {
     **{symbol: getattr(operator, f"__{name}__") for symbol, name in (ARITHMETIC | COMPARISONS).items()},
@@ -36,6 +36,17 @@ def match_class(count, subject, kind, names):
     return (
         tuple(getattr(subject, name) for name in names) if all(hasattr(subject, n) for n in names) else None
     )
+
+
+def split_group(_, group, kind):
+    match, rest = group.split(kind) if group else (None, None)
+    return rest, match
+
+
+def combine_raised(how, original, raised):
+    assert how[0] == "prep_reraise_star"
+    raised = [each for each in raised if each is not None]
+    return ExceptionGroup("", raised) if len(raised) > 1 else next(iter(raised), None)
 
 
 #: Ops that evaluate all their operands first: the argument and the operands' values give the result.
@@ -69,6 +80,8 @@ STRICT = {
     "dict_update": lambda _, mapping, more: mapping.update({**more}) or mapping,
     "dict_merge": lambda _, mapping, more: mapping.update({**more}) or mapping,
     "check_exc_match": lambda _, exception, kind: isinstance(exception, kind),
+    "check_group_match": split_group,
+    "intrinsic": combine_raised,
     "get_len": lambda _, subject: len(subject),
     "match_mapping": lambda _, subject: isinstance(subject, collections.abc.Mapping),
     "match_sequence": lambda _, subject: isinstance(subject, list | tuple | range),

@@ -42,7 +42,7 @@ def rebuild(function, shuffled=functools.cache(shuffled)):  # noqa: B008
 
 TRANSFORMERS = {
     "rebuild": rebuild,
-    "jit": lambda function: bytelift.jit(function),
+    "jit": bytelift.jit,
     "none": lambda function: function,
 }
 
@@ -101,6 +101,14 @@ def run_suite(name, transformer):
     return result, len(transformed)
 
 
+def warm_up(count):
+    """Run first, so that the transformer's own imports are not given the transformed modules."""
+    total = 0
+    for number in range(count):
+        total += number
+    return total
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("transformer", choices=TRANSFORMERS)
@@ -108,9 +116,11 @@ def main():
     arguments = parser.parse_args()
     if not suites_installed():
         return "this Python comes without CPython's test package"
+    transformer = TRANSFORMERS[arguments.transformer]
+    transformer(warm_up)(10_000)
     passed = True
     for name in arguments.modules:
-        result, functions = run_suite(name, TRANSFORMERS[arguments.transformer])
+        result, functions = run_suite(name, transformer)
         problems = result.failures + result.errors
         print(f"{name}: {functions} functions, {result.testsRun} tests, {len(problems)} failed", flush=True)
         for test, traceback in problems:

@@ -17,8 +17,9 @@ def test_a_sample_of_the_library_is_analysed_and_structured():
 
 
 @pytest.mark.skipif(not suites_installed(), reason="this Python comes without CPython's test package")
-@pytest.mark.parametrize("transformer", ["rebuild"])
-def test_library_modules_pass_their_own_tests(transformer):
+@pytest.mark.parametrize("transformer", ["rebuild", "jit"])
+def test_library_modules_pass_their_own_tests(transformer, monkeypatch):
+    monkeypatch.delenv("BYTELIFT_DEBUG", raising=False)  # compiling every region takes five times as long
     command = [sys.executable, "-m", "tests.flow.module_suites", transformer]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

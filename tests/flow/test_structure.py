@@ -143,6 +143,27 @@ def test_a_shape_that_does_not_nest_gets_labels():
         assert instantiate(structure, {})(subject, []) == function(subject, [])
 
 
+def test_except_star_keeps_its_meaning():
+    function = define("""
+        def f(errors, log):
+            try:
+                try:
+                    if errors: raise ExceptionGroup("all", [kind() for kind in errors])
+                except* KeyError as keys:
+                    log.append(len(keys.exceptions))
+                except* OSError:
+                    log.append(1 / 0)
+                else:
+                    log.append("none")
+            except Exception as left:
+                log.append(repr(left))
+            return log
+    """)
+    evaluate = instantiate(analyze(function).structure, {})
+    for errors in ([], [KeyError, KeyError], [KeyError, TypeError], [TypeError, OSError, KeyError]):
+        assert evaluate(errors, []) == function(errors, [])
+
+
 def test_an_irreducible_loop_keeps_its_meaning():
     function = two_entry_loop()
     evaluate = instantiate(analyze(function).structure, {})
