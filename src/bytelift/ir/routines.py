@@ -235,14 +235,17 @@ class _Translator:
             case ast.UnaryOp(ast.Invert(), operand):
                 return self.binary(ast.BitXor, self.value(operand), -1)
             case ast.IfExp(test, body, orelse):
-                choice = ast.If(
-                    test, *([ast.Assign([ast.Name("_", ast.Store())], arm)] for arm in (body, orelse))
-                )
-                self.statement(choice)
-                return self.variables.pop("_")
+                return self.choice(test, body, orelse)
+            case ast.BoolOp(ast.Or(), [ast.Name() as first, second]):
+                return self.choice(first, first, second)
             case ast.Call(function, arguments, []):
                 return self.call(self.value(function), [self.value(argument) for argument in arguments])
         raise SyntaxError(f"not in the routine subset: {ast.unparse(node)}")
+
+    def choice(self, test: ast.expr, *arms: ast.expr) -> Any:
+        body, orelse = ([ast.Assign([ast.Name("_", ast.Store())], arm, lineno=0)] for arm in arms)
+        self.statement(ast.If(test, [*body], [*orelse]))
+        return self.variables.pop("_")
 
     def binary(self, op: type, left: Any, right: Any) -> Any:
         if op in _MIRRORED:
