@@ -23,7 +23,6 @@ from bytelift.capture.values import (
     ListDisplay,
     Method,
     Object,
-    Plain,
     Scalar,
     Slice,
     Tuple,
@@ -355,7 +354,7 @@ class Capture:
         if node is not recipe:
             self.examples[node] = value.example(self)
             self.meanings[node] = value
-        if not isinstance(value, Plain) and value.is_virtual:
+        if value.is_virtual:
             built = self.meanings[node] = value.built_as(node)
             self.path.computed = self.path.computed | {value: built}
             self.replace({value: built})

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bytelift.capture import merge, snapshots
 from bytelift.capture.merge import Meeting, Place
 from bytelift.capture.state import CannotLeave, Checkpoint, Path
-from bytelift.capture.values import Plain, Value, walk
+from bytelift.capture.values import Value, walk
 from bytelift.cpython.layout import layout
 from bytelift.ir.nodes import EVERYTHING, Block
 from bytelift.ir.types import I32, I64, VOID
@@ -90,7 +90,7 @@ def add_version(c: Capture, circuit: Circuit, path: Path) -> Path:
         for place, value in values.items()
         if place not in circuit.changing and value is circuit.entering.get(place)
     }
-    known = {id(part): part for part in walk(tuple(fixed.values())) if not isinstance(part, Plain)}
+    known = {id(part): part for part in walk(tuple(fixed.values())) if part.is_virtual}
     general = {
         place: fixed.get(place) or merge.unify(c, block, [value], known, always=True)
         for place, value in values.items()

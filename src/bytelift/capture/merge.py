@@ -116,7 +116,7 @@ def unify(c: Capture, block: Block, items: list[Any], known: dict[int, Value], *
         return known[id(first)]
     fields = unify(c, block, [tuple(fields_of(item)) for item in items], known, always=always)
     value = with_fields(first, list(fields))
-    if not isinstance(first, Plain):
+    if first.is_virtual:
         known[id(first)] = value
     return value
 

@@ -310,7 +310,7 @@ def form(item: Any, numbers: dict[int, int]) -> Hashable:
         return item  # type: ignore[no-any-return]
     if isinstance(item, Known | Deferred):
         return "same", id(item.value if isinstance(item, Known) else item)
-    if not isinstance(item, Plain):
+    if item.is_virtual:
         if id(item) in numbers:
             return "again", numbers[id(item)]
         numbers[id(item)] = len(numbers)

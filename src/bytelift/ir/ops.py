@@ -226,6 +226,8 @@ OPS: dict[str, Op] = {
     "atomic_add": _EFFECT,
     # The IEEE flags raised since they were last cleared, as NumPy numbers them.
     "float_flags": _EFFECT,
+    # keep(*objects) does nothing but use them, so that their memory lives until here.
+    "keep": _EFFECT,
     "retain": _EFFECT,
     "release": _EFFECT,
     # guard(condition[, witness], *snapshot) leaves by its Exit unless the condition holds.

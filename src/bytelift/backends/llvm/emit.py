@@ -6,6 +6,7 @@ from bytelift.backends.llvm import instructions
 from bytelift.backends.llvm.instructions import literal, spell, suffix
 from bytelift.ir.nodes import EVERYTHING, Block, Callee, Function, Node, Symbol
 from bytelift.ir.ops import OPS
+from bytelift.ir.target import ARCHITECTURE
 from bytelift.ir.types import VOID, Type
 
 
@@ -262,12 +263,15 @@ class Emitter:
         )
 
     def emit_float_flags(self, node: Node) -> str:
-        reading, shift = instructions.STATUS_REGISTER[instructions.ARCHITECTURE]
+        reading, shift = instructions.STATUS_REGISTER[ARCHITECTURE]
         name = self.fresh()
         self.lines.append(reading.format(name))
         middle = self.define(f"and i64 {self.define(f'lshr i64 {name}.s, {shift}')}, 7")
         invalid = self.define(f"and i64 {self.define(f'shl i64 {name}.s, 3')}, 8")
         return self.define(f"or i64 {middle}, {invalid}")
+
+    def emit_keep(self, node: Node) -> None:
+        pass
 
     def emit_retain(self, node: Node) -> None:
         self.retain(self.value(node.args[0]))

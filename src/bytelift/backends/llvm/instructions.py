@@ -1,6 +1,5 @@
 """LLVM's spelling of types, constants and the pure operations."""
 
-import platform
 import struct
 from functools import cache
 
@@ -38,7 +37,24 @@ def _intrinsic(name: str, count: int) -> str:
 
 
 TEMPLATES = {
-    **{name: _binary(name) for name in ["add", "sub", "mul", "sdiv", "srem", "udiv", "urem", "and", "or", "xor", "shl", "ashr", "lshr"]},
+    **{
+        name: _binary(name)
+        for name in [
+            "add",
+            "sub",
+            "mul",
+            "sdiv",
+            "srem",
+            "udiv",
+            "urem",
+            "and",
+            "or",
+            "xor",
+            "shl",
+            "ashr",
+            "lshr",
+        ]
+    },
     **{name: _binary(name) for name in ("fadd", "fsub", "fmul", "fdiv")},
     **{name: _binary(f"icmp {name}") for name in ("eq", "ne", "ult", "ule")},
     **{name: _binary(f"icmp s{name}") for name in ("lt", "le")},
@@ -83,4 +99,3 @@ STATUS_REGISTER = {
     ),
     "aarch64": ("{0}.s = call i64 @llvm.aarch64.get.fpsr()", 1),
 }
-ARCHITECTURE = {"amd64": "x86_64", "arm64": "aarch64"}.get(platform.machine().lower(), platform.machine())

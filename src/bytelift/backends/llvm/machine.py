@@ -16,11 +16,6 @@ def features() -> str:
     return str(binding.get_host_cpu_features().flatten())
 
 
-def vector_bytes() -> int:
-    enabled = features().split(",")
-    return 64 if "+avx512bw" in enabled else 32 if "+avx2" in enabled else 16
-
-
 def _target_machine() -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()

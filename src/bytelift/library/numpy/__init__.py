@@ -1,0 +1,1 @@
+"""NumPy's scalars, arrays and functions."""

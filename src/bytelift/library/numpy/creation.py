@@ -1,0 +1,135 @@
+"""New arrays: empty, filled, and copies."""
+
+from typing import Any
+
+import numpy as np
+
+from bytelift.capture.context import Capture
+from bytelift.capture.instructions import unpack
+from bytelift.capture.rules import rule
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NONE, Scalar, Value
+from bytelift.library.numbers import as_index
+from bytelift.library.numpy import jobs
+from bytelift.library.numpy.broadcasting import Shape, in_memory, result_order
+from bytelift.library.numpy.conversions import NATURAL_KINDS, convert, requested_kind
+from bytelift.library.numpy.expressions import ArrayLike, converted, run
+from bytelift.library.numpy.indexing import store_all
+from bytelift.library.numpy.ufuncs import ARRAYS
+from bytelift.library.numpy.values import Array, Order, allocate, extent
+
+_CREATION_GAIN = 200
+
+
+def requested_shape(c: Capture, shape: Value) -> Shape:
+    lengths = (shape,) if isinstance(shape, Scalar) else unpack(c, shape)
+    if any(length.python_type is bool for length in lengths):
+        raise Unsupported("a bool as a length")
+    return tuple(extent(as_index(c, length)) for length in lengths)
+
+
+def requested_order(
+    c: Capture, order: Value, shape: Shape, default: str, like: ArrayLike | None = None
+) -> Order:
+    letter = default if order is NONE else c.known(order)
+    axes = tuple(axis for axis, length in enumerate(shape) if length != 1)
+    if letter == "K" and like:
+        return result_order(shape, [like])
+    if letter not in ("C", "F"):
+        raise Unsupported(f"the order {letter!r}")
+    return axes if letter == "C" else axes[::-1]
+
+
+def new_array(c: Capture, kind: type, shape: Shape, order: Order, fill: Value | None) -> Array:
+    """An array with every element set to a scalar, or left as it is."""
+    c.gain(_CREATION_GAIN)
+    if fill is not None and not isinstance(fill, Scalar):
+        raise Unsupported(f"filling an array with {fill.describe()}")
+    element = fill and convert(c, fill, kind)
+    array = allocate(c, kind, shape, order)
+    if element:
+        run(c, array, element, jobs.FRESH)
+    return array
+
+
+@rule(np.zeros, Value)
+def _zeros(c: Capture, shape: Value, dtype: Value = NONE, order: Value = NONE) -> Value:
+    lengths = requested_shape(c, shape)
+    c.gain(_CREATION_GAIN)
+    kind = requested_kind(c, dtype, np.float64)
+    return allocate(c, kind, lengths, requested_order(c, order, lengths, "C"), zeroed=True)
+
+
+@rule(np.full, Value)
+def _full(c: Capture, shape: Value, fill_value: Any, dtype: Value = NONE, order: Value = NONE) -> Value:
+    lengths, natural = requested_shape(c, shape), fill_value and fill_value.python_type
+    kind = requested_kind(c, dtype, NATURAL_KINDS.get(natural, natural))
+    return new_array(c, kind, lengths, requested_order(c, order, lengths, "C"), fill_value)
+
+
+@rule(np.full_like, ARRAYS)
+def _full_like(
+    c: Capture,
+    a: ArrayLike,
+    fill_value: Any,
+    dtype: Value = NONE,
+    order: Value = NONE,
+    *,
+    shape: Value = NONE,
+) -> Value:
+    lengths = a.shape if shape is NONE else requested_shape(c, shape)
+    if shape is not NONE and len(lengths) == len(a.shape) > 1 and a.order != tuple(sorted(a.order or ())):
+        raise Unsupported("a new shape for an array that is not in C order")
+    layout = requested_order(c, order, lengths, *(("K", a) if shape is NONE else ("C",)))
+    return new_array(c, requested_kind(c, dtype, a.kind), lengths, layout, fill_value)
+
+
+def _define_filled(function: Any, like: Any, number: int | None) -> None:
+    def filling(c: Capture) -> Value | None:
+        return None if number is None else c.constant(bool(number))
+
+    @rule(function, Value)
+    def filled(c: Capture, shape: Value, dtype: Value = NONE, order: Value = NONE) -> Value:
+        return _full(c, shape, filling(c), c.constant(float) if dtype is NONE else dtype, order)
+
+    @rule(like, ARRAYS)
+    def filled_like(
+        c: Capture, a: ArrayLike, dtype: Value = NONE, order: Value = NONE, *, shape: Value = NONE
+    ) -> Value:
+        return _full_like(c, a, filling(c), dtype, order, shape=shape)
+
+
+_define_filled(np.empty, np.empty_like, None)
+_define_filled(np.ones, np.ones_like, 1)
+_define_filled((), np.zeros_like, 0)
+rule(np.ndarray, Value)(lambda c, shape, dtype=NONE: c.try_rules(np.empty, (shape, dtype)))
+
+
+def _copy(c: Capture, a: ArrayLike, kind: type, order: Value, default: str) -> Value:
+    return converted(c, a, kind, requested_order(c, order, a.shape, default, a))
+
+
+rule(np.ndarray.copy, ARRAYS)(lambda c, a, order=NONE: _copy(c, a, a.kind, order, "C"))
+rule(np.copy, ARRAYS)(lambda c, a, order=NONE: _copy(c, a, a.kind, order, "K"))
+
+
+@rule((np.ndarray.astype, np.array), ARRAYS)
+def _as_type(
+    c: Capture, a: ArrayLike, dtype: Value = NONE, *, order: Value = NONE, copy: Value | None = None
+) -> Value | None:
+    kind = requested_kind(c, dtype, a.kind)
+    if copy is None or c.known(copy):
+        return _copy(c, a, kind, order, "K")
+    return a if kind is a.kind and order is NONE else None
+
+
+@rule((np.asarray, np.asanyarray), ARRAYS)
+def _as_array(c: Capture, a: ArrayLike, dtype: Value = NONE) -> Value:
+    kind = requested_kind(c, dtype, a.kind)
+    return a if kind is a.kind else _copy(c, a, kind, NONE, "K")
+
+
+@rule(np.ndarray.fill, ARRAYS, Scalar)
+def _fill(c: Capture, a: Value, value: Value, /) -> Value:
+    store_all(c, in_memory(c, a), value)
+    return NONE

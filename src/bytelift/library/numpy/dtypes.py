@@ -1,0 +1,122 @@
+"""How NumPy's numeric types are held in registers, and converted. A `kind` is a NumPy scalar class."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bytelift.capture.state import Unsupported
+from bytelift.ir.builder import Builder
+from bytelift.ir.nodes import Node
+from bytelift.ir.types import FLOATS, I1, I8, I16, I64, INTEGERS, Type, vector
+
+#: The nodes of one element: two for a complex number.
+Parts = tuple[Node, ...]
+
+KINDS: tuple[type, ...] = tuple(dict.fromkeys(np.dtype(code).type for code in "?bBhHiIlLqQefdgFDG"))
+
+
+class Facts(NamedTuple):
+    dtype: np.dtype[Any]
+    #: "b", "i", "u", "f" or "c"; or "raw" for half and extended precision, which only NumPy's loops compute on.
+    family: str
+    size: int
+    #: The type of each part in a register, and in memory.
+    part: Type
+    stored: Type
+    count: int
+
+    @property
+    def is_integer(self) -> bool:
+        return self.family in ("i", "u")
+
+
+@cache
+def facts(kind: type) -> Facts:
+    dtype = np.dtype(kind)
+    size, count = dtype.itemsize, 2 if dtype.kind == "c" else 1
+    if dtype.kind == "b":
+        return Facts(dtype, "b", size, I1, I8, 1)
+    part = (INTEGERS if dtype.kind in "iu" else FLOATS).get(8 * size // count)
+    if part:
+        return Facts(dtype, dtype.kind, size, part, part, count)
+    part = I16 if size == 2 else I64
+    return Facts(dtype, "raw", size, part, part, 8 * size // part.bits)
+
+
+def kind_of(dtype: np.dtype[Any]) -> type:
+    if dtype.type not in KINDS or not dtype.isnative or dtype.metadata is not None:
+        raise Unsupported(f"the dtype {dtype}")
+    return dtype.type  # type: ignore[no-any-return]
+
+
+def from_memory(b: Builder, kind: type, node: Node) -> Node:
+    return b.op("ne", node, 0) if kind is np.bool_ else node
+
+
+def to_memory(b: Builder, kind: type, node: Node) -> Node:
+    return b.convert("zext", node, vector(I8, node.type.lanes)) if kind is np.bool_ else node
+
+
+def load_element(
+    b: Builder, kind: type, base: Node, offset: Node, memory: str, owner: Node | None = None
+) -> Parts:
+    form = facts(kind)
+    offsets = (b.add(offset, index * form.size // form.count) for index in range(form.count))
+    return tuple(from_memory(b, kind, b.load(form.stored, base, at, memory, owner)) for at in offsets)
+
+
+def store_element(
+    b: Builder, kind: type, base: Node, offset: Node, parts: Parts, memory: str, owner: Node | None = None
+) -> None:
+    for index, part in enumerate(parts):
+        b.store(
+            base,
+            b.add(offset, index * facts(kind).size // len(parts)),
+            to_memory(b, kind, part),
+            memory,
+            owner,
+        )
+
+
+def constant_parts(b: Builder, number: np.generic) -> Parts:
+    form = facts(type(number))
+    code = f"{'f' if form.part.is_float else 'i'}{form.stored.bits // 8}"
+    return tuple(b.const(part, form.part) for part in np.array([number]).view(code).tolist())
+
+
+def is_nonzero(b: Builder, parts: Parts) -> Node:
+    if parts[0].type.element is I1:
+        return parts[0]
+    return b.any(*(b.op("fne" if part.type.is_float else "ne", part, 0) for part in parts))
+
+
+def can_cast(source: type, target: type) -> bool:
+    """Whether `cast` does what C, and so NumPy, does."""
+    old, new = facts(source), facts(target)
+    if source is target:
+        return True
+    if "raw" in (old.family, new.family) or (old.family == "c" and new.family not in "cb"):
+        return False
+    # Out of range, other float to integer casts depend on the instructions that a C compiler happens to pick.
+    return not (old.family == "f" and new.is_integer) or (new.family == "i" and new.size >= 4)
+
+
+def cast(b: Builder, source: type, target: type, parts: Parts) -> Parts:
+    old, new = facts(source), facts(target)
+    if source is target:
+        return parts
+    if new.family == "b":
+        return (is_nonzero(b, parts),)
+    type_ = vector(new.part, parts[0].type.lanes)
+
+    def convert(node: Node) -> Node:
+        if not node.type.is_float:
+            if not type_.is_float:
+                return b.resize(node, type_, signed=old.family == "i")
+            return b.convert("sitofp" if old.family == "i" else "uitofp", node, type_)
+        if not type_.is_float:
+            return b.convert("fptosi", node, type_)
+        return b.convert("fpext" if type_.bits > node.type.bits else "fptrunc", node, type_)
+
+    return (*map(convert, parts), b.const(0, type_))[: new.count]

@@ -1,0 +1,256 @@
+"""Array expressions that wait to be computed, and how they become kernels.
+
+An elementwise operation builds an Expression and no code. When a result is needed, or something with a side
+effect comes up, each tree becomes one kernel. All the operations of a tree have the same shape: only arrays
+that exist are broadcast, so nothing is computed twice across a broadcast.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from operator import attrgetter
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from bytelift.capture import namespaces
+from bytelift.capture.context import Capture
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import Deferred, Value
+from bytelift.ir.builder import Builder
+from bytelift.ir.exits import Site
+from bytelift.ir.nodes import Node, serial_numbers
+from bytelift.ir.types import I32, I64, VOID
+from bytelift.library.numpy import driver, errors, jobs
+from bytelift.library.numpy.abi import InnerLoop
+from bytelift.library.numpy.dtypes import can_cast, cast, facts
+from bytelift.library.numpy.elements import ElementRule
+from bytelift.library.numpy.kernels import Kernel, Step, kernel_callee
+from bytelift.library.numpy.replay import Call, warner
+from bytelift.library.numpy.values import (
+    Array,
+    Extent,
+    NumpyScalar,
+    Order,
+    allocate,
+    complete,
+    describe_array,
+)
+
+#: A tree of more operations than this is split, which bounds the size of a kernel.
+MOST_FUSED = 96
+#: Sixteenths of a nanosecond per element.
+_INLINE_COST, _BORROWED_COST = 2, 48
+_OPERATION_GAIN = 400
+
+
+class Operation(NamedTuple):
+    #: An element rule, or one of NumPy's loops and which of its outputs is meant.
+    how: ElementRule | tuple[InnerLoop, int]
+    #: Does the same in NumPy, for its warnings.
+    function: Callable[..., Any]
+    traits: int = 0
+
+
+@dataclass(eq=False)
+class Expression(Deferred):
+    kind: type
+    shape: tuple[Extent, ...]
+    order: Order
+    operation: Operation
+    #: Arrays here have been broadcast to the shape, and scalars have the type that the operation takes.
+    inputs: tuple[Array | Expression | NumpyScalar, ...]
+    site: Site
+    size: int = field(init=False)
+    #: Grows in the order of the program, which is the order of the warnings.
+    serial: int = field(init=False, default_factory=serial_numbers.__next__)
+    python_type: ClassVar[type] = np.ndarray
+
+    def __post_init__(self) -> None:
+        self.size = 1 + sum(each.size for each in self.inputs if isinstance(each, Expression))
+
+    def describe(self) -> str:
+        return describe_array(self.kind, len(self.shape))
+
+    def compute(self, c: Capture) -> None:
+        result = allocate(c, self.kind, self.shape, self.order)
+        run(c, result, self, jobs.FRESH)
+        c.path.computed = c.path.computed | {self: result}
+        c.replace({self: result})
+
+    def settle(self, c: Capture, needed: set[Deferred], spared: Deferred | None) -> None:
+        pending = [each for each in c.path.pending if isinstance(each, Expression)]
+        consumed = {source for each in pending for source in each.inputs}
+        # A result that nothing uses is computed all the same, for its warnings.
+        roots = [each for each in pending if each in needed or (each not in consumed and each is not spared)]
+        trees = [*roots, spared] if isinstance(spared, Expression) else roots
+        uses = Counter(member for root in dict.fromkeys(trees) for member in tree(c, root, set(roots)))
+        for each in pending:
+            is_shared = uses[each] > 1 and (each.size > 8 or isinstance(each.operation.how, tuple))
+            if each in roots or (is_shared and each.order is not None):
+                c.concrete(each)
+
+
+ArrayLike = Array | Expression
+
+
+def tree(c: Capture, root: Expression, boundary: set[Expression]) -> list[Expression]:
+    """The operations that a kernel for the root would run."""
+    found = {root, *boundary}
+    for each in (members := [root]):
+        for source in each.inputs:
+            if isinstance(source, Expression) and source not in found and source not in c.path.computed:
+                found.add(source)
+                members.append(source)
+    return members
+
+
+def defer(
+    c: Capture, kind: type, shape: tuple[Extent, ...], order: Order, operation: Operation, inputs: list[Any]
+) -> Expression:
+    expression = Expression(kind, shape, order, operation, tuple(inputs), c.site)
+    c.gain(_OPERATION_GAIN)
+    c.defer(expression)
+    return expression
+
+
+@cache
+def _cast_operation(source: type, target: type) -> Operation:
+    flags = jobs.FLAGGING if facts(source).part.is_float and source is not target else 0
+    return Operation(lambda b, parts: cast(b, source, target, parts), lambda x: x.astype(target), flags)
+
+
+def converted(c: Capture, operand: ArrayLike, kind: type, order: Order = None) -> Expression:
+    """A copy in another type. Without an order it keeps the operand's."""
+    if not can_cast(operand.kind, kind):
+        raise Unsupported(f"converting {operand.describe()} to {kind.__name__}")
+    return defer(
+        c, kind, operand.shape, order or operand.order, _cast_operation(operand.kind, kind), [operand]
+    )
+
+
+class Job:
+    """The kernel and the words for computing a value in the order of a target's axes."""
+
+    def __init__(self, c: Capture, target: Array, source: ArrayLike | NumpyScalar) -> None:
+        self.c, self.b = c, c.b
+        order = complete(target.order or (), len(target.shape))
+        self.axes = [axis for axis in reversed(order) if target.shape[axis] != 1]
+        self.shape = [target.shape[axis] for axis in self.axes] or [1]
+        self.groups: dict[tuple[Extent, ...], int] = {}
+        self.operands: list[tuple[Array, int]] = []
+        self.scalars: list[Node] = []
+        self.steps: dict[Any, int] = {}
+        self.program: list[Step] = []
+        self.calls: list[Call | None] = []
+        self.traits = self.cost = 0
+        self.add_operand(target)
+        if isinstance(source, Expression) and source not in c.path.computed:
+            for each in sorted(tree(c, source, set()), key=attrgetter("serial")):
+                self.visit(each)
+        self.visit(source)
+
+    def strides_of(self, array: Array) -> tuple[Extent, ...]:
+        return tuple(array.strides[axis] for axis in self.axes) or (facts(array.kind).size,)
+
+    def add_operand(self, array: Array) -> int:
+        self.operands.append((array, self.groups.setdefault(self.strides_of(array), len(self.groups))))
+        return len(self.operands) - 1
+
+    def visit(self, value: Value) -> int:
+        """The number of the step that gives a value."""
+        value = self.c.path.computed.get(value, value)
+        key: Any = value
+        if isinstance(value, Array | NumpyScalar):
+            key = (
+                value.kind,
+                (value.data, self.strides_of(value)) if isinstance(value, Array) else value.parts,
+            )
+        if key not in self.steps:
+            step, call = self.step(value)
+            self.steps[key] = len(self.program)
+            self.program.append(step)
+            self.calls.append(call)
+        return self.steps[key]
+
+    def step(self, value: Value) -> tuple[Step, Call | None]:
+        if isinstance(value, Array):
+            self.cost += _INLINE_COST
+            return Step("operand", value.kind, self.add_operand(value)), None
+        if isinstance(value, NumpyScalar):
+            if all(part.op == "const" for part in value.parts):
+                digits = tuple(p.attr.hex() if p.type.is_float else hex(p.attr) for p in value.parts)
+                return Step("constant", value.kind, digits), None
+            offset = 8 * len(self.scalars)
+            self.scalars += _as_words(self.b, value)
+            return Step("scalar", value.kind, offset), None
+        assert isinstance(value, Expression)
+        how, function, traits = value.operation
+        is_borrowed = isinstance(how, tuple)
+        step = Step(
+            "borrow" if is_borrowed else "inline", value.kind, how, tuple(map(self.visit, value.inputs))
+        )
+        self.traits |= traits
+        self.cost += _BORROWED_COST if is_borrowed else _INLINE_COST
+        return step, Call(function, value.site.filename, value.site.line)
+
+    def words(self, traits: int) -> list[Node | int]:
+        c, b = self.c, self.b
+        known = tuple(strides[0] if isinstance(strides[0], int) else None for strides in self.groups)
+        kernel = Kernel(
+            len(self.shape), known, tuple(group for _, group in self.operands), tuple(self.program)
+        )
+        traits |= self.traits | (jobs.ADJACENT if known[0] == facts(self.operands[0][0].kind).size else 0)
+        namespace = b.const(0)
+        if traits & jobs.FLAGGING and not traits & jobs.FRESH:
+            # Warnings are replayed in one module's name.
+            if all(call.filename == c.site.filename for call in self.calls if call):
+                namespace = namespaces.namespace(c, "globals").node
+            else:
+                traits |= jobs.FRAGILE
+        table = tuple((group, facts(array.kind).size) for array, group in self.operands)
+        plan = (
+            jobs.plan_words(kernel.ndim, len(known), traits, self.cost, table),
+            warner(kernel, tuple(self.calls)),
+        )
+        policy = errors.policy(c) if traits & jobs.FLAGGING else 0
+        return [
+            *(b.address_of(kernel_callee(kernel)), b.object(plan), policy, namespace),
+            *self.shape,
+            *(stride for strides in self.groups for stride in strides),
+            *(array.data for array, _ in self.operands),
+            *self.scalars,
+        ]
+
+    def keep_alive(self) -> None:
+        """Say that the operands' memory is in use up to here."""
+        self.b.append("keep", VOID, tuple(dict.fromkeys(array.owner for array, _ in self.operands)))
+
+
+def _as_words(b: Builder, scalar: NumpyScalar) -> list[Node]:
+    """Words that hold the scalar's bytes."""
+    if len(scalar.parts) == 1 or scalar.node.type.bits == 64:
+        return list(scalar.parts)
+    low, high = (b.convert("zext", b.convert("bitcast", part, I32), I64) for part in scalar.parts)
+    return [b.op("or", low, b.op("shl", high, 32))]
+
+
+def run(c: Capture, target: Array, source: ArrayLike | NumpyScalar, traits: int) -> None:
+    """Compute a value of the target's type and shape into it."""
+    job = Job(c, target, source)
+    status = c.b.call_words(driver.run_job.callee, *job.words(traits))
+    job.keep_alive()
+    c.guard(c.b.op("eq", status, 0), errors.FLOATING_POINT_ERROR)
+
+
+def assign(c: Capture, target: Array, source: ArrayLike | NumpyScalar, traits: int = 0) -> None:
+    """Like `run`, into an array that the program can already see."""
+    if target.order is None:
+        raise Unsupported("writing to an array whose items may overlap")
+    c.guard(target.writeable, "writing to a read-only array")
+    c.gain(_OPERATION_GAIN)
+    with c.effect(source if isinstance(source, Expression) else None):
+        run(c, target, source, traits)

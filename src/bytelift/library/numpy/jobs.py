@@ -1,0 +1,35 @@
+"""What a region, a kernel and the routines that drive it agree on.
+
+A kernel computes one expression for a rectangle of elements:
+`kernel(job, buffer, first_row, rows, first_column, columns)`. A column is a position on the fastest axis, and
+rows number all the others. It writes its results densely to the buffer or, if that is null, to operand 0. It
+returns the flags that it has taken from the processor; others may still be set there.
+
+A job is words: the header below, the shape, the strides of each group of operands that share them, the address of
+each operand, and then the scalars. Axes are listed fastest first.
+"""
+
+import struct
+from functools import cache
+
+KERNEL, PLAN, POLICY, GLOBALS, SHAPE = (8 * index for index in range(5))
+
+# A plan is a tuple: bytes that hold these words, and a function that issues the expression's warnings.
+NDIM, GROUPS, OPERANDS, TRAITS, COST, OPERAND_TABLE = (8 * index for index in range(6))
+#: In the table, each operand has its group and its item size.
+OPERAND_SIZE = 16
+
+#: Traits: it can raise flags; it can fail, or its warnings cannot be issued apart; it needs the GIL; operand 0
+#: has adjacent items; operand 0 is new, so nothing overlaps it and nothing is lost if it is left half written.
+FLAGGING, FRAGILE, NEEDS_GIL, ADJACENT, FRESH = 1, 2, 4, 8, 16
+
+#: The bytes of a strip buffer, sized to stay in the fastest cache with its neighbours.
+BUFFER = 8192
+
+
+@cache
+def plan_words(
+    ndim: int, groups: int, traits: int, cost: int, operands: tuple[tuple[int, int], ...]
+) -> bytes:
+    words = (ndim, groups, len(operands), traits, cost, *(word for operand in operands for word in operand))
+    return struct.pack(f"{len(words)}q", *words)

@@ -1,0 +1,291 @@
+"""Calls of elementwise ufuncs, of any package, and the operators that stand for them."""
+
+import operator
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy._core.umath import clip  # type: ignore[attr-defined]
+
+from bytelift.capture.context import Capture, Result
+from bytelift.capture.rules import rule
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NONE, Known, Scalar, Tuple, Value
+from bytelift.ir.nodes import ARRAY_DATA
+from bytelift.library.numpy import abi, jobs
+from bytelift.library.numpy.broadcasting import broadcast, common_shape, in_memory, result_order
+from bytelift.library.numpy.conversions import NATURAL_KINDS, convert, requested_kind
+from bytelift.library.numpy.dtypes import facts, kind_of, load_element
+from bytelift.library.numpy.elements import inline_rule
+from bytelift.library.numpy.expressions import (
+    MOST_FUSED,
+    ArrayLike,
+    Expression,
+    Operation,
+    assign,
+    converted,
+    defer,
+)
+from bytelift.library.numpy.scalars import apply_to_scalars
+from bytelift.library.numpy.values import Array, NumpyScalar
+
+ARRAYS = (Array, Expression)
+OPERANDS = (Array, Expression, Scalar)
+_COMPARISONS = frozenset({np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal})
+#: NumPy computes `x * t` as `t * x` if `t` is a temporary of this many bytes, and complex products differ by it.
+_REUSED_TEMPORARY = 256 * 1024
+
+
+def _promotable(value: Any) -> Any:
+    """Python's numbers are given as their classes, which NumPy takes for weak types."""
+    if isinstance(value, Scalar) and not isinstance(value, NumpyScalar):
+        return np.dtype(bool) if value.kind is bool else value.kind
+    return facts(value.kind).dtype
+
+
+@cache
+def _resolve(
+    ufunc: np.ufunc, inputs: tuple[Any, ...], output: type | None, _: Any
+) -> tuple[type, ...] | None:
+    if ufunc in _COMPARISONS and int in map(_weak, inputs):
+        # NumPy compares with a Python int exactly. One that fits the other's type needs no special loop.
+        other = next((each for each in inputs if _weak(each) is not int), np.dtype(int))
+        inputs = (other, other) if getattr(other, "kind", "") in ("i", "u") else inputs
+    options = {"signature": (None,) * ufunc.nin + (np.dtype(output),) * ufunc.nout} if output else {}
+    try:
+        return tuple(map(kind_of, ufunc.resolve_dtypes(inputs + (None,) * ufunc.nout, **options)))
+    except (TypeError, Unsupported):
+        return None
+
+
+def _weak(promotable: Any) -> type | None:
+    return promotable if isinstance(promotable, type) else None
+
+
+def loop_kinds(ufunc: np.ufunc, args: tuple[Any, ...], output: type | None = None) -> tuple[type, ...]:
+    """The types of the inputs and outputs of the loop that NumPy picks."""
+    inputs = tuple(map(_promotable, args))
+    # Equal dtypes are not always the same type, and a dtype equals a Python class.
+    kinds = _resolve(ufunc, inputs, output, tuple(arg.kind for arg in args))
+    if kinds is None:
+        raise Unsupported(f"{ufunc.__name__} of {' and '.join(arg.describe() for arg in args)}")
+    return kinds
+
+
+@cache
+def _operation(ufunc: np.ufunc, kinds: tuple[type, ...], output: int) -> Operation:
+    rule = inline_rule(ufunc, kinds[: ufunc.nin])
+    if rule:
+        return Operation(rule, ufunc, jobs.FLAGGING if facts(kinds[0]).part.is_float else 0)
+    loop = abi.inner_loop(ufunc, kinds)
+    traits = jobs.FLAGGING | (jobs.FRAGILE if ufunc.nout > 1 else 0)
+    # A loop that is not NumPy's own may do anything, and integer powers raise.
+    is_foreign = getattr(np, ufunc.__name__, None) is not ufunc and ufunc is not clip
+    if loop.needs_gil or is_foreign or (ufunc is np.power and facts(kinds[0]).family == "i"):
+        traits |= jobs.FRAGILE | jobs.NEEDS_GIL
+    return Operation((loop, output), ufunc, traits)
+
+
+def as_scalar(c: Capture, value: Value) -> Value:
+    """An array of no dimensions takes part in arithmetic as its element."""
+    if isinstance(value, Array | Expression) and not value.shape:
+        array = in_memory(c, value)
+        return NumpyScalar(
+            array.kind, load_element(c.b, array.kind, array.data, c.b.const(0), ARRAY_DATA, array.owner)
+        )
+    return value
+
+
+def prepare(c: Capture, args: tuple[Any, ...], kinds: tuple[type, ...], shape: Any) -> tuple[list[Any], Any]:
+    """The operands in the types that an operation takes and in the result's shape; and the result's order."""
+    if sum(arg.size for arg in args if isinstance(arg, Expression)) > MOST_FUSED:
+        args = tuple(map(c.concrete, args))
+    shaped = [arg if isinstance(arg, Scalar) else broadcast(c, arg, shape) for arg in args]
+    order = result_order(shape, [arg for arg in shaped if not isinstance(arg, Scalar)])
+    inputs = [
+        convert(c, arg, kind)
+        if isinstance(arg, Scalar)
+        else arg
+        if arg.kind is kind
+        else converted(c, arg, kind)
+        for arg, kind in zip(shaped, kinds, strict=False)
+    ]
+    return inputs, order
+
+
+def _check_strides(c: Capture, ufunc: np.ufunc, inputs: list[Any], out: Array | None) -> None:
+    """The last bit of a borrowed loop depends on its strides, which in these cases NumPy's buffering decides."""
+    for array in (*inputs, out):
+        if isinstance(array, Array) and (len(array.shape) > 1 or out):
+            for stride in array.strides:
+                c.guard(c.b.op("le", 0, stride), f"{ufunc.__name__} of a reversed array")
+    exponent = inputs[-1]
+    if (
+        ufunc is np.power
+        and isinstance(exponent, Array)
+        and (0 in exponent.strides or exponent.order is None)
+    ):
+        raise Unsupported("a power with an exponent that is broadcast")
+
+
+def apply_ufunc(
+    c: Capture,
+    ufunc: np.ufunc,
+    args: tuple[Value, ...],
+    out: Array | None = None,
+    kind: type | None = None,
+    *,
+    as_operator: bool = False,
+) -> Value:
+    as_operator = as_operator and all(isinstance(arg, Scalar) for arg in args)
+    operands: tuple[Any, ...] = tuple(as_scalar(c, arg) for arg in args)
+    kinds = loop_kinds(ufunc, operands, kind)
+    shapes = [arg.shape for arg in operands if not isinstance(arg, Scalar)]
+    results: list[Any]
+    if shapes:
+        shape = out.shape if out else common_shape(c, shapes)
+        inputs, order = prepare(c, operands, kinds, shape)
+        operations = [_operation(ufunc, kinds, output) for output in range(ufunc.nout)]
+        if isinstance(operations[0].how, tuple) and facts(kinds[0]).family in "fc":
+            _check_strides(c, ufunc, inputs, out)
+        results = [
+            defer(c, k, shape, order, op, inputs)
+            for k, op in zip(kinds[ufunc.nin :], operations, strict=True)
+        ]
+    else:
+        # Where neither operand has the result's type, a scalar operator hands over to the ufunc.
+        as_operator = as_operator and any(isinstance(x, NumpyScalar) and x.kind is kinds[0] for x in operands)
+        scalars = [convert(c, arg, kind) for arg, kind in zip(operands, kinds, strict=False)]
+        results = apply_to_scalars(c, ufunc, kinds, scalars, as_operator=as_operator)
+    if out is None:
+        return results[0] if ufunc.nout == 1 else Tuple(tuple(results))
+    (result,) = results
+    if not np.can_cast(result.kind, out.kind, "same_kind"):
+        raise Unsupported(f"storing {result.describe()} in {out.describe()}")
+    if result.kind is out.kind:
+        assign(c, out, result)
+    else:
+        # NumPy blames an error in this cast on the ufunc.
+        narrowed = (
+            convert(c, result, out.kind) if isinstance(result, Scalar) else converted(c, result, out.kind)
+        )
+        assign(c, out, narrowed, jobs.FRAGILE)
+    return out
+
+
+@rule(operator.call, np.ufunc)
+def _call(c: Capture, callee: Known, *args: Value, out: Value = NONE, dtype: Value = NONE) -> Value | None:
+    ufunc = callee.value
+    if len(args) == ufunc.nin + 1 and out is NONE:
+        *inputs, out = args
+        args = tuple(inputs)
+    if isinstance(out, Tuple) and len(out.items) == 1:
+        (out,) = out.items
+    if ufunc.signature or len(args) != ufunc.nin or not all(isinstance(arg, OPERANDS) for arg in args):
+        return None
+    if out is not NONE and ufunc.nout > 1:
+        return None
+    kind = None if dtype is NONE else requested_kind(c, dtype, np.float64)
+    return apply_ufunc(c, ufunc, args, None if out is NONE else in_memory(c, out), kind)
+
+
+# Operators
+
+_OPERATORS = {
+    **{
+        "add": np.add,
+        "sub": np.subtract,
+        "mul": np.multiply,
+        "truediv": np.divide,
+        "floordiv": np.floor_divide,
+    },
+    **{"mod": np.remainder, "pow": np.power, "lshift": np.left_shift, "rshift": np.right_shift},
+    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
+    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
+    **{"eq": np.equal, "ne": np.not_equal, "neg": np.negative, "pos": np.positive, "invert": np.invert},
+}
+#: Exponents for which `array ** exponent` calls another ufunc, and the families of arrays for which it does.
+_POWER_SHORTCUTS = {
+    (int, 2): (np.square, "biufc"),
+    (int, -1): (np.reciprocal, "fc"),
+    (float, 0.5): (np.sqrt, "fc"),
+}
+
+
+def _power(c: Capture, base: ArrayLike, exponent: Scalar, out: Array | None) -> Result:
+    shortcuts = [
+        (c.b.op("feq" if kind is float else "eq", exponent.node, number), ufunc)
+        for (kind, number), (ufunc, families) in _POWER_SHORTCUTS.items()
+        if exponent.kind is kind and facts(base.kind).dtype.kind in families
+    ]
+
+    def choose(*remaining: Any) -> Result:
+        if not remaining:
+            return apply_ufunc(c, np.power, (base, exponent), out)
+        (test, ufunc), *others = remaining
+        if c.bet("exponent", c.b.negate(test), "a special exponent"):
+            return choose(*others)
+        if test.hint and c.bet("exponent", test, "another exponent"):
+            return apply_ufunc(c, ufunc, (base,), out)
+        return c.choose(test, lambda: apply_ufunc(c, ufunc, (base,), out), lambda: choose(*others))
+
+    return choose(*shortcuts)
+
+
+def _may_be_temporary(value: Value) -> bool:
+    return isinstance(value, Expression) or (isinstance(value, Array) and value.whole)
+
+
+def _operate(c: Capture, ufunc: np.ufunc, args: tuple[Any, ...], out: Array | None = None) -> Result | None:
+    first, last = args[0], args[-1]
+    if all(isinstance(arg, Scalar) and not isinstance(arg, NumpyScalar) for arg in args):
+        return None
+    if first.kind is complex and isinstance(last, NumpyScalar) and last.kind is np.float64:
+        # Python's complex takes this for a float, and never asks NumPy.
+        return c.try_rules(_FUNCTIONS[ufunc], (first, last.as_python(c)))
+    if (
+        ufunc is np.power
+        and not isinstance(first, Scalar)
+        and type(last) is Scalar
+        and last.kind is not complex
+    ):
+        return _power(c, first, last, out)
+    if (
+        ufunc is np.multiply
+        and out is None
+        and _may_be_temporary(last)
+        and facts(last.kind).dtype.kind == "c"
+    ):
+        is_named = any(last is value for frame in c.path.frames for value in frame.variables.values())
+        is_named |= any(last is value for value in c.incoming.values())
+        if not is_named and facts(NATURAL_KINDS.get(first.kind, first.kind)).dtype.kind == "c":
+            size = c.b.const(facts(last.kind).size)
+            for length in last.shape:
+                size = c.b.mul(size, length)
+            c.guard(c.b.op("lt", size, _REUSED_TEMPORARY), "a complex product with a large temporary")
+    return apply_ufunc(c, ufunc, args, out, as_operator=True)
+
+
+_FUNCTIONS: dict[np.ufunc, Any] = {
+    ufunc: getattr(operator, f"__{name}__") for name, ufunc in _OPERATORS.items()
+}
+_FUNCTIONS |= {np.absolute: abs, np.divmod: divmod}
+
+
+def _define_operator(ufunc: np.ufunc, function: Any) -> None:
+    rule(function, *[OPERANDS] * ufunc.nin)(lambda c, *args: _operate(c, ufunc, args))
+    in_place = getattr(operator, f"__i{function.__name__.strip('_')}__", None)
+    if in_place and ufunc.nin == 2:
+
+        @rule(in_place, ARRAYS, OPERANDS)
+        def update(c: Capture, target: Value, operand: Value) -> Result | None:
+            array = in_memory(c, target)
+            return _operate(c, ufunc, (array, c.path.computed.get(operand, operand)), array)
+
+
+for _ufunc, _function in _FUNCTIONS.items():
+    _define_operator(_ufunc, _function)
+rule(operator.abs, OPERANDS)(lambda c, value: c.try_rules(abs, (value,)))
+rule(np.generic.conjugate, NumpyScalar)(
+    lambda c, z: z if facts(z.kind).dtype.kind != "c" else c.apply(np.conjugate, z)
+)

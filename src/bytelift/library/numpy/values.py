@@ -1,0 +1,225 @@
+"""NumPy's scalars and arrays as abstract values, and how objects become them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bytelift.capture.context import Capture
+from bytelift.capture.rules import recognizes
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NO_EXAMPLE, Made, Scalar, Value
+from bytelift.ir.builder import Builder, Operand
+from bytelift.ir.exits import Recipe
+from bytelift.ir.nodes import FROZEN, Node
+from bytelift.ir.types import F64, I32, I64
+from bytelift.library.identities import by_identity
+from bytelift.library.integers import OVERFLOW
+from bytelift.library.numpy import abi, objects
+from bytelift.library.numpy.dtypes import KINDS, facts, kind_of, load_element
+from bytelift.library.positions import LONGEST
+
+#: A length or a stride. The plain numbers are part of an array's form: a length of 1 that is known to be
+#: one, a stride of 0, and the stride of adjacent items.
+Extent = Node | int
+#: The axes from the slowest in memory to the fastest, leaving out any that say nothing; None if unknown.
+Order = tuple[int, ...] | None
+
+
+@dataclass(frozen=True, eq=False)
+class NumpyScalar(Scalar):
+    def recipe(self, b: Builder, made: Made) -> Node | Recipe:
+        return Recipe(objects.make_scalar.callee, (b.object(facts(self.kind).dtype), *self.parts))
+
+    def as_python(self, c: Capture) -> Scalar:
+        b, form = c.b, facts(self.kind)
+        if form.family == "raw":
+            raise Unsupported(f"converting {self.describe()} to a Python number")
+        if form.family == "b":
+            return c.boolean(self.node)
+        if form.is_integer:
+            if form.family == "u" and form.size == 8:
+                c.guard(b.op("le", 0, self.node), OVERFLOW)
+            return c.integer(b.resize(self.node, I64, signed=form.family == "i"))
+        return Scalar(
+            complex if form.family == "c" else float, tuple(b.convert("fpext", p, F64) for p in self.parts)
+        )
+
+    def example(self, c: Capture) -> Any:
+        return self.kind(0)
+
+    def describe(self) -> str:
+        return f"numpy.{self.kind.__name__}"
+
+
+@dataclass(frozen=True, eq=False)
+class Array(Value):
+    kind: type
+    #: The object that keeps the memory alive. If `whole`, it is this array; otherwise this is a view of it.
+    owner: Node
+    whole: bool
+    data: Node
+    shape: tuple[Extent, ...]
+    strides: tuple[Extent, ...]
+    writeable: Node
+    order: Order
+    python_type: ClassVar[type] = np.ndarray
+
+    @property
+    def is_virtual(self) -> bool:
+        return not self.whole
+
+    def recipe(self, b: Builder, made: Made) -> Node | Recipe:
+        if self.whole:
+            return self.owner
+        head = b.object(facts(self.kind).dtype), self.owner, self.data, self.writeable
+        return Recipe(objects.make_view.callee, (*head, *map(b.node, self.shape + self.strides)))
+
+    def built_as(self, node: Node) -> Value:
+        return replace(self, owner=node, whole=True)
+
+    def view(self, **changes: Any) -> Array:
+        return replace(self, whole=False, **changes)
+
+    def example(self, c: Capture) -> Any:
+        known = c.examples.get(self.owner) if self.whole else None
+        if known is not None:
+            return known
+        # Memory that is never touched costs nothing.
+        sizes = [min(c.b.node(length).hint or 2, 1 << 20 // len(self.shape)) for length in self.shape]
+        order = complete(self.order or (), len(sizes))
+        return np.empty([max(sizes[axis], 0) for axis in order], self.kind).transpose(np.argsort(order))
+
+    def describe(self) -> str:
+        return describe_array(self.kind, len(self.shape))
+
+
+def describe_array(kind: type, ndim: int) -> str:
+    return f"{kind.__name__}[{', '.join(':' * ndim) or '()'}]"
+
+
+def extent(length: Operand) -> Extent:
+    """A length in its normal form."""
+    assert not isinstance(length, float)
+    return 1 if isinstance(length, Node) and length.constant == 1 else length
+
+
+def complete(order: tuple[int, ...], ndim: int) -> tuple[int, ...]:
+    """An order of all the axes: those that it leaves out stay where they are."""
+    listed = iter(order)
+    return tuple(next(listed) if axis in order else axis for axis in range(ndim))
+
+
+def _packed(order: tuple[int, ...]) -> int:
+    return sum(axis << 4 * position for position, axis in enumerate(reversed(order)))
+
+
+def _order_of(example: np.ndarray[Any, Any]) -> Order:
+    long = [axis for axis in range(example.ndim) if example.shape[axis] > 1 and example.size]
+    fastest_first = sorted(long, key=lambda axis: abs(example.strides[axis]))
+    span = example.itemsize
+    for axis in fastest_first:
+        if abs(example.strides[axis]) < span:
+            return None
+        span += abs(example.strides[axis]) * (example.shape[axis] - 1)
+    return complete(tuple(reversed(fastest_first)), example.ndim)
+
+
+def _extents(c: Capture, array: Node, field: int, hints: tuple[int, ...]) -> list[Node]:
+    table = c.b.load(I64, array, field)
+    nodes = [c.b.load(I64, table, 8 * axis, FROZEN, array) for axis in range(len(hints))]
+    for node, hint in zip(nodes, hints, strict=True):
+        node.hint = hint
+    return nodes
+
+
+@recognizes(np.ndarray)
+def _recognize_array(c: Capture, node: Node, cls: type, example: Any) -> Value | None:
+    if example is NO_EXAMPLE:
+        return None
+    b, dtype, ndim = c.b, example.dtype, example.ndim
+    flags = example.flags.num
+    is_plain = dtype.type in KINDS and dtype.isnative and dtype.metadata is None
+    if not (is_plain and flags & abi.ALIGNED and 0 <= flags < 1 << 31 and ndim <= objects.MOST_AXES):
+        # It stays opaque, in a version that must not keep plain arrays from getting their own.
+        number, rank = b.load(I32, b.load(I64, node, abi.DESCR), abi.TYPE_NUMBER), b.load(I32, node, abi.NDIM)
+        fits = b.call(
+            objects.array_fits.callee, node, *(b.resize(x, I64, signed=True) for x in (number, rank)), -1, -1
+        )
+        is_numeric = b.any(b.op("ule", number, np.dtype("G").num), b.op("eq", number, np.dtype("e").num))
+        c.guard(
+            b.negate(b.all(is_numeric, b.op("ne", fits, 0), b.op("le", rank, objects.MOST_AXES))),
+            "a plain array",
+        )
+        return None
+    order = _order_of(example)
+    unit = next((axis for axis in (order or range(ndim))[-1:] if example.strides[axis] == dtype.itemsize), -1)
+    fits = b.call(
+        objects.array_fits.callee, node, dtype.num, ndim, _packed(order) if order else objects.NO_ORDER, unit
+    )
+    c.guard(b.op("ne", fits, 0), "an array of another dtype, rank or layout")
+    shape = [length.narrow(0, LONGEST) for length in _extents(c, node, abi.SHAPE, example.shape)]
+    strides = [
+        dtype.itemsize if axis == unit else stride
+        for axis, stride in enumerate(_extents(c, node, abi.STRIDES, example.strides))
+    ]
+    writeable = b.op("ne", b.op("and", b.load(I32, node, abi.FLAGS), abi.WRITEABLE), 0)
+    writeable.hint = int(example.flags.writeable)
+    return Array(
+        kind_of(dtype),
+        node,
+        True,
+        b.load(I64, node, abi.DATA),
+        tuple(shape),
+        tuple(strides),
+        writeable,
+        order,
+    )
+
+
+@recognizes(*KINDS)
+def _recognize_scalar(c: Capture, node: Node, cls: type, example: Any) -> Value:
+    parts = load_element(c.b, cls, node, c.b.const(abi.SCALAR_VALUE), FROZEN)
+    if example is not NO_EXAMPLE and facts(cls).is_integer:
+        parts[0].hint = parts[0].type.wrap(int(example))
+    return NumpyScalar(cls, parts, node)
+
+
+recognizes(np.ufunc, type(np.concatenate), *(type(np.dtype(kind)) for kind in KINDS))(by_identity)
+
+_ALLOCATION_GAIN = 60
+
+
+def allocate(
+    c: Capture, kind: type, shape: tuple[Extent, ...], order: Order, *, zeroed: bool = False
+) -> Array:
+    """A new array. One that is zeroed has the order of C or of Fortran."""
+    if order is None or len(shape) > objects.MOST_AXES:
+        raise Unsupported("a result whose memory order is not known, because its operands' orders differ")
+    b, form, full = c.b, facts(kind), complete(order, len(shape))
+    maker, how = (
+        (objects.make_zeros, full != tuple(sorted(full))) if zeroed else (objects.make_array, _packed(full))
+    )
+    node = c.checked(
+        b.call_words(maker.callee, b.object(form.dtype), int(how), *shape), "an array that cannot be made"
+    )
+    strides: dict[int, Extent] = {}
+    span: Extent = form.size
+    for axis in reversed(full):
+        strides[axis] = span
+        span = span if shape[axis] == 1 else b.mul(span, shape[axis])
+    c.gain(_ALLOCATION_GAIN)
+    telling = tuple(axis for axis in full if shape[axis] != 1)
+    data = b.load(I64, node, abi.DATA)
+    return Array(
+        kind,
+        node,
+        True,
+        data,
+        shape,
+        tuple(strides[axis] for axis in range(len(shape))),
+        b.truth(True),
+        telling,
+    )
