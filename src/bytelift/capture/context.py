@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from types import MappingProxyType
@@ -13,6 +14,7 @@ from bytelift.capture.rules import refused_arguments, rules_for
 from bytelift.capture.source import Source
 from bytelift.capture.state import Activation, CannotLeave, Checkpoint, Frame, Path, Profile, Unsupported
 from bytelift.capture.values import (
+    NONE,
     NULL,
     Closure,
     Deferred,
@@ -72,6 +74,8 @@ class Capture:
         self.meanings: dict[Node, Value] = {}
         self.exits: list[Exit] = []
         self.steps = 0
+        #: How often each instruction has been captured, by the calls that lead to it.
+        self.visits: Counter[tuple[int, ...]] = Counter()
         self._declining = self._unobserved = False
         self._bet_override: tuple[Bet, Node] | None = None
         # The entry block stays open to the end, since variables are checked there when first used.
@@ -303,7 +307,7 @@ class Capture:
             return Slice(*map(self.constant, (value.start, value.stop, value.step)), b.object(value))
         if kind in (str, bytes, tuple, frozenset):
             return self.heap_object(b.object(value), value)
-        return Known(value)
+        return NONE if value is None else Known(value)
 
     def heap_object(self, node: Node, example: Any) -> Object:
         self.examples[node] = example

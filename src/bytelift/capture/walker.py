@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Forks
 
 #: Limits that keep compile time in proportion to the function. What passes them is interpreted.
-MOST_VERSIONS = 8
+MOST_VERSIONS = 10
 MOST_STEPS = 200_000
 #: With more changed variables than this, they are spilled rather than listed in each snapshot.
 _MOST_DIRTY = 16
@@ -96,10 +96,18 @@ class Walker:
         index = arrivals[0][0].frame.index
         may_spill = ("before", index) in self.source.landings.routes
         paths = merge.merge(self.c, [path for path, _ in arrivals], may_spill=may_spill)
-        for path in paths[MOST_VERSIONS:]:
-            self.c.enter(path)
+        return [path for path in paths if self._may_version(path)]
+
+    def _may_version(self, path: Path) -> bool:
+        """Past the limit the path leaves, and the next port compiles for the types that really occur."""
+        c = self.c
+        point = tuple(frame.index for frame in path.frames)
+        c.visits[point] += 1
+        if c.visits[point] > MOST_VERSIONS and not path.frame.activation.trusted:
+            c.enter(path)
             self.leave("break", "variables that take too many different types")
-        return paths[:MOST_VERSIONS]
+            return False
+        return True
 
     def _enter_loop(self, arrivals: list[tuple[Path, loops.Circuit | None]]) -> list[Path]:
         """Start one version of the loop. The other arrivals wait until that has been captured."""
@@ -120,9 +128,9 @@ class Walker:
             self._wait(self._end_of_loop(index), *other)
         if circuit is None:
             circuit = self._circuits[index] = loops.open_circuit(c, path)
-        elif len(circuit.versions) >= MOST_VERSIONS:
-            c.enter(path)
-            self.leave("break", "loop variables that take too many different types")
+        elif path.frame.activation.trusted and len(circuit.versions) >= MOST_VERSIONS:
+            raise CannotLeave("loop variables that take too many different types")
+        elif not self._may_version(path):
             return []
         return [loops.add_version(c, circuit, path)]
 

@@ -224,6 +224,8 @@ OPS: dict[str, Op] = {
     # attr bytes on the native stack, aligned for vectors.
     "scratch": _EFFECT,
     "atomic_add": _EFFECT,
+    "swap_if": _EFFECT,
+    "pause": _EFFECT,
     # The IEEE flags raised since they were last cleared, as NumPy numbers them.
     "float_flags": _EFFECT,
     # keep(*objects) does nothing but use them, so that their memory lives until here.

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 #: A port wakes once it has been passed this often. Every `_ELEMENTS_PER_PASS` of a live array count as a pass.
 _HOT, _ELEMENTS_PER_PASS = 60, 200
+#: How many regions a function gets before even its entry has to be hot.
+_EAGER_COMPILES = 16
 #: How many regions one port holds, and how often it compiles in all.
 MOST_VERSIONS, _MOST_COMPILES = 12, 32
 
@@ -43,7 +45,7 @@ if hasattr(os, "register_at_fork"):
 class Port:
     """The host tries `enter` unless `awake` is None, and again each time that `missed` returns True."""
 
-    __slots__ = ("awake", "compiles", "enter", "heat", "index", "lifted", "missed", "versions")
+    __slots__ = ("awake", "compiles", "enter", "index", "lifted", "missed", "passes", "versions", "weight")
 
     def __init__(self, lifted: Lifted, index: int) -> None:
         self.lifted, self.index = lifted, index
@@ -51,7 +53,7 @@ class Port:
         self.enter: Callable[[], bool] = bool
         self.missed: Callable[[], bool] = self._on_miss
         self.versions: list[Region] = []
-        self.heat = self.compiles = 0
+        self.passes = self.weight = self.compiles = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _port_of, (self.lifted, self.index)
@@ -83,13 +85,16 @@ class Port:
 
     def _is_hot(self, frame: FrameType) -> bool:
         lifted = self.lifted
-        if self.index == lifted.source.listing.start or lifted.strict or settings.current.debug:
+        effort = len(lifted.regions) // _EAGER_COMPILES
+        is_eager = self.index == lifted.source.listing.start or settings.current.debug
+        if lifted.strict or (is_eager and not effort):
             return True
-        self.heat += 1
+        self.passes += 1
         # Looking at the frame is slow, so it is done less and less often.
-        if self.heat & (self.heat - 1) == 0:
-            self.heat += _largest_array(frame, lifted.source, self.index) // _ELEMENTS_PER_PASS
-        return self.heat >= _HOT
+        if self.passes & (self.passes - 1) == 0:
+            self.weight = 1 + _largest_array(frame, lifted.source, self.index) // _ELEMENTS_PER_PASS
+        # A function that keeps needing new regions has to be hotter for each.
+        return self.passes * self.weight >= _HOT * 8**effort
 
     def _update(self, frame: FrameType) -> bool:
         """True if there is now something new to try."""
@@ -104,6 +109,8 @@ class Port:
         if not verdicts:
             return self._compile(frame)
         self._install()
+        # A port that has just lost a region is as hot as when it got it.
+        self.passes = _HOT * 8 ** (len(self.lifted.regions) // _EAGER_COMPILES) - 1
         return True
 
     def _compile(self, frame: FrameType) -> bool:
@@ -130,6 +137,7 @@ class Port:
             self._retire()
             return False
         lifted.regions.append(region)
+        self.passes = 0
         if region.native is None:
             self._rest()
             return False

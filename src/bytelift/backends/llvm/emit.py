@@ -262,6 +262,14 @@ class Emitter:
             f"atomicrmw add ptr {self.pointer(node.args[0])}, {self.typed(node.args[1])} seq_cst"
         )
 
+    def emit_swap_if(self, node: Node) -> str:
+        place = self.pointer(node.args[0])
+        both = self.define(f"cmpxchg ptr {place}, {self.arguments(node.args[1:])} seq_cst seq_cst")
+        return self.define(f"zext i1 {self.define(f'extractvalue {{i64, i1}} {both}, 1')} to i64")
+
+    def emit_pause(self, node: Node) -> None:
+        self.lines.append(instructions.PAUSE[ARCHITECTURE])
+
     def emit_float_flags(self, node: Node) -> str:
         reading, shift = instructions.STATUS_REGISTER[ARCHITECTURE]
         name = self.fresh()

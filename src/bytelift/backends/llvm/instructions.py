@@ -99,3 +99,4 @@ STATUS_REGISTER = {
     ),
     "aarch64": ("{0}.s = call i64 @llvm.aarch64.get.fpsr()", 1),
 }
+PAUSE = {"x86_64": "call void @llvm.x86.sse2.pause()", "aarch64": "call void @llvm.aarch64.hint(i32 1)"}

@@ -90,7 +90,7 @@ class Expression(Deferred):
         uses = Counter(member for root in dict.fromkeys(trees) for member in tree(c, root, set(roots)))
         for each in pending:
             is_shared = uses[each] > 1 and (each.size > 8 or isinstance(each.operation.how, tuple))
-            if each in roots or (is_shared and each.order is not None):
+            if each in roots or is_shared:
                 c.concrete(each)
 
 
@@ -111,6 +111,8 @@ def tree(c: Capture, root: Expression, boundary: set[Expression]) -> list[Expres
 def defer(
     c: Capture, kind: type, shape: tuple[Extent, ...], order: Order, operation: Operation, inputs: list[Any]
 ) -> Expression:
+    if order is None:
+        raise Unsupported("operands whose memory orders differ")
     expression = Expression(kind, shape, order, operation, tuple(inputs), c.site)
     c.gain(_OPERATION_GAIN)
     c.defer(expression)

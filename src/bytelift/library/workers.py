@@ -1,0 +1,186 @@
+"""Native worker threads, and the one routine by which long work is shared out and lets go of the GIL.
+
+The caller publishes a task. Whoever is awake claims its pieces one at a time, and the caller
+takes part, so a worker that is slow to wake delays nothing. Workers spin briefly and then sleep, since BLAS has
+threads of its own. One caller has the pool at a time; another runs its work by itself.
+"""
+
+import ctypes
+import os
+import sys
+import time
+
+from bytelift import settings
+from bytelift.ir.intrinsics import (
+    atomic_add,
+    c_int,
+    c_word,
+    call,
+    entry_point,
+    linked,
+    load,
+    pause,
+    scratch,
+    store,
+    swap_if,
+)
+from bytelift.ir.nodes import Symbol
+from bytelift.ir.routines import routine
+
+#: Nanoseconds of work from which it is shared with workers that are awake, from which sleeping ones are woken,
+#: and from which the GIL is released.
+_WORTH_SHARING, _WORTH_WAKING, _WORTH_RELEASING = 6_000, 120_000, 50_000
+#: How often an idle worker looks for work before it sleeps: some tens of microseconds.
+_SPINS = 2500
+
+# The pool. Words that different threads write lie in different cache lines.
+_LIMIT, _STARTED, _TAKEN, _DEMAND, _LAST_CALL = (8 * index for index in range(5))
+#: `_CLAIMS` holds the pieces not yet claimed: the first in its low half, and the one after the last above it.
+_CLAIMS, _TASK, _CONTEXT = (128 + 8 * index for index in range(3))
+_DONE, _RESULT = 256, 264
+_SLEEPERS, _MUTEX, _CONDITION = 384, 512, 640
+_HALF = 32
+_pool = (ctypes.c_int64 * 128)()
+# Workers may look at it after this module is gone.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_pool))
+_POOL = Symbol("pool", ctypes.addressof(_pool))
+_HAS_THREADS = sys.platform != "win32"
+_MONOTONIC = getattr(time, "CLOCK_MONOTONIC", 0)
+
+
+def default_thread_count() -> int:
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    openmp = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    asked = settings.current.threads or (int(openmp) if openmp.isdecimal() else 0)
+    return min(asked or available, available)
+
+
+def thread_count() -> int:
+    return int(_pool[_LIMIT // 8])
+
+
+def set_thread_count(count: int) -> None:
+    _pool[_LIMIT // 8] = max(1, count)
+
+
+def _forget_workers() -> None:
+    """A forked child has none of the threads, and starts its own when it needs them."""
+    count = thread_count()
+    ctypes.memset(_pool, 0, ctypes.sizeof(_pool))
+    set_thread_count(count)
+
+
+set_thread_count(default_thread_count())
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_workers)
+
+
+@routine()
+def _run_pieces(from_end: int) -> None:
+    """The caller works from the front and workers from the back, so each tends to meet the same data again."""
+    pool, finished, results = linked(_POOL), 0, 0
+    claims = load(pool + _CLAIMS)
+    while claims >> _HALF != claims & (1 << _HALF) - 1:
+        if swap_if(pool + _CLAIMS, claims, claims - (1 << _HALF) if from_end else claims + 1):
+            piece = (claims >> _HALF) - 1 if from_end else claims & (1 << _HALF) - 1
+            results |= call(load(pool + _TASK), load(pool + _CONTEXT), piece)
+            finished += 1
+        claims = load(pool + _CLAIMS)
+    while results & ~load(pool + _RESULT):
+        known = load(pool + _RESULT)
+        swap_if(pool + _RESULT, known, known | results)
+    if finished:
+        atomic_add(pool + _DONE, finished)
+
+
+@routine()
+def _has_work(pool: int) -> int:
+    claims = load(pool + _CLAIMS)
+    return claims >> _HALF != claims & (1 << _HALF) - 1
+
+
+@routine()
+def _work(number: int) -> int:
+    pool, idle = linked(_POOL), 0
+    while True:
+        if number < load(pool + _LIMIT) and _has_work(pool):
+            _run_pieces(1)
+            idle = 0
+        elif idle < _SPINS:
+            pause()
+            idle += 1
+        else:
+            c_int.pthread_mutex_lock(pool + _MUTEX)
+            atomic_add(pool + _SLEEPERS, 1)
+            c_int.pthread_cond_wait(pool + _CONDITION, pool + _MUTEX)
+            atomic_add(pool + _SLEEPERS, -1)
+            c_int.pthread_mutex_unlock(pool + _MUTEX)
+            idle = 0
+
+
+@routine()
+def _wake(pool: int) -> None:
+    if load(pool + _STARTED) == 0:
+        c_int.pthread_mutex_init(pool + _MUTEX, 0)
+        c_int.pthread_cond_init(pool + _CONDITION, 0)
+    handle = scratch(8)
+    while load(pool + _STARTED) + 1 < load(pool + _LIMIT):
+        if c_int.pthread_create(handle, 0, entry_point(_work), load(pool + _STARTED) + 1):
+            store(pool + _LIMIT, load(pool + _STARTED) + 1)
+        else:
+            c_int.pthread_detach(load(handle))
+            store(pool + _STARTED, load(pool + _STARTED) + 1)
+    c_int.pthread_cond_broadcast(pool + _CONDITION)
+
+
+@routine()
+def _is_in_demand(pool: int, nanoseconds: int) -> int:
+    """Whether this work, with what came in quick succession before it, is worth waking the workers for."""
+    clock = scratch(16)
+    c_int.clock_gettime(_MONOTONIC, clock)
+    now = load(clock) * 1_000_000_000 + load(clock + 8)
+    demand = nanoseconds + (load(pool + _DEMAND) if now - load(pool + _LAST_CALL) < 4 * nanoseconds else 0)
+    store(pool + _LAST_CALL, now)
+    store(pool + _DEMAND, demand if demand < _WORTH_WAKING else 0)
+    return demand >= _WORTH_WAKING
+
+
+@routine()
+def _run_on_pool(pool: int, task: int, context: int, pieces: int, nanoseconds: int) -> int:
+    store(pool + _TASK, task)
+    store(pool + _CONTEXT, context)
+    store(pool + _DONE, 0)
+    store(pool + _RESULT, 0)
+    swap_if(pool + _CLAIMS, load(pool + _CLAIMS), pieces << _HALF)
+    is_short_handed = load(pool + _SLEEPERS) | (load(pool + _STARTED) + 1 < load(pool + _LIMIT))
+    if is_short_handed and _is_in_demand(pool, nanoseconds):
+        _wake(pool)
+    _run_pieces(0)
+    spins = 0
+    while load(pool + _DONE) != pieces:
+        pause()
+        spins += 1
+        if spins > _SPINS:
+            c_int.sched_yield()
+    return atomic_add(pool + _RESULT, 0)
+
+
+@routine()
+def share_work(task: int, context: int, pieces: int, nanoseconds: int) -> int:
+    """Call `task(context, piece)` for each piece, in any order and on any thread, and OR the results.
+
+    Call it with the GIL, and an estimate of the time that one thread would take. A task must not touch Python
+    objects, and finds the floating-point flags of its thread in any state.
+    """
+    pool, results = linked(_POOL), 0
+    thread = c_word.PyEval_SaveThread() if nanoseconds >= _WORTH_RELEASING else 0
+    is_worth = (pieces > 1) & (nanoseconds >= _WORTH_SHARING) & (load(pool + _LIMIT) > 1)
+    if _HAS_THREADS and is_worth and swap_if(pool + _TAKEN, 0, 1):
+        results = _run_on_pool(pool, task, context, pieces, nanoseconds)
+        swap_if(pool + _TAKEN, 1, 0)
+    else:
+        for piece in range(pieces):
+            results |= call(task, context, piece)
+    if thread:
+        c_word.PyEval_RestoreThread(thread)
+    return results
