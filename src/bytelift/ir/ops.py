@@ -179,6 +179,8 @@ OPS: dict[str, Op] = {
     "fsub": _arithmetic(operator.sub),
     "fmul": _arithmetic(operator.mul),
     "fdiv": _arithmetic(operator.truediv),
+    # fma(a, b, c) is a * b + c, rounded once where the processor can. Only matrix products may use it.
+    "fma": _arithmetic(),
     "fneg": _arithmetic(operator.neg),
     "fabs": _arithmetic(abs),
     "sqrt": _arithmetic(math.sqrt),

@@ -63,6 +63,7 @@ TEMPLATES = {
     "fneg": "fneg {t} {0}",
     **{name: _intrinsic(name, 1) for name in ("fabs", "sqrt", "floor", "ceil", "rint")},
     "ftrunc": _intrinsic("trunc", 1),
+    "fma": _intrinsic("fmuladd", 3),
     "popcount": _intrinsic("ctpop", 1),
     **{name: _intrinsic(name, 2) for name in ("smin", "smax", "copysign")},
     "select": "select {u} {0}, {t} {1}, {t} {2}",
@@ -85,6 +86,7 @@ def _constrained(name: str, types: str, count: int, extra: str = "") -> str:
 FLAG_RAISING_TEMPLATES = TEMPLATES | {
     **{name: _constrained(name, "{s}", 2, _ROUNDING) for name in ("fadd", "fsub", "fmul", "fdiv")},
     "sqrt": _constrained("sqrt", "{s}", 1, _ROUNDING),
+    "fma": _constrained("fmuladd", "{s}", 3, _ROUNDING),
     **{f"f{name}": _constrained("fcmp", "{s}", 2, f'metadata !"o{name}", ') for name in ("eq", "lt", "le")},
     "fne": _constrained("fcmp", "{s}", 2, 'metadata !"une", '),
     "fptrunc": _constrained("fptrunc", "{q}.{s}", 1, _ROUNDING),
