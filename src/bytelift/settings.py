@@ -29,9 +29,15 @@ def _count(name: str) -> int | None:
     return int(text) if text else None
 
 
+def _folder(name: str) -> str | None:
+    """Absolute, since the program may change its working directory. Importing pathlib would be slow."""
+    text = os.environ.get(name)
+    return os.path.abspath(text) if text else None  # noqa: PTH100
+
+
 current = Settings(
     disabled=_switch("BYTELIFT_DISABLE"),
     debug=_switch("BYTELIFT_DEBUG"),
     threads=_count("BYTELIFT_NUM_THREADS"),
-    cache_folder=os.environ.get("BYTELIFT_CACHE_DIR") or None,
+    cache_folder=_folder("BYTELIFT_CACHE_DIR"),
 )

@@ -8,10 +8,10 @@ import os
 import sys
 from collections.abc import Sequence
 
-from bytelift.cli import flow
+from bytelift.cli import cache, flow
 from bytelift.cli.errors import CommandError
 
-_SUBCOMMANDS = {"flow": flow}
+_SUBCOMMANDS = {"cache": cache, "flow": flow}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

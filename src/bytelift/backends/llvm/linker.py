@@ -6,7 +6,8 @@ import ctypes
 import sys
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from bytelift import settings
 from bytelift.backends.llvm import machine
@@ -28,8 +29,13 @@ class NativeRegion:
     kept: list[object]
 
 
-#: Routines stay loaded for the life of the process.
-_routines: dict[Callee, tuple[int, object]] = {}
+class _Loaded(NamedTuple):
+    address: int
+    #: The code stays in memory, with all that it calls, for as long as this lives.
+    owner: object
+
+
+_loaded: WeakKeyDictionary[Callee, _Loaded] = WeakKeyDictionary()
 
 
 @cache
@@ -41,52 +47,48 @@ def _c_function(name: str) -> int:
 
 
 def address_of(callee: Callee) -> int:
+    return _load(callee).address
+
+
+def _load(callee: Callee, callers: tuple[Callee, ...] = ()) -> _Loaded:
     if callee.define is None:
-        return _c_function(callee.name)
-    _load_routines([callee])
-    return _routines[callee][0]
+        return _Loaded(_c_function(callee.name), None)
+    if callee not in _loaded:
+        module = Module()
+        name = module.callee(callee)
+        Emitter(module, callee.define()).emit(name)
+        _loaded[callee] = _link(module, name, (*callers, callee))
+    return _loaded[callee]
 
 
-def _define_reachable(module: Module, *, routines: bool) -> None:
-    """Define the callees that the module names and that are not loaded: routines, or else the others."""
-    position = 0
-    while position < len(module.callees):
-        for name, callee in list(module.callees.values())[position:]:
-            position += 1
-            if callee.define and bool(callee.unit) == routines and callee not in _routines:
+def _link(module: Module, entry: str, callers: tuple[Callee, ...] = ()) -> _Loaded:
+    """Each function is an object file of its own, so what the cache holds does not depend on who asked."""
+    outside: dict[str, _Loaded] = {}
+    while pending := [
+        (name, callee)
+        for name, callee in module.callees.values()
+        if name not in outside and name not in module.defined
+    ]:
+        for name, callee in pending:
+            # A caller has no address yet, so a function that calls it back gets a copy.
+            if callee.define and callee in callers:
                 Emitter(module, callee.define()).emit(name)
-
-
-def _link(module: Module, exports: list[str]) -> tuple[Any, str]:
-    outside = {name: callee for name, callee in module.callees.values() if name not in module.defined}
-    imports = {name: address_of(callee) for name, callee in outside.items()}
+            else:
+                outside[name] = _load(callee, callers)
+    imports = {name: loaded.address for name, loaded in outside.items()}
     imports |= {name: symbol.address for name, symbol in module.symbols.values()}
-    text = module.text()
-    library = machine.load(machine.object_code(text, verify=settings.current.debug), imports, exports)
-    return library, text
-
-
-def _load_routines(callees: list[Callee]) -> None:
-    module = Module()
-    for callee in callees:
-        if callee.unit and callee not in _routines:
-            module.callee(callee)
-    if module.callees:
-        _define_reachable(module, routines=True)
-        library, _ = _link(module, sorted(module.defined))
-        for name, callee in module.callees.values():
-            if name in module.defined:
-                _routines[callee] = library[name], (library, module.symbols)
+    library = machine.load(
+        machine.object_code(module.text(), verify=settings.current.debug), imports, [entry]
+    )
+    return _Loaded(library[entry], (library, outside, module.symbols))
 
 
 def compile_region(function: Function) -> NativeRegion:
     module = Module()
     emitter = RegionEmitter(module, function)
     emitter.emit("region")
-    _define_reachable(module, routines=False)
-    plans = [node.attr.plan for node in function.nodes() if getattr(node.attr, "plan", None)]
-    makers = {step.maker: None for plan in plans for step in plan.steps}
-    _load_routines([*(callee for _, callee in module.callees.values()), *makers])
-    library, text = _link(module, ["region"])
-    kept = [library, module.symbols, *emitter.fill_table(address_of)]
-    return NativeRegion(library["region"], emitter.table, emitter.exits, len(emitter.checks), text, kept)
+    loaded = _link(module, "region")
+    kept = [loaded, *emitter.fill_table(address_of)]
+    return NativeRegion(
+        loaded.address, emitter.table, emitter.exits, len(emitter.checks), module.text(), kept
+    )

@@ -6,22 +6,29 @@ from functools import cache
 from itertools import count
 from typing import Any
 
+import llvmlite
 from llvmlite import binding
 
+from bytelift.backends.cache import cached
+
+_OPTIONS = {"opt": 2, "reloc": "pic", "codemodel": "small"}
 _library_numbers = count()
 
 
 @cache
-def features() -> str:
-    return str(binding.get_host_cpu_features().flatten())
+def _processor() -> tuple[str, str, str]:
+    return (
+        binding.get_process_triple(),
+        binding.get_host_cpu_name(),
+        binding.get_host_cpu_features().flatten(),
+    )
 
 
 def _target_machine() -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    target = binding.Target.from_triple(binding.get_process_triple())
-    cpu = binding.get_host_cpu_name()
-    return target.create_target_machine(cpu, features(), opt=2, reloc="pic", codemodel="small")
+    triple, cpu, features = _processor()
+    return binding.Target.from_triple(triple).create_target_machine(cpu, features, **_OPTIONS)
 
 
 _compiler = cache(_target_machine)
@@ -40,6 +47,11 @@ def _parse(text: str) -> Any:
 
 
 def object_code(text: str, *, verify: bool) -> bytes:
+    toolchain = llvmlite.__version__, binding.llvm_version_info, _processor(), _OPTIONS, verify
+    return cached(f"{toolchain}\n{text}", lambda: _generate(text, verify))
+
+
+def _generate(text: str, verify: bool) -> bytes:
     with _parse(text) as module:
         if verify:
             module.verify()

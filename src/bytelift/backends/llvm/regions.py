@@ -230,12 +230,13 @@ class RegionEmitter(Emitter):
             if isinstance(word, int):
                 return word
             if isinstance(word, Callee):
+                kept.append(word)
                 return address_of(word)
             if isinstance(word, Node):
                 if word.op == "symbol":
                     kept.append(word.attr)
                     return int(word.attr.address)
-                return address_of(word.attr) if word.op == "address_of" else constant_word(word)
+                return encode(word.attr) if word.op == "address_of" else constant_word(word)
             if id(word) not in addresses:
                 kept.append(array := (ctypes.c_int64 * len(word))(*map(encode, word)))
                 addresses[id(word)] = ctypes.addressof(array)
