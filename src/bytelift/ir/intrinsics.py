@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from bytelift.ir.nodes import EVERYTHING, Callee, Node
-from bytelift.ir.types import F64, I8, I16, I32, I64, VOID, Type
+from bytelift.ir.types import F64, I8, I16, I32, I64, VOID, Type, vector
 
 if TYPE_CHECKING:
     from bytelift.ir.builder import Builder
@@ -72,6 +72,12 @@ load16: Intrinsic[int] = _load(I16)
 load8: Intrinsic[int] = _load(I8)
 load_float: Intrinsic[float] = _load(F64)
 store, store32, store16, store8, store_float = (_store(type_) for type_ in (I64, I32, I16, I8, F64))
+#: copy_block(target, source, bytes) copies a constant number of bytes.
+copy_block = Intrinsic[None](
+    lambda b, target, source, size: b.store(
+        target, 0, b.load(vector(I64, size // 8), source, 0, EVERYTHING), EVERYTHING
+    )
+)
 #: C functions by what they return: a pointer or a size, an int, a double.
 c_word, c_int, c_double = _Library[int](I64), _Library[int](I32), _Library[float](F64)
 #: call(address, *words) calls a function that returns a word, call_int an int, and call_float a double.

@@ -9,6 +9,8 @@ from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import (
     c_word,
     call,
+    copy_block,
+    entry_point,
     load,
     load8,
     load16,
@@ -24,10 +26,15 @@ from bytelift.ir.routines import routine
 from bytelift.library.numpy import jobs
 from bytelift.library.numpy.errors import MAY_RAISE, take_own_flags, warning_may_raise
 from bytelift.library.numpy.scalars import FAILED
+from bytelift.library.workers import share_work
 
 _BYTES_DATA = bytes.__basicsize__ - 1
-#: Nanoseconds of work from which the GIL is released. A plan's cost is in sixteenths of one per element.
-_WORTH_RELEASING = 40_000
+#: Work is cut into pairs of pieces of about this many nanoseconds, up to a limit.
+_PAIR_OF_PIECES, _MOST_PIECES = 5000, 64
+#: What the threads of a large job share. The last is the start and the end of each piece's remaining elements.
+_JOB, _MODE, _REPORTED, _TEMPORARY, _SPANS = (8 * index for index in range(5))
+_DIRECT, _TO_TEMPORARY, _BUFFERED, _COPY_OUT = range(4)
+_BLOCK = 32
 _APART, _SAME_PLACE, _ENTANGLED = range(3)
 
 
@@ -92,8 +99,11 @@ def scatter(
             rest //= load(shape + axis)
         target += rest * load(strides + 8 * ndim - 8)
         end = source + columns * size
-        if step == size:
-            c_word.memcpy(target, source, columns * size)
+        if step == size and columns * size >= _BLOCK:
+            # The C library's memcpy is slow to start at these sizes.
+            for offset in range(0, columns * size - _BLOCK, _BLOCK):
+                copy_block(target + offset, source + offset, _BLOCK)
+            copy_block(target + columns * size - _BLOCK, end - _BLOCK, _BLOCK)
             source = end
         while source < end and size == 8:
             store(target, load(source))
@@ -110,49 +120,60 @@ def scatter(
 
 
 @routine()
-def _through_buffer(job: int, plan: int, rows: int, start: int, reported: int) -> int:
-    """From the element numbered `start`. Stops at the first strip with a reported flag, and returns its start."""
-    buffer, columns = scratch(jobs.BUFFER), load(job + jobs.SHAPE)
-    room = jobs.BUFFER // load(plan + jobs.OPERAND_TABLE + 8)
-    row, column = start // columns, start % columns
-    while row < rows:
-        width = min(columns - column, room)
-        height = min(rows - row, max(room // columns, 1))
-        if (
-            call(load(job + jobs.KERNEL), job, buffer, row, height, column, width) | take_own_flags()
-        ) & reported:
-            return row * columns + column
-        scatter(job, plan, buffer, row, height, column, width)
-        column += width
+def _run_piece(order: int, piece: int) -> int:
+    """Returns the reported flags. Through the buffer, it stops before the first strip that raises one."""
+    job, mode, span = load(order + _JOB), load(order + _MODE), order + _SPANS + 16 * piece
+    plan, buffer = plan_of(job), scratch(jobs.BUFFER)
+    columns, size = load(job + jobs.SHAPE), load(plan + jobs.OPERAND_TABLE + 8)
+    position, end, flags = load(span), load(span + 8), 0
+    room = jobs.BUFFER // size if mode == _BUFFERED else end
+    row, column = position // columns, position % columns
+    take_own_flags()
+    while position < end:
+        count = min(end - position, room)
+        width = min(columns - column, count)
+        height = count // columns if width == columns else 1
+        dense = buffer if mode == _BUFFERED else load(order + _TEMPORARY) + position * size
+        if mode != _COPY_OUT:
+            target = 0 if mode == _DIRECT else dense
+            flags = call(load(job + jobs.KERNEL), job, target, row, height, column, width) | take_own_flags()
+            flags &= load(order + _REPORTED)
+            if flags:
+                break
+        if mode >= _BUFFERED:
+            scatter(job, plan, dense, row, height, column, width)
+        position, column = position + width * height, column + width
         if column == columns:
             row, column = row + height, 0
-    return rows * columns
+    store(span, position)
+    return flags
 
 
 @routine()
-def _let_others_run(plan: int, total: int) -> int:
-    is_long = total * load(plan + jobs.COST) >= 16 * _WORTH_RELEASING
-    return c_word.PyEval_SaveThread() if is_long and not load(plan + jobs.TRAITS) & jobs.NEEDS_GIL else 0
+def _run_all(order: int, mode: int, pieces: int, nanoseconds: int) -> int:
+    store(order + _MODE, mode)
+    return share_work(entry_point(_run_piece), order, pieces, nanoseconds)
 
 
 @routine()
-def _take_turn(thread: int) -> None:
-    if thread:
-        c_word.PyEval_RestoreThread(thread)
+def _divide(order: int, total: int, pieces: int) -> None:
+    for piece in range(pieces):
+        start = total * piece // pieces & -64
+        store(order + _SPANS + 16 * piece, start)
+        if piece:
+            store(order + _SPANS + 16 * piece - 8, start)
+    store(order + _SPANS + 16 * pieces - 8, total)
 
 
 @routine()
-def _warn_of_rest(job: int, start: int) -> None:
-    """NumPy computes the elements from `start` on, only to issue its warnings at the user's lines."""
+def _warn_of_rest(job: int, spans: int, pieces: int) -> None:
+    """NumPy computes the elements that are left, only to issue its warnings at the user's lines."""
+    warner = load(load(job + jobs.PLAN) + layout().tuple_items + 8)
     args = scratch(24)
     store(args, load(job + jobs.GLOBALS))
     store(args + 8, c_word.PyLong_FromLongLong(job))
-    store(args + 16, c_word.PyLong_FromLongLong(start))
-    result = 0
-    if load(args + 8) and load(args + 16):
-        result = c_word.PyObject_Vectorcall(
-            load(load(job + jobs.PLAN) + layout().tuple_items + 8), args, 3, 0
-        )
+    store(args + 16, c_word.PyBytes_FromStringAndSize(spans, 16 * pieces))
+    result = c_word.PyObject_Vectorcall(warner, args, 3, 0) if load(args + 8) and load(args + 16) else 0
     if not result:
         c_word.PyErr_WriteUnraisable(0)
     release(result)
@@ -161,36 +182,34 @@ def _warn_of_rest(job: int, start: int) -> None:
 
 
 @routine()
-def _run_large(job: int, plan: int, rows: int, reported: int) -> int:
-    traits, columns = load(plan + jobs.TRAITS), load(job + jobs.SHAPE)
-    total, overlap = rows * columns, _APART
+def _run_large(job: int, plan: int, total: int, reported: int) -> int:
+    traits, overlap = load(plan + jobs.TRAITS), _APART
     if not traits & jobs.FRESH:
         overlap = _overlap(job, plan)
         if traits & jobs.FRAGILE or (
             traits & jobs.FLAGGING and (reported & MAY_RAISE or warning_may_raise())
         ):
             overlap = _ENTANGLED
-    thread = _let_others_run(plan, total)
+    nanoseconds = 0 if traits & jobs.NEEDS_GIL else total * load(plan + jobs.COST) >> 4
+    pieces = max(1, min(nanoseconds // _PAIR_OF_PIECES * 2, _MOST_PIECES))
+    order = scratch(_SPANS + 16 * _MOST_PIECES)
+    store(order + _JOB, job)
+    store(order + _REPORTED, reported)
+    _divide(order, total, pieces)
     if overlap == _ENTANGLED:
-        temporary, failed = c_word.malloc(total * load(plan + jobs.OPERAND_TABLE + 8)), 1
-        if temporary:
-            failed = (
-                call(load(job + jobs.KERNEL), job, temporary, 0, rows, 0, columns) | take_own_flags()
-            ) & reported
+        store(order + _TEMPORARY, c_word.malloc(total * load(plan + jobs.OPERAND_TABLE + 8)))
+        failed = _run_all(order, _TO_TEMPORARY, pieces, nanoseconds) if load(order + _TEMPORARY) else 1
         if not failed:
-            scatter(job, plan, temporary, 0, rows, 0, columns)
-        c_word.free(temporary)
-    elif overlap == _APART and traits & jobs.ADJACENT:
-        failed = (call(load(job + jobs.KERNEL), job, 0, 0, rows, 0, columns) | take_own_flags()) & reported
-    else:
-        done = _through_buffer(job, plan, rows, 0, reported)
-        failed = total - done
-        if failed and overlap == _SAME_PLACE and done:
-            _take_turn(thread)
-            _warn_of_rest(job, done)
-            _through_buffer(job, plan, rows, done, 0)
-            return 0
-    _take_turn(thread)
+            _divide(order, total, pieces)
+            _run_all(order, _COPY_OUT, pieces, min(nanoseconds, total >> 1))
+        c_word.free(load(order + _TEMPORARY))
+        return failed
+    mode = _DIRECT if overlap == _APART and traits & jobs.ADJACENT else _BUFFERED
+    failed = _run_all(order, mode, pieces, nanoseconds)
+    if failed and overlap == _SAME_PLACE:
+        _warn_of_rest(job, order + _SPANS, pieces)
+        store(order + _REPORTED, 0)
+        return _run_all(order, mode, pieces, nanoseconds)
     return failed
 
 
@@ -207,7 +226,7 @@ def run_job(job: int, count: int) -> int:
         reported = load(job + jobs.POLICY) | FAILED
         take_own_flags()
     if rows * columns * size > jobs.BUFFER:
-        return _run_large(job, plan, rows, reported)
+        return _run_large(job, plan, rows * columns, reported)
     buffer = 0 if traits & jobs.FRESH and traits & jobs.ADJACENT else scratch(jobs.BUFFER)
     flags = call(load(job + jobs.KERNEL), job, buffer, 0, rows, 0, columns)
     if reported and (flags | take_own_flags()) & reported:

@@ -43,7 +43,7 @@ from bytelift.library.numpy.values import (
 #: A tree of more operations than this is split, which bounds the size of a kernel.
 MOST_FUSED = 96
 #: Sixteenths of a nanosecond per element.
-_INLINE_COST, _BORROWED_COST = 2, 48
+_INLINE_COST, _BORROWED_COST = 1, 48
 _OPERATION_GAIN = 400
 
 

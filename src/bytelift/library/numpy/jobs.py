@@ -15,6 +15,7 @@ from functools import cache
 KERNEL, PLAN, POLICY, GLOBALS, SHAPE = (8 * index for index in range(5))
 
 # A plan is a tuple: bytes that hold these words, and a function that issues the expression's warnings.
+# The cost is in sixteenths of a nanosecond for each element.
 NDIM, GROUPS, OPERANDS, TRAITS, COST, OPERAND_TABLE = (8 * index for index in range(6))
 #: In the table, each operand has its group and its item size.
 OPERAND_SIZE = 16

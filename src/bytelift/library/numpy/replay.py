@@ -5,6 +5,7 @@ time and each from a frame at the user's line, and its results are dropped.
 """
 
 import ctypes
+import struct
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -35,8 +36,8 @@ class _Memory:
 _CALLER = (lambda function, args: function(*args)).__code__
 
 
-def warner(kernel: Kernel, calls: tuple[Call | None, ...]) -> Callable[[dict[str, Any], int, int], None]:
-    def warn(namespace: dict[str, Any], job: int, start: int) -> None:
+def warner(kernel: Kernel, calls: tuple[Call | None, ...]) -> Callable[[dict[str, Any], int, bytes], None]:
+    def warn(namespace: dict[str, Any], job: int, spans: bytes) -> None:
         ndim, groups = kernel.ndim, len(kernel.strides)
         count = ndim * (1 + groups) + len(kernel.groups)
         words = [I64.wrap(word) for word in read_words(job + jobs.SHAPE, count)]
@@ -47,7 +48,8 @@ def warner(kernel: Kernel, calls: tuple[Call | None, ...]) -> Callable[[dict[str
                 memory = _Memory(
                     words[ndim * (1 + groups) + step.attr], step.kind, words[:ndim][::-1], strides[::-1]
                 )
-                values.append(np.asarray(memory).reshape(-1)[start:])
+                flat = np.asarray(memory).flat
+                values.append(np.concatenate([flat[start:end] for start, end in struct.iter_unpack("qq", spans)]))
             elif call is None:
                 values.append(_scalar(step, job + jobs.SHAPE + 8 * count))
             else:
