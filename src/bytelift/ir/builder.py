@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from bytelift.ir.exits import Exit
@@ -60,6 +60,20 @@ class Builder:
             arrival.block = yes
             self.remember(("holds", test), arrival)
         return yes, no
+
+    def usually(self, test: Node, value: Node, otherwise: Callable[[], Node]) -> Node:
+        """`value` if the test holds, and else what `otherwise` builds."""
+        if test.op == "const":
+            return value if test.attr else otherwise()
+        yes, self.block = self.branch(test)
+        ends = {yes: value}
+        other = otherwise()
+        ends[self.block] = other
+        merge = self.block_after(list(ends))
+        for self.block, result in ends.items():
+            self.jump(merge, [result])
+        self.block = merge
+        return merge.add_param(value.type)
 
     def guard(self, args: tuple[Node, ...], exit_: Exit) -> None:
         if not self.holds(args[0]):

@@ -128,3 +128,5 @@ class Callee:
     define: Callable[[], Function] | None = None
     #: Functions of one unit are compiled together, once, and shared by all regions.
     unit: str | None = None
+    #: For an allocator: a function that makes a pool, and a twin that takes such a pool as its first word.
+    recycling: tuple[Callee, Callee] | None = None

@@ -179,7 +179,8 @@ OPS: dict[str, Op] = {
     "fsub": _arithmetic(operator.sub),
     "fmul": _arithmetic(operator.mul),
     "fdiv": _arithmetic(operator.truediv),
-    # fma(a, b, c) is a * b + c, rounded once where the processor can. Only matrix products may use it.
+    # fma(a, b, c) is a * b + c, rounded once where the processor can. No user's sum is fused by it
+    # outside a matrix product.
     "fma": _arithmetic(),
     "fneg": _arithmetic(operator.neg),
     "fabs": _arithmetic(abs),
@@ -214,6 +215,9 @@ OPS: dict[str, Op] = {
     "splat": Op(),
     "insert": Op(),
     "shuffle": Op(),
+    # extract(vector, lane), and whether a test holds in every lane.
+    "extract": Op(),
+    "all_lanes": Op(),
     # load(base, offset[, owner]) and store(base, offset, value[, owner]); attr is the memory class. The owner
     # is the object that keeps the memory alive. A loaded object is borrowed from the owner, or the base.
     "load": Op(pure=False, guarded=True),

@@ -4,9 +4,11 @@ import platform
 from functools import cache
 
 from bytelift.capture.context import Capture
-from bytelift.ir.intrinsics import c_double, convert, op
+from bytelift.ir.builder import Builder
+from bytelift.ir.intrinsics import c_double, op
 from bytelift.ir.nodes import FROZEN, Callee, Node
 from bytelift.ir.routines import routine
+from bytelift.ir.target import HAS_FMA
 from bytelift.ir.types import F32, F64, I64, Type
 
 NOT_FINITE = "a result that is infinite or not a number"
@@ -45,36 +47,30 @@ def float_floor_divide(x: float, y: float) -> float:
     return whole + 1.0 if quotient - whole > 0.5 else whole
 
 
-_EXPONENT_BITS = 0x7FF << 52
-_SPLITTER = 2.0**27 + 1
-#: glibc's pow is within 0.52 units in the last place, so it rounds correctly unless this near to a tie.
-_SAFE_FROM_TIE = 0.475 * 2.0**-52
-
-
-@routine(reads=FROZEN, writes=())
-def float_square(x: float) -> float:
-    """`pow(x, 2)`, which is not always `x * x`. The product's rounding error tells when it must be."""
-    square = x * x
-    if square > 1e-250 and square < 1e250:
-        scaled = x * _SPLITTER
-        high = scaled - (scaled - x)
-        low = x - high
-        error = high * high - square + 2.0 * high * low + low * low
-        binade = convert("bitcast", convert("bitcast", square, I64) & _EXPONENT_BITS, F64)
-        if abs(error) < binade * _SAFE_FROM_TIE and (square != binade or error == 0.0):
-            return square
-    return c_double.pow(x, 2.0)
+#: Between these, glibc's pow is within 0.514 units in the last place.
+_ACCURATE_POWERS = 1e-28, 1e28
+_TIE_MARGIN = 0.5 / 0.484
 
 
 @cache
 def _has_accurate_pow() -> bool:
     name, version = platform.libc_ver()
-    return name == "glibc" and tuple(map(int, version.split(".")[:2])) >= (2, 28)
+    return HAS_FMA and name == "glibc" and tuple(map(int, version.split(".")[:2])) >= (2, 28)
+
+
+def _square(b: Builder, x: Node) -> Node:
+    """`pow(x, 2)` is not always `x * x`. It must be, unless the exact square is close to a tie."""
+    square = b.op("fmul", x, x)
+    error = b.op("fma", x, x, b.op("fneg", square))
+    in_range = b.all(b.op("flt", _ACCURATE_POWERS[0], square), b.op("flt", square, _ACCURATE_POWERS[1]))
+    is_clear = b.op("feq", b.op("fma", error, _TIE_MARGIN, square), square)
+    is_exact = b.any(b.all(is_clear, in_range), b.op("feq", x, 0.0))
+    return b.usually(is_exact, square, lambda: b.call(c_math("pow"), x, 2.0))
 
 
 def raw_power(c: Capture, x: Node, y: Node) -> Node:
     if y.constant == 2 and x.type is F64 and _has_accurate_pow():
-        return c.b.call(float_square.callee, x)
+        return _square(c.b, x)
     return c.b.call(c_math("pow", x.type), x, y)
 
 

@@ -12,6 +12,10 @@ from bytelift.passes.dead import remove_dead_code
 from bytelift.passes.hoist import hoist_invariants
 from bytelift.passes.ownership import make_ownership_explicit
 from bytelift.passes.params import remove_trivial_params
+from bytelift.passes.recycling import recycle_allocations
+from bytelift.passes.selects import convert_ifs
+from bytelift.passes.tallies import drop_tally_checks
+from bytelift.passes.vectors import vectorise_loops
 
 
 class Pass(NamedTuple):
@@ -23,8 +27,13 @@ class Pass(NamedTuple):
 PASSES = (
     Pass("params", remove_trivial_params),
     Pass("finite", merge_finite_checks),
+    Pass("tallies", drop_tally_checks),
     Pass("hoist", hoist_invariants),
     Pass("dead", remove_dead_code, optional=False),
+    # After hoisting, which could no longer tell an invariant guard once it has a condition.
+    Pass("selects", convert_ifs),
+    Pass("vectors", vectorise_loops),
+    Pass("recycling", recycle_allocations),
     # Last, since any later change to a live range would undo it.
     Pass("ownership", make_ownership_explicit, optional=False),
 )

@@ -25,14 +25,15 @@ class Counter(NamedTuple):
 def find_counter(loop: Loop[Block], entering: Node, invariant: Invariant) -> Counter | None:
     header = loop.header
     end = header.nodes[-1]
-    if end.op != "branch" or end.args[0].op != "lt" or header.successors[1] in loop.blocks:
+    if end.op != "branch" or end.args[0].op not in ("lt", "ult") or header.successors[1] in loop.blocks:
         return None
     for position, param in enumerate(header.params):
         advances = {split_offset(latch.nodes[-1].args[position]) for latch in loop.latches}
         (base, step), *others = advances
         if base is param and step and not others and max(-param.low, param.high) <= _REACH:
             counted, stop = end.args[0].args[:: 1 if step > 0 else -1]
-            if counted is param and invariant(stop):
+            is_signed = end.args[0].op == "lt" or min(param.low, stop.low) >= 0
+            if counted is param and invariant(stop) and is_signed:
                 return Counter(param, entering.args[position], stop, step)
     return None
 

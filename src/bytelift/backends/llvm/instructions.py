@@ -72,6 +72,8 @@ TEMPLATES = {
         for name in ["sext", "zext", "trunc", "sitofp", "uitofp", "fptosi", "fpext", "fptrunc"]
     },
     "bitcast": "bitcast {t} {0} to {r}",
+    "extract": "extractelement {u} {0}, {t} {1}",
+    "all_lanes": _intrinsic("vector.reduce.and", 1),
 }
 
 _ROUNDING, _FLAGS = 'metadata !"round.tonearest", ', 'metadata !"fpexcept.strict"'

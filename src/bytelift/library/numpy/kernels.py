@@ -16,7 +16,7 @@ from bytelift.library.numpy.errors import take_flags, take_own_flags
 from bytelift.library.numpy.scalars import call_loop
 
 #: Elements that pass through a borrowed loop at a time.
-_STRIP = 256
+_STRIP = 512
 #: A body with fewer steps than this handles two vectors in each iteration.
 _SHORT_BODY = 14
 

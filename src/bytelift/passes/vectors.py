@@ -1,0 +1,262 @@
+"""Vectorises simple counted loops, without changing a bit.
+
+A vector loop goes in front of the original, which finishes the work. Each vector iteration loads, computes and
+tests every guard before it stores anything. So when a test fails, the original loop simply takes over from
+there, and leaves or not as it always would. Only counters may be carried from one iteration to the next.
+"""
+
+from typing import NamedTuple
+
+from bytelift.capture.state import Profile
+from bytelift.graph import Loop, loop_tree
+from bytelift.ir.builder import Builder
+from bytelift.ir.nodes import ARRAY_DATA, Block, Function, Node, successors_of
+from bytelift.ir.ops import OPS
+from bytelift.ir.rewrites import split_offset
+from bytelift.ir.target import vector_bytes
+from bytelift.ir.types import I64, OBJECT, vector
+from bytelift.passes.counters import Counter, find_counter
+
+_MOST_LANES, _MOST_ACCESSES, _SHORT_BODY = 16, 40, 60
+
+
+class _Linear(NamedTuple):
+    """The value in the first lane, and how much it grows from lane to lane."""
+
+    first: Node
+    step: Node
+
+
+class _Access(NamedTuple):
+    is_store: bool
+    address: _Linear
+    size: int
+
+
+def vectorise_loops(function: Function, _: Profile) -> None:
+    predecessors = function.predecessors()
+    for loop in loop_tree(function.entry, successors_of).loops:
+        outside = [block for block in predecessors[loop.header] if block not in loop.blocks]
+        if len(loop.blocks) != 2 or len(outside) != 1 or loop.latches[0] is loop.header:
+            continue
+        entering = outside[0].nodes[-1]
+        counter = find_counter(loop, entering, lambda node, loop=loop: node.block not in loop.blocks)  # type: ignore[misc]
+        if counter and counter.step == 1 and _can_vectorise(loop):
+            widener = _Widener(loop, counter, entering)
+            if widener.build():
+                entering.args, outside[0].successors = (), (widener.b.entry,)
+
+
+def _body(loop: Loop[Block]) -> list[Node]:
+    return loop.header.nodes[:-1] + loop.latches[0].nodes[:-1]
+
+
+def _can_vectorise(loop: Loop[Block]) -> bool:
+    carried = zip(loop.header.params, loop.latches[0].nodes[-1].args, strict=True)
+    if any(split_offset(following)[0] is not param or param.type is not I64 for param, following in carried):
+        return False
+    body = _body(loop)
+    stores = [node for node in body if node.op == "store"]
+    plain = ("load", "store", "guard", "spill", "keep")
+    return (
+        0 < len(stores) * sum(node.op in ("load", "store") for node in body) <= _MOST_ACCESSES
+        and all(node.attr == ARRAY_DATA and node.block is not loop.header for node in stores)
+        and all(node.op in plain or (OPS[node.op].pure and not OPS[node.op].guarded) for node in body)
+        and all(node.type is not OBJECT for node in body)
+    )
+
+
+class _Widener:
+    def __init__(self, loop: Loop[Block], counter: Counter, entering: Node) -> None:
+        self.loop, self.counter, self.starts = loop, counter, entering.args
+        self.b = Builder()
+        self.body = _body(loop)
+        moved = [
+            node.args[2] if node.op == "store" else node for node in self.body if node.attr == ARRAY_DATA
+        ]
+        widest = max(node.type.bits for node in moved + [node for node in self.body if node.type.is_float])
+        self.lanes = min(8 * vector_bytes() // widest, _MOST_LANES)
+        # Two vectors at a time spread the cost of the tests, where that leaves few iterations over.
+        self.lanes *= 2 if self.lanes <= 4 and len(self.body) < _SHORT_BODY else 1
+        self.steps = [self.b.const(split_offset(arg)[1]) for arg in loop.latches[0].nodes[-1].args]
+        self.linear: dict[Node, _Linear] = {}
+        self.vectors: dict[Node, Node] = {}
+        #: The blocks that fall back to the original loop, with the counters there.
+        self.fallbacks: list[tuple[Block, list[Node]]] = []
+        self.counters = list(self.starts)
+
+    def as_linear(self, node: Node) -> _Linear | None:
+        return self.linear.get(node) if node.block in self.loop.blocks else _Linear(node, self.b.const(0))
+
+    def follow(self, node: Node) -> bool:
+        """Work out the node as a linear function of the counters, if it is one."""
+        b, args = self.b, [linear for arg in node.args if (linear := self.as_linear(arg))]
+        if len(args) < len(node.args) or not OPS[node.op].pure:
+            return False
+        varying = [arg for arg in args if arg.step.constant != 0]
+        if not varying:
+            step = b.const(0)
+        elif node.type is I64 and node.op in ("add", "sub"):
+            step = b.op(node.op, args[0].step, args[1].step)
+        elif node.type is I64 and node.op == "mul" and len(varying) == 1:
+            step = b.mul(varying[0].step, args[args[0] is varying[0]].first)
+        else:
+            return False
+        self.linear[node] = _Linear(b.copy(node, tuple(arg.first for arg in args)), step)
+        return True
+
+    def set_counters(self, counters: list[Node]) -> None:
+        self.counters = counters
+        self.linear = dict(zip(self.loop.header.params, map(_Linear, counters, self.steps), strict=True))
+
+    def address(self, node: Node) -> _Linear | None:
+        base, offset = map(self.as_linear, node.args[:2])
+        if base is None or offset is None or base.first.type is not I64:
+            return None
+        return _Linear(self.b.add(base.first, offset.first), self.b.add(base.step, offset.step))
+
+    def require(self, test: Node) -> None:
+        if test.constant != 1:
+            self.b.block, failed = self.b.branch(test)
+            self.fallbacks.append((failed, self.counters))
+
+    def build(self) -> bool:
+        b = self.b
+        self.set_counters(self.counters)
+        accesses = []
+        for node in self.body:
+            if not self.follow(node) and node.op in ("load", "store"):
+                address = self.address(node)
+                if address is None:
+                    return False
+                if node.attr == ARRAY_DATA:
+                    size = (node.args[2] if node.op == "store" else node).type.bits // 8
+                    accesses.append(_Access(node.op == "store", address, size))
+        scattered = [each for each in accesses if each.address.step.constant not in (0, each.size)]
+        if 2 * len(scattered) >= len(accesses) or any(
+            a.is_store and a.address.step.constant != a.size for a in accesses
+        ):
+            return False
+        remaining = b.sub(self.counter.stop, self.counter.start)
+        self.require(
+            b.all(b.op("lt", self.counter.start, self.counter.stop), b.op("le", self.lanes, remaining))
+        )
+        apart = self.independent(accesses, remaining)
+        if apart.constant == 0:
+            return False
+        self.require(apart)
+        self.vector_loop()
+        rest = b.block_after([block for block, _ in self.fallbacks])
+        for b.block, counters in self.fallbacks:
+            b.jump(rest, counters)
+        b.block = rest
+        b.jump(self.loop.header, [rest.add_param(I64) for _ in self.counters])
+        return True
+
+    def independent(self, accesses: list[_Access], trips: Node) -> Node:
+        """Whether doing the loads of several iterations before their stores changes nothing."""
+        b, tests = self.b, []
+        for place, store in enumerate(accesses):
+            for other_place, other in enumerate(accesses if store.is_store else ()):
+                if other.is_store and other_place <= place:
+                    continue
+                distance, width = b.sub(other.address.first, store.address.first), self.lanes * store.size
+                if other.address.step.constant == store.size == other.size:
+                    ahead = width if other.is_store else 0 if other_place < place else store.size
+                    same = b.op("eq", distance, 0) if other.is_store else b.truth(False)
+                    tests.append(b.any(b.op("le", distance, -width), b.op("le", ahead, distance), same))
+                else:
+                    span = b.mul(other.address.step, b.sub(trips, 1))
+                    before = b.op("le", b.add(b.add(distance, b.op("smax", span, 0)), other.size), 0)
+                    after = b.op("le", b.mul(trips, store.size), b.add(distance, b.op("smin", span, 0)))
+                    tests.append(b.any(before, after))
+        return b.all(*tests)
+
+    def vector_loop(self) -> None:
+        b, header = self.b, self.b.loop_header(self.b.block)
+        last_start = b.sub(self.counter.stop, self.lanes)
+        b.jump(header, self.counters)
+        b.block = header
+        self.set_counters([header.add_param(I64) for _ in self.counters])
+        self.require(b.op("le", self.linear[self.counter.param].first, last_start))
+        from_memory: set[Node] = set()
+        late_tests = []
+        for node in self.body:
+            if node.op == "load" or not from_memory.isdisjoint(
+                node.args[: 1 if node.op == "guard" else None]
+            ):
+                from_memory.add(node)
+            if node.op == "guard":
+                # A guard on the counters may be what makes the next load safe.
+                if node in from_memory:
+                    late_tests.append(self.widen(node.args[0]))
+                else:
+                    self.require(self.in_all_lanes(self.widen(node.args[0])))
+            elif node.op == "load":
+                self.load(node)
+            elif OPS[node.op].pure and not self.follow(node):
+                type_ = vector(node.type, self.lanes)
+                self.vectors[node] = b.pure(node.op, type_, tuple(map(self.widen, node.args)))
+        uniform = [test.args[0] for test in late_tests if test.op == "splat"]
+        varying = [test for test in late_tests if test.op != "splat"]
+        for test in (*uniform, *([self.in_all_lanes(b.all(*varying))] if varying else ())):
+            self.require(test)
+        for node in self.body:
+            if node.op == "store":
+                b.store(*self.place(node, 0), self.widen(node.args[2]), node.attr, *node.args[3:])
+            elif node.op in ("spill", "keep"):
+                b.copy(node, tuple(map(self.last_lane, node.args)))
+        b.jump(
+            header,
+            [b.add(n, b.mul(step, self.lanes)) for n, step in zip(self.counters, self.steps, strict=True)],
+        )
+
+    def place(self, node: Node, lane: int) -> tuple[Node, Node]:
+        base, offset = (self.linear.get(arg) or _Linear(arg, self.b.const(0)) for arg in node.args[:2])
+        return base.first, self.b.add(offset.first, self.b.mul(self.b.add(base.step, offset.step), lane))
+
+    def load(self, node: Node) -> None:
+        b, address, type_ = self.b, self.address(node), vector(node.type, self.lanes)
+        assert address
+
+        def lane(number: int) -> Node:
+            return b.load(node.type, *self.place(node, number), node.attr, *node.args[2:])
+
+        if address.step.constant == 0:
+            self.linear[node] = _Linear(lane(0), b.const(0))
+        elif address.step.constant == node.type.bits // 8:
+            self.vectors[node] = b.load(type_, *self.place(node, 0), node.attr, *node.args[2:])
+        else:
+            self.vectors[node] = self.gather([lane(number) for number in range(self.lanes)])
+
+    def gather(self, items: list[Node]) -> Node:
+        result = self.b.convert("splat", items[0], vector(items[0].type, self.lanes))
+        for lane, item in enumerate(items[1:], 1):
+            result = self.b.pure("insert", result.type, (result, item), lane)
+        return result
+
+    def widen(self, node: Node) -> Node:
+        b, linear, type_ = self.b, self.as_linear(node), vector(node.type, self.lanes)
+        if linear is None:
+            return self.vectors[node]
+        if node.op == "const":
+            return b.const(node.attr, type_)
+        first = b.convert("splat", linear.first, type_)
+        if linear.step.constant == 0:
+            return first
+        return b.add(first, self.gather([b.mul(linear.step, lane) for lane in range(self.lanes)]))
+
+    def in_all_lanes(self, test: Node) -> Node:
+        if test.op == "const":
+            return self.b.truth(test.attr)
+        return test.args[0] if test.op == "splat" else self.b.pure("all_lanes", test.type.element, (test,))
+
+    def last_lane(self, node: Node) -> Node:
+        b, linear = self.b, self.as_linear(node)
+        if linear is None:
+            return b.pure("extract", node.type, (self.vectors[node], b.const(self.lanes - 1)))
+        return (
+            linear.first
+            if linear.step.constant == 0
+            else b.add(linear.first, b.mul(linear.step, self.lanes - 1))
+        )
