@@ -1,0 +1,226 @@
+"""Chooses how a reduction runs, from where its axes lie in memory, and fuses it with its producer."""
+
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from bytelift.capture.context import Capture
+from bytelift.capture.state import Unsupported
+from bytelift.ir.nodes import EVERYTHING, Node
+from bytelift.ir.target import vector_bytes
+from bytelift.ir.types import I64
+from bytelift.library.numpy import errors, jobs
+from bytelift.library.numpy.broadcasting import Shape, in_memory
+from bytelift.library.numpy.dtypes import facts, load_element
+from bytelift.library.numpy.expressions import ArrayLike, Expression, Job, converted, tree
+from bytelift.library.numpy.kernels import Kernel
+from bytelift.library.numpy.reductions import runs, tiles
+from bytelift.library.numpy.reductions.folds import ACCUMULATORS, SLOT, Reducer, fold_callee, merge_callee
+from bytelift.library.numpy.scalars import FAILED
+from bytelift.library.numpy.values import Array, Extent, NumpyScalar, allocate
+from bytelift.library.positions import LONGEST
+
+Axes = tuple[int, ...]
+Reduced = Array | NumpyScalar
+_REDUCTION_GAIN = 1200
+_LEFT_TO_NUMPY = "a floating-point error in a reduction, or an extreme among zeros of both signs"
+_EMPTY = "a reduction of an empty array"
+#: Where any split gives the same result, it falls between whole vectors.
+_ANY_GRAIN = 64
+
+
+def count_of(c: Capture, shape: Shape, axes: Axes | list[int]) -> Node:
+    count = c.b.const(1)
+    for axis in axes:
+        count = c.b.mul(count, shape[axis])
+    return count
+
+
+def memory_order(source: ArrayLike) -> Axes:
+    """The axes that may be longer than one, slowest first."""
+    long = [axis for axis, length in enumerate(source.shape) if length != 1]
+    if len(long) < 2:
+        return tuple(long)
+    if not set(long) <= set(source.order or ()):
+        raise Unsupported("a reduction of an array whose items may overlap")
+    return tuple(axis for axis in source.order or () if axis in long)
+
+
+def borrows_loops(c: Capture, source: ArrayLike) -> bool:
+    members = tree(c, source, set()) if isinstance(source, Expression) else []
+    return any(isinstance(member.operation.how, tuple) for member in members)
+
+
+def taken_over(c: Capture, source: ArrayLike) -> ArrayLike:
+    """Compute all else that is pending, and the source too if the program will use it again."""
+    c.settle(source if isinstance(source, Expression) else None)
+    result: Any = c.path.computed.get(source, source)
+    return result  # type: ignore[no-any-return]
+
+
+def _in_kind(c: Capture, source: ArrayLike, kind: type) -> ArrayLike:
+    return source if source.kind is kind else converted(c, source, kind)
+
+
+def _new_result(c: Capture, kind: type, shape: Shape, axes: Axes, order: Axes, *, keepdims: bool) -> Array:
+    kept = [axis for axis in range(len(shape)) if keepdims or axis not in axes]
+    if not kept:
+        cell = c.b.append("scratch", I64, (), SLOT)
+        return Array(kind, c.b.object(None), False, cell, (), (), c.b.truth(True), ())
+    lengths = tuple(1 if axis in axes else shape[axis] for axis in kept)
+    return allocate(c, kind, lengths, tuple(kept.index(axis) for axis in order if axis not in axes))
+
+
+def reduce(c: Capture, reducer: Reducer, source: ArrayLike, axes: Axes, *, keepdims: bool) -> Reduced:
+    b, shape = c.b, source.shape
+    if reducer.finds_index:
+        # Positions count in the order of C, which the result has too.
+        ranked = sorted(range(len(shape)), key=axes.__contains__)
+        order = tuple(axis for axis in ranked if shape[axis] != 1)
+    else:
+        order = memory_order(source)
+    if len([axis for axis in order if axis not in axes]) > 1:
+        # The order of an empty array's axes is not known.
+        c.guard(b.op("ne", count_of(c, shape, order), 0), _EMPTY)
+    c.gain(_REDUCTION_GAIN)
+    walked = _without_single_axes(c, reducer, shape, axes, order)
+    inner = next((tuple(group) for _, group in groupby(reversed(walked), axes.__contains__)), ())[::-1]
+    is_across = bool(inner) and inner[0] not in axes and any(axis in axes for axis in walked)
+    if not is_across and any(axis in axes for axis in walked if axis not in inner):
+        if reducer.is_sequential:
+            raise Unsupported("a product over axes that lie apart")
+        partial = reduce(c, reducer, source, inner, keepdims=True)
+        assert isinstance(partial, Array)
+        return reduce(c, reducer, partial, axes, keepdims=keepdims)
+    kind = np.intp if reducer.finds_index else reducer.kind
+    result = _new_result(c, kind, shape, axes, order, keepdims=keepdims)
+    (_across if is_across else _along)(c, reducer, source, axes, walked, result)
+    if result.shape:
+        return result
+    return NumpyScalar(kind, load_element(b, kind, result.data, b.const(0), EVERYTHING))
+
+
+def _without_single_axes(c: Capture, reducer: Reducer, shape: Shape, axes: Axes, order: Axes) -> Axes:
+    """If the fastest kept axes have one element, NumPy's loop runs along the reduced axis beyond them."""
+    b, walked = c.b, list(order)
+    while reducer.is_float:
+        groups = [list(group) for _, group in groupby(reversed(walked), axes.__contains__)]
+        kept = next((group for group in groups[:-1] if group[0] not in axes), None)
+        if kept is None:
+            break
+        is_single = b.op("eq", count_of(c, shape, kept), 1)
+        if not (is_single.hint and c.bet("single", is_single, "an axis that is longer than one")):
+            c.guard(b.negate(is_single), "an axis of length one", "long" if c.may_bet("long") else None)
+            break
+        walked = [axis for axis in walked if axis not in kept]
+    return tuple(walked)
+
+
+def _is_dense(c: Capture, array: Array, order: Axes) -> bool:
+    b, tests = c.b, []
+    span: Extent = facts(array.kind).size
+    for axis in reversed(order):
+        tests.append(b.any(b.op("eq", array.strides[axis], span), b.op("le", array.shape[axis], 1)))
+        span = b.mul(span, array.shape[axis])
+    return c.bet("dense", b.all(*tests), "an array whose items are not adjacent")
+
+
+def _job(c: Capture, source: ArrayLike, order: Axes, result: Array, strides: list[Extent]) -> Job:
+    """Its target has the source's type, and its shape but for the axes that the order leaves out."""
+    shape = tuple(length if axis in order else 1 for axis, length in enumerate(source.shape))
+    return Job(c, result.view(kind=source.kind, shape=shape, strides=tuple(strides), order=order), source)
+
+
+def _reported(c: Capture, reducer: Reducer, traits: int) -> Node:
+    can_flag = traits & jobs.FLAGGING or (reducer.is_float and not reducer.is_extreme)
+    return c.b.op("or", errors.policy(c), FAILED) if can_flag else c.b.const(FAILED)
+
+
+def _along(c: Capture, reducer: Reducer, source: ArrayLike, axes: Axes, order: Axes, result: Array) -> None:
+    b, old, new = c.b, facts(source.kind), facts(reducer.kind)
+    length = count_of(c, source.shape, axes)
+    if reducer.is_extreme or reducer.finds_index:
+        c.guard(b.op("ne", length, 0), _EMPTY)
+    widens = new.is_integer and (old.is_integer or (old.family == "b" and reducer.ufunc is np.add))
+    source = taken_over(c, source if widens else _in_kind(c, source, reducer.kind))
+    is_dense = isinstance(source, Array) and _is_dense(c, source, order)
+    if reducer.is_sequential and not is_dense:
+        source, is_dense = in_memory(c, converted(c, source, source.kind, memory_order(source))), True
+    size = facts(source.kind).size
+    job = _job(c, source, order, result, [0] * len(source.shape))
+    decisive = runs.UNDECIDED
+    if reducer.kind is np.bool_ and not reducer.finds_index and not job.traits:
+        decisive = {np.bitwise_or: 1, np.bitwise_and: 0}.get(reducer.ufunc, decisive)
+    is_serial = job.traits & jobs.NEEDS_GIL or (decisive != runs.UNDECIDED and not result.shape)
+    status = b.call_words(
+        runs.reduce_runs.callee,
+        b.address_of(fold_callee(reducer, source.kind)),
+        b.address_of(merge_callee(reducer)),
+        result.data,
+        count_of(c, source.shape, [axis for axis in order if axis not in axes]),
+        length,
+        source.data if is_dense and isinstance(source, Array) else 0,
+        _reported(c, reducer, job.traits),
+        0 if is_serial else job.cost + size // 4,
+        size,
+        facts(result.kind).size,
+        LONGEST if reducer.is_sequential else jobs.BUFFER // size,
+        ACCUMULATORS // new.count if reducer.is_float and reducer.ufunc is np.add else _ANY_GRAIN,
+        decisive,
+        0,
+        0,
+        *(() if is_dense else job.words(jobs.FRESH)),
+    )
+    job.keep_alive()
+    c.guard(b.op("eq", status, 0), _LEFT_TO_NUMPY)
+
+
+def _widths(c: Capture, columns: Node, widest: int) -> list[int]:
+    """The numbers of lanes to generate code for: one that suits the length of the fastest axis, if that holds."""
+    b, lanes = c.b, min(widest, 1 << max((columns.hint or widest).bit_length() - 1, 0))
+    suits = b.all(
+        b.op("le", lanes, columns), b.op("lt", columns, 2 * lanes) if lanes < widest else b.truth(True)
+    )
+    if c.bet("width", suits, "an axis of another length"):
+        return [lanes]
+    return sorted({1, max(widest // 2, 1), widest})
+
+
+def _across(c: Capture, reducer: Reducer, source: ArrayLike, axes: Axes, order: Axes, result: Array) -> None:
+    b, shape = c.b, source.shape
+    c.guard(b.op("ne", count_of(c, shape, order), 0), _EMPTY)
+    if borrows_loops(c, source):
+        source = in_memory(c, source)
+    source = taken_over(c, _in_kind(c, source, reducer.kind))
+    strides: list[Extent] = [0] * len(shape)
+    span: Extent = facts(reducer.kind).size
+    kept = [axis for axis in reversed(order) if axis not in axes]
+    for axis in kept:
+        strides[axis], span = span, b.mul(span, shape[axis])
+    job = _job(c, source, order, result, strides)
+    reduced = tuple(place for place, axis in enumerate(job.axes) if axis in axes)
+    known = tuple(each[0] if isinstance(each[0], int) else None for each in job.groups)
+    kernel = Kernel(len(job.shape), known, tuple(group for _, group in job.operands), tuple(job.program))
+    widest = vector_bytes() // max(facts(step.kind).size for step in job.program)
+    columns = b.node(job.shape[0])
+    first, *others = _widths(c, columns, min(widest, 4) if None in known else widest)
+    code, lanes = b.address_of(tiles.tile_callee(kernel, reducer, reduced, first)), b.const(first)
+    for width in others:
+        fits = b.op("le", width, columns)
+        code = b.select(fits, b.address_of(tiles.tile_callee(kernel, reducer, reduced, width)), code)
+        lanes = b.select(fits, width, lanes)
+    status = b.call_words(
+        tiles.reduce_tiles.callee,
+        count_of(c, shape, kept),
+        8 * job.axes.index(kept[1]) if len(kept) > 1 else 0,
+        8 * reduced[-1],
+        lanes,
+        _reported(c, reducer, job.traits),
+        max(job.cost * facts(reducer.kind).size // 8, 1),
+        0,
+        code,
+        *job.words(jobs.FRESH)[1:],
+    )
+    job.keep_alive()
+    c.guard(b.op("eq", status, 0), _LEFT_TO_NUMPY)

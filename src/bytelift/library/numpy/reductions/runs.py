@@ -1,0 +1,132 @@
+"""Reduces along the fastest axes, where the source is a sequence of runs that each give one result.
+
+The elements come straight from memory, or strip by strip from the kernel that produces them. A long run is
+halved where NumPy halves it, so neither strips nor threads change a bit.
+"""
+
+from bytelift.ir.intrinsics import c_word, call, entry_point, load, load8, scratch, store
+from bytelift.ir.routines import routine
+from bytelift.library.numpy import jobs
+from bytelift.library.numpy.driver import coalesce, plan_of
+from bytelift.library.numpy.errors import take_own_flags
+from bytelift.library.numpy.reductions.folds import SLOT
+from bytelift.library.workers import share_work
+
+# The words of an order. `_DENSE` is the address of the elements, or null if a job follows that produces them.
+_FOLD, _MERGE, _TARGET, _RUNS, _LENGTH, _DENSE, _REPORTED, _COST = (8 * index for index in range(8))
+#: The sizes of an element and of a result; the longest run that is folded whole; the multiple at which a longer
+#: one is halved; the bool that settles the result, or UNDECIDED; two words for the routines; and the job.
+_ITEM, _RESULT, _LONGEST, _GRAIN, _DECISIVE, _PIECES, _SLOTS, _JOB = (8 * index for index in range(8, 16))
+UNDECIDED = 256
+#: A piece takes at least this many nanoseconds.
+PIECE_TIME, MOST_PIECES = 2500, 64
+#: Nanoseconds that each run costs apart from its elements.
+_RUN_TIME = 3
+
+
+@routine()
+def _produce(job: int, buffer: int, start: int, count: int, size: int) -> int:
+    columns, row, flags = load(job + jobs.SHAPE), 0, 0
+    if start >= columns:
+        row, start = start // columns, start % columns
+    while count:
+        width = min(columns - start, count)
+        height = count // columns if width == columns and count > width else 1
+        # A kernel may clear the flags as it starts.
+        flags |= take_own_flags()
+        flags |= call(load(job + jobs.KERNEL), job, buffer, row, height, start, width)
+        buffer, count = buffer + width * height * size, count - width * height
+        row, start = row + height, 0
+    return flags
+
+
+@routine()
+def _fold(order: int, start: int, length: int, runs: int, target: int, step: int, position: int) -> int:
+    source, flags = load(order + _DENSE) + start * load(order + _ITEM), 0
+    if not load(order + _DENSE):
+        source = scratch(jobs.BUFFER)
+        flags = _produce(order + _JOB, source, start, length * runs, load(order + _ITEM)) if length else 0
+    return flags | call(load(order + _FOLD), source, length, runs, target, step, position)
+
+
+@routine()
+def _halves(order: int, run: int, position: int, length: int, slot: int) -> int:
+    """Reduce a part of the run that starts at the element numbered `run`."""
+    if length <= load(order + _LONGEST):
+        return _fold(order, run + position, length, 1, slot, SLOT, position)
+    half, other = length >> 1 & -load(order + _GRAIN), scratch(SLOT)
+    flags = _halves(order, run, position, half, slot)
+    if load8(slot) == load(order + _DECISIVE):
+        return flags
+    flags |= _halves(order, run, position + half, length - half, other)
+    return flags | call(load(order + _MERGE), slot, other)
+
+
+@routine()
+def _whole_runs(order: int, piece: int) -> int:
+    runs, length, size = load(order + _RUNS), load(order + _LENGTH), load(order + _RESULT)
+    run, end = runs * piece // load(order + _PIECES), runs * (piece + 1) // load(order + _PIECES)
+    batch, slot, flags = load(order + _LONGEST) // max(length, 1), scratch(SLOT), 0
+    take_own_flags()
+    while run < end:
+        target = load(order + _TARGET) + run * size
+        if batch:
+            flags |= _fold(order, run * length, length, min(batch, end - run), target, size, 0)
+        else:
+            flags |= _halves(order, run * length, 0, length, slot)
+            c_word.memcpy(target, slot, size)
+        run += max(batch, 1)
+    return flags | take_own_flags()
+
+
+@routine()
+def _branch(order: int, piece: int) -> int:
+    """The bits of the piece's number lead from the root of the only run's tree to one of its branches."""
+    position, length, bit = 0, load(order + _LENGTH), load(order + _PIECES) >> 1
+    while bit:
+        half = length >> 1 & -load(order + _GRAIN)
+        position, length = (
+            position + half if piece & bit else position,
+            length - half if piece & bit else half,
+        )
+        bit >>= 1
+    take_own_flags()
+    flags = _halves(order, 0, position, length, load(order + _SLOTS) + SLOT * piece)
+    return flags | take_own_flags()
+
+
+@routine()
+def _share_branches(order: int, nanoseconds: int) -> int:
+    pieces, slots = 1, scratch(SLOT * MOST_PIECES)
+    most = min(min(nanoseconds // PIECE_TIME, load(order + _LENGTH) // load(order + _LONGEST)), MOST_PIECES)
+    while 2 * pieces <= most:
+        pieces *= 2
+    store(order + _PIECES, pieces)
+    store(order + _SLOTS, slots)
+    flags, gap = share_work(entry_point(_branch), order, pieces, nanoseconds), SLOT
+    while gap < pieces * SLOT:
+        left = slots
+        while left < slots + pieces * SLOT:
+            flags |= call(load(order + _MERGE), left, left + gap)
+            left += 2 * gap
+        gap *= 2
+    c_word.memcpy(load(order + _TARGET), slots, load(order + _RESULT))
+    return flags | take_own_flags()
+
+
+@routine()
+def reduce_runs(order: int, count: int) -> int:
+    """Nonzero if the reduction must be left to NumPy."""
+    runs, length = load(order + _RUNS), load(order + _LENGTH)
+    if count * 8 > _JOB:
+        coalesce(order + _JOB, plan_of(order + _JOB))
+    if runs * max(length, 1) <= min(load(order + _LONGEST), jobs.BUFFER):
+        take_own_flags()
+        flags = _fold(order, 0, length, runs, load(order + _TARGET), load(order + _RESULT), 0)
+        return (flags | take_own_flags()) & load(order + _REPORTED)
+    nanoseconds = runs * ((length * load(order + _COST) >> 4) + _RUN_TIME) if load(order + _COST) else 0
+    if runs == 1:
+        return _share_branches(order, nanoseconds) & load(order + _REPORTED)
+    pieces = max(1, min(min(nanoseconds // PIECE_TIME & -2, runs), MOST_PIECES))
+    store(order + _PIECES, pieces)
+    return share_work(entry_point(_whole_runs), order, pieces, nanoseconds) & load(order + _REPORTED)
