@@ -1,0 +1,293 @@
+"""The matrix product that all others are made of, and the choice of who computes it.
+
+Short vectors and small matrices are one call of a generated kernel. Large products with a vector, of integers,
+or of thin matrices are shared among the workers. The rest goes to NumPy's BLAS.
+
+Our kernels look at no flags. A result that is finite has raised none but underflow; any other is left to NumPy.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bytelift.capture.context import Capture
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import Value
+from bytelift.ir.nodes import Node
+from bytelift.ir.types import I64
+from bytelift.library.numpy import abi, errors, jobs
+from bytelift.library.numpy.algebra import driver, kernels
+from bytelift.library.numpy.algebra.gufuncs import call_gufunc, keep_alive, loop_arguments, stack_together
+from bytelift.library.numpy.algebra.kernels import DOTS, HEIGHT, ROWS, TILES, Form
+from bytelift.library.numpy.algebra.lanes import Lanes, native_width
+from bytelift.library.numpy.algebra.layouts import c_order, dense, is_one, joined, product_of
+from bytelift.library.numpy.attributes import permuted
+from bytelift.library.numpy.broadcasting import in_memory
+from bytelift.library.numpy.dtypes import facts
+from bytelift.library.numpy.expressions import ArrayLike, Expression, Job, converted, run, tree
+from bytelift.library.numpy.scalars import FAILED
+from bytelift.library.numpy.ufuncs import as_scalar
+from bytelift.library.numpy.values import Array, Extent, NumpyScalar, allocate
+
+MISMATCH = "shapes that do not match"
+_NOT_FINITE = "a product that is not finite"
+_PRODUCT_GAIN = 600
+#: Multiplications up to which a kernel is called directly.
+_SMALL = 32_768
+#: With no more than this along the summed axis, or along both others, BLAS spends its time on copying.
+_THIN = 8
+#: The bytes of a vector that is computed on the stack.
+_ON_STACK = 2048
+
+
+class _Problem(NamedTuple):
+    """Stacks of m by k, k by n and m by n matrices."""
+
+    a: Array
+    b: Array
+    out: Array
+
+    @property
+    def lengths(self) -> tuple[Extent, Extent, Extent]:
+        return self.out.shape[-2], self.a.shape[-1], self.out.shape[-1]
+
+    @property
+    def stacked(self) -> int:
+        return len(self.out.shape) - 2
+
+    def work(self, c: Capture) -> Node:
+        return product_of(c, (*self.out.shape, self.a.shape[-1]))
+
+    def transposed(self) -> "_Problem":
+        axes = [*range(self.stacked), self.stacked + 1, self.stacked]
+        return _Problem(*(permuted(each, axes) for each in (self.b, self.a, self.out)))
+
+
+def multiply(
+    c: Capture,
+    x: ArrayLike,
+    y: ArrayLike,
+    kind: type,
+    into: Array | None = None,
+    *,
+    is_matmul: bool = False,
+    conjugate: bool = False,
+) -> Value:
+    """`x @ y`, in C order. `into` is a new array whose memory takes the result, whatever its shape.
+
+    Other functions than matmul differ from its loop where items are not finite. `conjugate` applies to `y`.
+    """
+    if not x.shape or not y.shape:
+        raise Unsupported("a matrix product with a scalar")
+    c.guard(c.b.op("eq", x.shape[-1], y.shape[-min(len(y.shape), 2)]), MISMATCH)
+    c.gain(_PRODUCT_GAIN)
+    has_kernel = _has_kernel(c, kind)
+    if not has_kernel and (conjugate or (not is_matmul and facts(kind).family != "b")):
+        raise Unsupported(_NOT_FINITE if facts(kind).family != "raw" else f"a product of {kind.__name__}")
+    x, y = (
+        each if each.kind is kind else converted(c, each, kind, each.order or c_order(each.shape))
+        for each in (x, y)
+    )
+    if has_kernel and into is None and len(x.shape) == len(y.shape) == 1:
+        scalar = _short_dot(c, x, y, conjugate)
+        if scalar:
+            return scalar
+    left, right, producer = _operands(c, x, y, may_fuse=has_kernel and not conjugate)
+    if len(x.shape) == 1:
+        left = left.view(shape=(1, *left.shape), strides=(0, *left.strides), order=(1,))
+    if len(y.shape) == 1:
+        right = right.view(shape=(*right.shape, 1), strides=(*right.strides, 0), order=(0,))
+    stack, (left, right) = stack_together(c, (left, right), (2, 2))
+    shape = stack + x.shape[-2:-1] + y.shape[1:][-1:]
+    result = into or allocate(c, kind, shape, c_order(shape))
+    problem = _Problem(left, right, dense(c, result, (*stack, left.shape[-2], right.shape[-1])))
+    if producer:
+        _run_fused(c, problem, producer, is_left=left.data.op == "const")
+    else:
+        problem = _simplified(c, problem)
+        if not (has_kernel and _run_kernel(c, problem, conjugate)):
+            _run_numpy(c, problem, is_matmul)
+    return result if into else as_scalar(c, result)
+
+
+def _has_kernel(c: Capture, kind: type) -> bool:
+    form = facts(kind)
+    if form.family not in ("f", "c"):
+        return form.is_integer
+    return c.may_bet("finite product") and c.bet(
+        "finite product", errors.ignores(c, abi.UNDERFLOW), _NOT_FINITE
+    )
+
+
+def _known_stride(c: Capture, kind: type, stride: Extent) -> int | None:
+    """The stride, if it leads from one item to its neighbour."""
+    node, size = c.b.node(stride), facts(kind).size
+    if node.hint in (size, -size) and c.bet("adjacent", c.b.op("eq", node, node.hint), "another stride"):
+        return node.hint
+    return None
+
+
+def _is_fusible(c: Capture, operand: ArrayLike) -> bool:
+    if not isinstance(operand, Expression) or operand in c.path.computed or 1 in operand.shape:
+        return False
+    return not any(each.operation.traits & jobs.NEEDS_GIL for each in tree(c, operand, set()))
+
+
+def _consume(c: Capture, operand: ArrayLike) -> ArrayLike:
+    """Take over the computing of an expression. It comes back as an array if the program needs one anyway."""
+    assert isinstance(operand, Expression)
+    c.settle(operand)
+    return in_memory(c, operand) if operand in c.path.computed else operand
+
+
+def _stand_in(c: Capture, expression: ArrayLike, data: Node, owner: Node) -> Array:
+    """An array with the layout that the expression would be given."""
+    order = list(expression.order or ())
+    blank = Array(expression.kind, owner, False, data, (), (), c.b.truth(True), ())
+    return permuted(
+        dense(c, blank, tuple(expression.shape[axis] for axis in order)), np.argsort(order).tolist()
+    )
+
+
+def _short_dot(c: Capture, x: ArrayLike, y: ArrayLike, conjugate: bool) -> Value | None:
+    b, length, kind = c.b, c.b.node(x.shape[0]), x.kind
+    if not c.bet("short product", b.op("le", length, _SMALL), "a long vector"):
+        return None
+    arrays = {x: x, y: y}
+    for one, other in ((y, x), (x, y)):
+        fits = b.op("le", length, _ON_STACK // facts(kind).size)
+        if x is not y and _is_fusible(c, one) and c.bet("on the stack", fits, "a long vector"):
+            owner = in_memory(c, other).owner
+            if isinstance(_consume(c, one), Expression):
+                arrays[one] = buffer = _stand_in(c, one, b.append("scratch", I64, (), _ON_STACK), owner)
+                run(c, buffer, one, jobs.FRESH)
+            break
+    first, second = (in_memory(c, arrays[each]) for each in (x, y))
+    strides = _known_stride(c, kind, first.strides[0]), _known_stride(c, kind, second.strides[0])
+    callee, lanes = kernels.dot(kind, strides, conjugate), Lanes(b, kind)
+    result = b.call(callee, first.data, second.data, length, first.strides[0], second.strides[0])
+    keep_alive(c, first, second)
+    c.guard(lanes.is_finite(result), _NOT_FINITE, "finite product")
+    return NumpyScalar(kind, lanes.parts(result))
+
+
+def _operands(c: Capture, x: ArrayLike, y: ArrayLike, *, may_fuse: bool) -> tuple[Array, Array, Job | None]:
+    """The operands in memory; but an expression that multiplies a vector gets a stand-in at address 0, and a job."""
+    for one, other, axis in ((x, y, 1), (y, x, 0)):
+        if not may_fuse or x is y or not len(other.shape) <= len(one.shape) <= 2 or not _is_fusible(c, one):
+            continue
+        if len(other.shape) == 2 and not is_one(c, other.shape[axis]):
+            continue
+        vector = in_memory(c, other)
+        if isinstance(_consume(c, one), Expression):
+            matrix = _stand_in(c, one, c.b.const(0), vector.owner)
+            job = Job(c, matrix, one)
+            return (matrix, vector, job) if one is x else (vector, matrix, job)
+    return in_memory(c, x), in_memory(c, y), None
+
+
+def _simplified(c: Capture, problem: _Problem) -> _Problem:
+    """A stack times one matrix is one product. A length that is 1 becomes part of the form."""
+    stacked = problem.stacked
+    if stacked and all(stride == 0 for stride in problem.b.strides[:stacked]):
+        rows = joined(c, problem.a, [list(range(stacked + 1)), [stacked + 1]])
+        matrix = rows and joined(c, problem.b, [[stacked], [stacked + 1]])
+        if rows and matrix:
+            problem = _Problem(rows, matrix, dense(c, problem.out, (rows.shape[0], matrix.shape[1])))
+    (m, k, n), stack = problem.lengths, problem.out.shape[:-2]
+    m, n = (1 if is_one(c, length) else length for length in (m, n))
+    shapes = (*stack, m, k), (*stack, k, n), (*stack, m, n)
+    return _Problem(*(replace(each, shape=shape) for each, shape in zip(problem, shapes, strict=True)))
+
+
+def _runs_along_rows(matrix: Array) -> bool:
+    """Whether the last axis is the faster of the two."""
+    last = len(matrix.shape) - 1
+    return [last, *(axis for axis in matrix.order or () if axis >= last - 1)][-1] == last
+
+
+def _with_vector(problem: _Problem) -> tuple[int, _Problem]:
+    """The scheme that reads the matrix as it lies in memory, and the problem as that scheme needs it."""
+    m, _, n = problem.lengths
+    upright = problem if n == 1 else problem.transposed()
+    return (DOTS, upright) if m == n or _runs_along_rows(upright.a) else (ROWS, upright.transposed())
+
+
+def _form(c: Capture, scheme: int, problem: _Problem) -> Form:
+    (a, b, out), (m, _, n), kind = problem, problem.lengths, problem.out.kind
+    if scheme == DOTS:
+        strides = _known_stride(c, kind, a.strides[-1]), _known_stride(c, kind, b.strides[-2])
+        return Form(DOTS, kind, strides, 1 if m == 1 else HEIGHT)
+    form = Form(scheme, kind, (None, _known_stride(c, kind, b.strides[-1])))
+    if scheme == ROWS:
+        return form
+    # Eight vectors of sums leave registers for the operands.
+    height = min(c.b.node(m).hint or HEIGHT, HEIGHT)
+    widest = native_width(out.kind) * (2 if height > 2 else 4) // facts(kind).count
+    return form._replace(
+        height=max(height, 1), width=1 << min(c.b.node(n).hint or widest, widest).bit_length() - 1
+    )
+
+
+def _run_kernel(c: Capture, problem: _Problem, conjugate: bool) -> bool:
+    """False if BLAS would be faster."""
+    b, (m, k, n), kind = c.b, problem.lengths, problem.out.kind
+    scheme, problem = _with_vector(problem) if 1 in (m, n) else (TILES, problem)
+    arguments, outer = loop_arguments(problem, problem.stacked, problem.lengths)
+    if not outer and c.bet("small product", b.op("le", problem.work(c), _SMALL), "a large matrix"):
+        form = _form(c, TILES if scheme == ROWS else scheme, problem)._replace(conjugate=conjugate)
+        status = b.call_words(kernels.kernel(form), *arguments)
+        keep_alive(c, *problem)
+        c.guard(b.op("eq", status, 0), _NOT_FINITE, "finite product")
+        return True
+    form = _form(c, scheme, problem)._replace(conjugate=conjugate)
+    if scheme == TILES and not facts(kind).is_integer:
+        is_thin = b.any(b.op("le", k, _THIN), b.op("le", product_of(c, (m, k, n)), _SMALL))
+        fits = b.all(b.op("le", form.height, m), b.op("le", form.width, n))
+        if not c.bet("thin product", b.all(is_thin, fits), "a large matrix"):
+            return False
+    if scheme == DOTS and form.height > 1 and form.strides[1] is None and not problem.stacked:
+        # Every row would gather the vector again.
+        problem = problem._replace(b=in_memory(c, converted(c, problem.b, kind, (0,))))
+        form = _form(c, scheme, problem)
+    _drive(c, form, problem, None)
+    return True
+
+
+def _run_fused(c: Capture, problem: _Problem, producer: Job, *, is_left: bool) -> None:
+    a, b, out = problem if is_left else problem.transposed()
+    column = _Problem(a, replace(b, shape=(b.shape[0], 1)), replace(out, shape=(out.shape[0], 1)))
+    scheme, problem = _with_vector(column)
+    _drive(c, _form(c, scheme, problem)._replace(accumulates=True), problem, producer)
+
+
+def _drive(c: Capture, form: Form, problem: _Problem, producer: Job | None) -> None:
+    b, item = c.b, facts(form.kind)
+    arguments, outer = loop_arguments(problem, problem.stacked, problem.lengths)
+    cost = max(item.size * item.count // (8 if form.scheme == TILES else 4), 1) + (
+        producer.cost if producer else 0
+    )
+    status = b.call_words(
+        driver.multiply.callee,
+        *arguments,
+        b.address_of(kernels.kernel(form)),
+        0 if form.scheme == TILES else b.address_of(kernels.collector(form.kind)),
+        *(form.scheme, item.size, cost),
+        *([driver.FUSED, *producer.words(jobs.FRESH)] if producer else [len(outer) // 4, *outer]),
+    )
+    keep_alive(c, *problem)
+    c.guard(b.op("eq", b.op("and", status, driver.NOT_FINITE | FAILED), 0), _NOT_FINITE, "finite product")
+    if producer:
+        producer.keep_alive()
+        c.guard(b.op("eq", b.op("and", status, errors.policy(c)), 0), errors.FLOATING_POINT_ERROR)
+
+
+def _run_numpy(c: Capture, problem: _Problem, is_matmul: bool) -> None:
+    b = c.b
+    if not is_matmul:
+        c.guard(b.op("ne", problem.lengths[1], 1), "a product that NumPy treats as a scaling")
+    flags = call_gufunc(c, np.matmul, problem, problem.stacked, problem.lengths, problem.work(c))
+    c.guard(
+        b.op("eq", b.op("and", flags, b.op("or", errors.policy(c), FAILED)), 0), errors.FLOATING_POINT_ERROR
+    )

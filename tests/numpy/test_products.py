@@ -1,0 +1,254 @@
+"""Products and linear algebra against NumPy, over types, layouts and sizes."""
+
+import types
+import warnings
+
+import numpy as np
+import pytest
+
+import bytelift
+from bytelift.library import workers
+from tests.oracle import differences
+
+KINDS = (np.float64, np.float32, np.complex128, np.complex64, np.int64, np.int32, np.uint8)
+LAYOUTS = ("C", "F", "strided", "reversed")
+
+
+def sample(rng, shape, kind=np.float64, layout="C"):
+    """Small whole numbers, so that a product is exact in any order of summation."""
+    if 0 in shape:
+        # NumPy gives a new empty array strides of 0, which would need a region of their own.
+        return sample(rng, [length or 2 for length in shape], kind, layout)[tuple(map(slice, shape))]
+    room = tuple(2 * length for length in shape) if layout == "strided" else shape
+    items = rng.integers(-4, 5, room) + (1j * rng.integers(-4, 5, room) if np.dtype(kind).kind == "c" else 0)
+    array = np.array(items).astype(kind, order="F" if layout == "F" else "C")
+    step = {"strided": 2, "reversed": -1}.get(layout, 1)
+    return array[(..., *[slice(None, None, step)] * len(shape))]
+
+
+def compiled(function):
+    """With code of its own, so that it has learnt nothing from another test."""
+    return bytelift.jit(
+        types.FunctionType(function.__code__.replace(), globals(), closure=function.__closure__)
+    )
+
+
+def observe(function, args):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            result = function(*args)
+        except (ValueError, TypeError, FloatingPointError) as error:
+            result = repr(error)
+    if isinstance(result, np.ndarray) and result.dtype.kind in "fc":
+        # The sign of a sum of zeros depends on the order of summation.
+        result = result, result.base is None
+        if result[1]:
+            np.add(result[0], 0, out=result[0], where=result[0] == 0)
+    elif isinstance(result, np.inexact):
+        result += 0
+    return result, [(str(each.message), each.filename, each.lineno) for each in caught]
+
+
+def check(function, *calls, native=True):
+    jitted = compiled(function)
+    for args in calls:
+        expected = observe(function, args)
+        # A call that loses a bet ends in the interpreter, and only the next runs the new code.
+        for _ in range(3):
+            assert not list(differences(expected, observe(jitted, args))), [each.shape for each in args]
+    report = bytelift.explain(jitted)
+    if native:
+        assert any(region.entries for region in report.regions), report
+        assert not report.breaks, report
+
+
+def matmul(a, b):
+    return a @ b
+
+
+SHAPES = {
+    "dot": [((n,), (n,)) for n in (37, 0, 2, 3, 8, 64, 131)],
+    "long dot": [((n,), (n,)) for n in (200_003, 5, 0)],
+    "matrix by vector": [((m, k), (k,)) for m, k in ((9, 21), (4, 2), (3, 0), (0, 3), (13, 70))],
+    "vector by matrix": [((k,), (k, n)) for k, n in ((9, 21), (4, 2), (0, 3), (3, 0), (13, 70))],
+    "large by vector": [((m, k), (k,)) for m, k in ((301, 703), (3, 70_001), (50_001, 3), (5, 6), (4, 0))],
+    "vector by large": [((k,), (k, n)) for k, n in ((301, 703), (3, 70_001), (50_001, 3), (5, 6), (0, 4))],
+    "small": [((m, k), (k, n)) for m, k, n in ((5, 7, 19), (4, 4, 4), (2, 3, 2), (9, 0, 20), (13, 5, 33))],
+    "column": [((7, 9), (9, 1)), ((400, 300), (300, 1))],
+    "thin": [((2, 3), (3, 30_001)), ((130, 2), (2, 600))],
+    "large": [((131, 40), (40, 530)), ((3, 4), (4, 5))],
+    "stack": [((5, 3, 4), (5, 4, 6)), ((3001, 3, 4), (3001, 4, 6))],
+    "stack by matrix": [((6, 5, 1, 30), (30, 20)), ((60, 5, 1, 30), (30, 20))],
+    "stack by vector": [((4, 200, 90), (90,))],
+    "vector by stack": [((90,), (4, 90, 200))],
+    "broadcast stacks": [((3, 1, 2, 4, 5), (4, 2, 5, 6))],
+    "large stacks": [((2, 3, 40, 50), (3, 50, 60))],
+}
+
+
+@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("seed", range(3))
+def test_matmul(name, seed):
+    rng = np.random.default_rng([seed, *name.encode()])
+    kind = KINDS[rng.integers(len(KINDS))] if seed else np.float64
+    choices = [LAYOUTS if len(shape) < 4 else ("C", "strided") for shape in SHAPES[name][0]]
+    layouts = [rng.choice(each) if seed else "C" for each in choices]
+    calls = [
+        [sample(rng, s, kind, layout) for s, layout in zip(pair, layouts, strict=True)]
+        for pair in SHAPES[name]
+    ]
+    check(matmul, *calls)
+
+
+@pytest.mark.parametrize(
+    "kinds",
+    [(np.int32, np.float32), (np.float64, np.complex64), (np.bool_, np.bool_), (np.float16, np.float16)],
+)
+def test_other_types(kinds):
+    rng = np.random.default_rng(1)
+    for shapes in (((6, 7), (7,)), ((6, 7), (7, 5))):
+        check(matmul, list(map(sample, [rng] * 2, shapes, kinds)))
+
+
+FUSED = [
+    (lambda a, x: 2 * a @ x, [(301, 703), (703,)]),
+    (lambda x, a: x @ (a + a), [(301,), (301, 1703)]),
+    (lambda a, x: np.maximum(a, a[0]) @ x, [(2, 70_001), (70_001, 1)]),
+    (lambda a, x: np.sign(a) @ x, [(5001, 3), (3,)]),
+    (lambda x, y: (x * y) @ y, [(50,), (50,)]),
+    (lambda x, y: (x * y) @ (x - y), [(100_001,), (100_001,)]),
+    (lambda a, x: ((b := a + 1) @ x, b), [(30, 40), (40,)]),
+]
+
+
+@pytest.mark.parametrize(("function", "shapes"), FUSED)
+@pytest.mark.parametrize(("kind", "layout"), [(np.float64, "C"), (np.float32, "F")])
+def test_a_product_computes_its_operand(function, shapes, kind, layout):
+    rng = np.random.default_rng(2)
+    check(function, [sample(rng, shape, kind, layout) for shape in shapes])
+
+
+FUNCTIONS = [
+    (lambda a, b: np.dot(a, b), [(4, 3, 5), (2, 5, 6)]),
+    (lambda a, b: a.dot(b), [(4, 3, 5), (5,)]),
+    (lambda a, b: np.inner(a, b), [(4, 5), (3, 5)]),
+    (lambda a, b: np.vdot(a, b), [(4, 9), (36,)]),
+    (lambda a, b: np.vdot(a, b), [(70_001,), (70_001,)]),
+    (lambda a, b: np.outer(a, b), [(4, 3), (5,)]),
+    (lambda a, b: np.tensordot(a, b), [(4, 3, 5), (3, 5, 2)]),
+    (lambda a, b: np.tensordot(a, b, 2), [(3, 5), (3, 5)]),
+    (lambda a, b: np.tensordot(a, b, ([2, 0], [0, 1])), [(4, 3, 5), (5, 4, 2)]),
+    (lambda a: np.trace(a), [(7, 5)]),
+    (lambda a: a.trace(-2, 0, 2), [(7, 3, 6)]),
+    (lambda a, b: np.einsum("ij,jk", a, b), [(4, 5), (5, 6)]),
+    (lambda a, b: np.einsum("ij,jk->ki", a, b), [(4, 5), (5, 6)]),
+    (lambda a, b: np.einsum("ij,ij->i", a, b), [(9, 15), (9, 15)]),
+    (lambda a, b: np.einsum("ij,ij->j", a, b), [(9, 15), (9, 15)]),
+    (lambda a, b: np.einsum("ij,ij", a, b), [(9, 15), (9, 15)]),
+    (lambda a, b: np.einsum("i,j", a, b), [(4,), (5,)]),
+    (lambda a, b: np.einsum("...ij,...kj->...ik", a, b), [(2, 3, 4, 5), (3, 6, 5)]),
+    (lambda a, b: np.einsum("ibj,jbk->kib", a, b), [(4, 3, 5), (5, 3, 6)]),
+    (lambda a, b: np.einsum("ijl,jk->ik", a, b), [(4, 5, 3), (5, 1)]),
+    (lambda x, a, y: np.einsum("i,ij,j", x, a, y), [(4,), (4, 5), (5,)]),
+    (lambda a: np.einsum("ii", a), [(5, 5)]),
+    (lambda a: np.einsum("iji->ij", a), [(5, 3, 5)]),
+    (lambda a: np.einsum("ijk->ki", a), [(5, 3, 4)]),
+]
+
+
+@pytest.mark.parametrize("number", range(len(FUNCTIONS)))
+@pytest.mark.parametrize("seed", range(2))
+def test_other_products(number, seed):
+    rng, (function, shapes) = np.random.default_rng([seed, number]), FUNCTIONS[number]
+    kind = KINDS[rng.integers(len(KINDS))] if seed else np.complex128
+    layout = rng.choice(LAYOUTS[:3]) if seed else "C"
+    check(function, [sample(rng, shape, kind, layout) for shape in shapes])
+
+
+@pytest.mark.parametrize("shapes", [((3,), (3,)), ((5, 3), (3,)), ((4, 1, 3), (5, 3))])
+def test_cross_has_the_same_bits(shapes):
+    rng = np.random.default_rng(3)
+    check(lambda a, b: np.cross(a, b), [rng.normal(size=shapes[0]), rng.random(shapes[1], np.float32)])
+
+
+LINALG = [
+    (lambda a: np.linalg.inv(a), []),
+    (lambda a: np.linalg.det(a), []),
+    (lambda a: np.linalg.cholesky(a), []),
+    (lambda a: np.linalg.cholesky(a, upper=True), []),
+    (lambda a, b: np.linalg.solve(a, b), [(5,)]),
+    (lambda a, b: np.linalg.solve(a, b), [(3, 5, 2)]),
+]
+
+
+@pytest.mark.parametrize(("function", "others"), LINALG)
+@pytest.mark.parametrize(
+    ("stack", "kind", "layout"),
+    [((), np.float32, "F"), ((2, 3), np.complex128, "C"), ((3,), np.int64, "strided")],
+)
+def test_linalg_has_the_same_bits(function, others, stack, kind, layout):
+    rng = np.random.default_rng(4)
+    matrix = sample(rng, (*stack, 5, 5), kind, layout)
+    matrix += 30 * np.eye(5, dtype=kind)
+    check(function, [matrix, *(sample(rng, shape, kind, layout) for shape in others)])
+
+
+@pytest.mark.parametrize(("function", "others"), LINALG[::2])
+def test_linalg_errors(function, others):
+    rest = [np.ones(shape) for shape in others]
+    matrices = np.eye(5), np.zeros((5, 5)), np.ones((5, 4)), np.full((5, 5), np.nan), np.ones((0, 0))
+    check(function, *([matrix, *rest] for matrix in matrices), native=False)
+
+
+@pytest.mark.parametrize(
+    "shapes", [((9,), (9,)), ((9, 9), (9, 9)), ((300, 300), (300,)), ((40, 40), (40, 40))]
+)
+@pytest.mark.parametrize("function", [matmul, lambda a, b: np.dot(a * 1e10, b)])
+def test_errors_and_warnings(function, shapes):
+    def filled(*numbers):
+        return list(map(np.full, shapes, numbers))
+
+    mismatched = [np.ones(shapes[0]), np.ones(shapes[1])[1:]]
+    calls = filled(1.0, 2.0), mismatched, filled(1e300, 1e200), filled(np.inf, 0.0), filled(np.nan, 1.0)
+    check(function, *calls, *calls, native=False)
+    with np.errstate(under="raise"):
+        check(function, filled(1.0, 2.0), filled(1e-200, 1e-200), native=False)
+
+
+def test_outer_warns_from_numpy():
+    def update(a, u):
+        a = a.copy()
+        a[:] += np.outer(u, u)
+        return a
+
+    u = np.ones(100)
+    check(update, [np.ones((100, 100)), u], [np.ones((100, 100)), np.where(np.arange(100) > 90, 1e200, u)])
+
+
+def test_a_product_in_a_loop_sees_each_store():
+    def substitute(lower, x):
+        x = x.copy()
+        for i in range(len(x)):
+            x[i] = (x[i] - lower[i, :i] @ x[:i] + x @ x) % 7
+        return x
+
+    rng = np.random.default_rng(5)
+    check(substitute, [sample(rng, (40, 40)), sample(rng, (40,))])
+
+
+@pytest.mark.parametrize("shapes", [((900, 700), (700,)), ((900,), (900, 700)), ((600_000,), (600_000,))])
+def test_rounding_is_small_and_the_same_on_any_number_of_threads(shapes):
+    rng, jitted, usual = np.random.default_rng(6), compiled(matmul), workers.thread_count()
+    a, b = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
+    results = []
+    try:
+        for count in (1, 2, 3):
+            workers.set_thread_count(count)
+            results.append(jitted(a, b))
+    finally:
+        workers.set_thread_count(usual)
+    assert not bytelift.explain(jitted).breaks
+    assert len({result.tobytes() for result in results}) == 1
+    error = abs(results[0] - a.astype(float) @ b.astype(float))
+    assert np.all(error <= 4 * np.finfo(np.float32).eps * (abs(a) @ abs(b)))
