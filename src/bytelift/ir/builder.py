@@ -41,11 +41,15 @@ class Builder:
             dominators &= block.dominators
             if block.memory != memory:
                 memory = _common_memory(memory, block.memory)
-        return self._new_block(dominators, memory)
+        block = self._new_block(dominators, memory)
+        block.is_off_example = all(each.is_off_example for each in predecessors)
+        return block
 
     def loop_header(self, dominator: Block) -> Block:
         """A block whose predecessors are not all built, so that nothing is known of memory."""
-        return self._new_block(dominator.dominators, None)
+        block = self._new_block(dominator.dominators, None)
+        block.is_header, block.is_off_example = True, dominator.is_off_example
+        return block
 
     def jump(self, target: Block, args: Iterable[Node] = ()) -> None:
         self.append("jump", VOID, tuple(args))
@@ -55,6 +59,9 @@ class Builder:
         """A branch that `protects` stands in for a guard: what follows may be unsafe without it."""
         self.append("branch", VOID, (test,), protects or None)
         yes, no = self.block.successors = self.block_after([self.block]), self.block_after([self.block])
+        # A loop's exit is taken sooner or later, whatever its first test gives.
+        yes.is_off_example |= test.hint == 0
+        no.is_off_example |= test.hint == 1 and not self.block.is_header
         if protects:
             arrival = Node("param", VOID)
             arrival.block = yes
@@ -180,7 +187,12 @@ class Builder:
         if bounds:
             node.low, node.high = bounds
         hints = [arg.hint for arg in args]
-        if op.fold and not type_.is_float and None not in hints:
+        if (
+            op.fold
+            and not type_.is_float
+            and None not in hints
+            and not (self.block.is_off_example and type_ is I1)
+        ):
             node.hint = _evaluate(op, type_, args, hints)
         self.remember(key, node)
         return node

@@ -86,7 +86,8 @@ call_int: Intrinsic[int] = _effect("call_address", I32)
 call_float: Intrinsic[float] = _effect("call_address", F64)
 #: atomic_add(address, amount) returns the old word, and orders all memory accesses around it.
 atomic_add: Intrinsic[int] = _effect("atomic_add", I64)
-#: swap_if(address, expected, new) replaces the word if it is as expected, says whether it was, and orders too.
+#: swap_if(address, expected, new) replaces the word if it is as expected, says whether it was, and orders
+#: too.
 swap_if: Intrinsic[int] = _effect("swap_if", I64)
 #: Tells the processor that this is a wait loop.
 pause = _effect("pause", VOID)

@@ -56,7 +56,16 @@ class Node:
 class Block:
     """Parameters, then nodes, the last of which leaves the block. Only `jump` passes arguments."""
 
-    __slots__ = ("bit", "dominators", "memory", "nodes", "params", "successors")
+    __slots__ = (
+        "bit",
+        "dominators",
+        "is_header",
+        "is_off_example",
+        "memory",
+        "nodes",
+        "params",
+        "successors",
+    )
 
     def __init__(self, number: int, dominators: int, memory: dict[str, int]) -> None:
         self.params: list[Node] = []
@@ -66,6 +75,9 @@ class Block:
         self.bit = 1 << number
         self.dominators = dominators | self.bit
         self.memory = memory
+        self.is_header = False
+        #: The call being captured would not come here, so its hints cannot tell how a test will go.
+        self.is_off_example = False
 
     def add_param(self, type_: Type, hint: int | None = None) -> Node:
         param = Node("param", type_)

@@ -1,4 +1,4 @@
-"""Integer arithmetic that leaves to CPython whatever does not fit, shared by Python's and NumPy's integers."""
+"""Arithmetic on Python's and NumPy's integers. Whatever does not fit is left to CPython."""
 
 from typing import Any
 

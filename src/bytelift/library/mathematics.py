@@ -14,7 +14,8 @@ from bytelift.library.numbers import INTEGRAL, as_float, as_int, real
 
 #: CPython hands these to the C library, and only looks at a result that is not finite.
 _FROM_C = {
-    1: "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 log10 log1p log2 sin sinh tan tanh",
+    1: "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 log10 log1p log2 sin sinh "
+    "tan tanh",
     2: "atan2 fmod",
 }
 #: CPython computes these itself, so it is asked.

@@ -123,8 +123,12 @@ _register_operators()
 
 #: The test that each comparison is, and whether its operands are swapped.
 COMPARISONS = {
-    operator.lt: ("lt", False), operator.le: ("le", False), operator.eq: ("eq", False),
-    operator.gt: ("lt", True), operator.ge: ("le", True), operator.ne: ("ne", False),
+    operator.lt: ("lt", False),
+    operator.le: ("le", False),
+    operator.eq: ("eq", False),
+    operator.gt: ("lt", True),
+    operator.ge: ("le", True),
+    operator.ne: ("ne", False),
 }
 
 
@@ -220,7 +224,6 @@ rule((int.real, int.conjugate, operator.index), INTEGRAL)(
 )
 rule(float.imag, float)(lambda c, x: c.constant(0.0))
 rule(int.imag, INTEGRAL)(lambda c, x: c.constant(0))
-rule(int.bit_count, int)(lambda c, x: c.integer(c.b.op("popcount", _absolute(c, x).node)))
 rule(int.bit_length, int)(lambda c, x: evaluate(c, int.bit_length, (x,), int))
 rule(float.is_integer, float)(
     lambda c, x: c.boolean(c.b.all(c.b.op("finite", x.node), c.b.op("feq", c.b.op("floor", x.node), x.node)))
@@ -246,6 +249,9 @@ def _absolute(c: Capture, x: Scalar) -> Scalar:
     if x.kind is float:
         return real(c.b.op("fabs", x.node))
     return c.integer(c.b.op("smax", as_int(c, x), _negative(c, x).node).narrow(0, I64.high))
+
+
+rule(int.bit_count, int)(lambda c, x: c.integer(c.b.op("popcount", _absolute(c, x).node)))
 
 
 @rule(bool, NUMBER)

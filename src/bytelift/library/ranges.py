@@ -85,7 +85,7 @@ class RangeIterator(Iterating):
                 (c.integer(current), RangeIterator(b.add(current, step), self.stop, self.step, self.bounds))
             )
 
-        return c.choose(going, item, lambda: NULL)
+        return c.choose(going, item, lambda: NULL, protects=False)
 
 
 def _iterate(c: Capture, start: Node, stop: Node, step: Node) -> RangeIterator:

@@ -1,8 +1,8 @@
 """Native worker threads, and the one routine by which long work is shared out and lets go of the GIL.
 
 The caller publishes a task. Whoever is awake claims its pieces one at a time, and the caller
-takes part, so a worker that is slow to wake delays nothing. Workers spin briefly and then sleep, since BLAS has
-threads of its own. One caller has the pool at a time; another runs its work by itself.
+takes part, so a worker that is slow to wake delays nothing. Workers spin briefly and then sleep, since BLAS
+has threads of its own. One caller has the pool at a time; another runs its work by itself.
 """
 
 import ctypes
@@ -27,8 +27,8 @@ from bytelift.ir.intrinsics import (
 from bytelift.ir.nodes import Symbol
 from bytelift.ir.routines import routine
 
-#: Nanoseconds of work from which it is shared with workers that are awake, from which sleeping ones are woken,
-#: and from which the GIL is released.
+#: Nanoseconds of work from which it is shared with workers that are awake, from which sleeping ones are
+#: woken, and from which the GIL is released.
 _WORTH_SHARING, _WORTH_WAKING, _WORTH_RELEASING = 6_000, 120_000, 50_000
 #: How often an idle worker looks for work before it sleeps: some tens of microseconds.
 _SPINS = 2500
@@ -77,7 +77,7 @@ if hasattr(os, "register_at_fork"):
 
 @routine()
 def _run_pieces(from_end: int) -> None:
-    """The caller works from the front and workers from the back, so each tends to meet the same data again."""
+    """The caller starts at the front and workers at the back, so each tends to meet its own data again."""
     pool, finished, results = linked(_POOL), 0, 0
     claims = load(pool + _CLAIMS)
     while claims >> _HALF != claims & (1 << _HALF) - 1:

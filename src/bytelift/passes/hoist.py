@@ -12,8 +12,10 @@ from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Bet, Exit
 from bytelift.ir.nodes import EVERYTHING, FROZEN, Block, Function, Node, successors_of
 from bytelift.ir.ops import OPS, reads, writes
-from bytelift.ir.types import VOID
+from bytelift.ir.types import OBJECT, VOID
 from bytelift.passes.counters import Counter, find_counter, holds_throughout
+
+_LONGEST_TEST = 40
 
 
 def hoist_invariants(function: Function, profile: Profile) -> None:
@@ -36,6 +38,19 @@ def _insert_preheader(header: Block, sources: list[Block]) -> Block:
     return b.block
 
 
+def _tested_objects(test: Node) -> set[Node | None]:
+    """None stands for any object, where the test's source cannot be seen."""
+    found: set[Node | None] = set()
+    for node in (sources := [test]):
+        if node.type is OBJECT and node.block:
+            found.add(node)
+        elif node.op == "param" or len(sources) > _LONGEST_TEST:
+            return {None}
+        else:
+            sources += node.args
+    return found or {None}
+
+
 class _Hoister:
     def __init__(
         self, loop: Loop[Block], preheader: Block, tree: Dominators[Block], profile: Profile
@@ -54,27 +69,28 @@ class _Hoister:
         return node.block not in self.inside
 
     def run(self, blocks: list[Block]) -> None:
-        protected: set[Block] = set()
+        # By block: the objects that are only safe to read there, because a branch has tested them.
+        protected: dict[Block | None, frozenset[Node | None]] = {}
         for block in blocks:
-            if self.tree.idom[block] in protected:
-                protected.add(block)
-            block.nodes = [node for node in block.nodes if not self._move(node, block, block in protected)]
+            tested = protected.setdefault(block, protected.get(self.tree.idom[block], frozenset()))
+            block.nodes = [node for node in block.nodes if not self._move(node, block, tested)]
             end = block.nodes[-1]
             if end.op == "branch" and end.attr and self.invariant(end.args[0]):
-                protected.update(block.successors)
+                protected.update(dict.fromkeys(block.successors, tested | _tested_objects(end.args[0])))
             if block is self.loop.header:
                 self.counter = find_counter(self.loop, self.jump, self.invariant)
         self.b.block.nodes.append(self.jump)
 
-    def _move(self, node: Node, block: Block, protected: bool) -> bool:
+    def _move(self, node: Node, block: Block, tested: frozenset[Node | None]) -> bool:
         if node.op == "guard":
-            return not protected and self._move_guard(node, block)
+            return self._move_guard(node, block)
         memory = reads(node)
         if memory is None or not all(map(self.invariant, node.args)):
             return False
         if memory != FROZEN and not self.written.isdisjoint((memory, EVERYTHING)):
             return False
-        if memory == EVERYTHING or (OPS[node.op].guarded and (protected or self.blocked)):
+        is_unsafe = self.blocked or not tested.isdisjoint((None, *node.args))
+        if memory == EVERYTHING or (OPS[node.op].guarded and is_unsafe):
             return False
         node.block = self.b.block
         self.b.block.nodes.append(node)

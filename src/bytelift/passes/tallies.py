@@ -11,12 +11,12 @@ _SMALL_START, _SMALL_STEP = 1 << 60, 16
 
 
 def _is_small_step(node: Node) -> bool:
-    return -_SMALL_STEP <= node.low and node.high <= _SMALL_STEP
+    return node.low >= -_SMALL_STEP and node.high <= _SMALL_STEP
 
 
 def _sources(node: Node, incoming: dict[Node, list[Node]]) -> list[Node] | None:
     """What has to be a tally for the node to be one, or None if it cannot be."""
-    if -_SMALL_START <= node.low and node.high <= _SMALL_START:
+    if node.low >= -_SMALL_START and node.high <= _SMALL_START:
         return []
     if node.op in ("add", "sub"):
         large = [arg for arg in node.args if not _is_small_step(arg)]

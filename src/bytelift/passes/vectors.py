@@ -1,8 +1,8 @@
 """Vectorises simple counted loops, without changing a bit.
 
-A vector loop goes in front of the original, which finishes the work. Each vector iteration loads, computes and
-tests every guard before it stores anything. So when a test fails, the original loop simply takes over from
-there, and leaves or not as it always would. Only counters may be carried from one iteration to the next.
+A vector loop goes in front of the original, which finishes the work. Each vector iteration loads, computes
+and tests every guard before it stores anything. So when a test fails, the original loop simply takes over
+from there, and leaves or not as it always would. Only counters may be carried from one iteration to the next.
 """
 
 from typing import NamedTuple

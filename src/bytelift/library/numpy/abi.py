@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy._core import _multiarray_umath, umath
+from numpy._core import _multiarray_umath, umath  # type: ignore[attr-defined]
 
 from bytelift.capture.state import Unsupported
 from bytelift.cpython.layout import LayoutError
@@ -22,7 +22,7 @@ SCALAR_VALUE = 16
 # Floating-point flags. The error state holds three bits for each, in this order; 0 ignores and 1 warns.
 DIVIDE, OVERFLOW, UNDERFLOW, INVALID = 1, 2, 4, 8
 ERROR_MODES = 0
-ERROR_STATE: Any = umath._extobj_contextvar  # type: ignore[attr-defined]
+ERROR_STATE: Any = umath._extobj_contextvar
 
 _capsule_pointer = c_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 

@@ -25,7 +25,7 @@ def _hint(length: Extent) -> int | None:
 
 
 def _fit(c: Capture, length: Extent, wanted: Extent) -> bool | None:
-    """Guard that an axis can be broadcast to a length. True if it is, False if it is not, None if that varies."""
+    """Guard that an axis fits a length, and say whether it is repeated to do so; None if that varies."""
     b = c.b
     if length == wanted:
         return False

@@ -1,8 +1,9 @@
 """Runs a kernel over a whole job, so that overlap and floating-point errors end as they do in NumPy.
 
-A small result goes to a buffer, and is stored only if no flag was raised. A large one is written in place when
-that can be undone by running the statement again; strip by strip through the buffer when it overwrites its own
-operand; and through a temporary when it overlaps an operand in any other way, or when a warning could raise.
+A small result goes to a buffer, and is stored only if no flag was raised. A large one is written in place
+when that can be undone by running the statement again; strip by strip through the buffer when it overwrites
+its own operand; and through a temporary when it overlaps an operand in any other way, or when a warning could
+raise.
 """
 
 from bytelift.cpython.layout import layout
@@ -31,7 +32,8 @@ from bytelift.library.workers import share_work
 _BYTES_DATA = bytes.__basicsize__ - 1
 #: Work is cut into pairs of pieces of about this many nanoseconds, up to a limit.
 _PAIR_OF_PIECES, _MOST_PIECES = 5000, 64
-#: What the threads of a large job share. The last is the start and the end of each piece's remaining elements.
+#: What the threads of a large job share. The last is the start and the end of each piece's remaining
+#: elements.
 _JOB, _MODE, _REPORTED, _TEMPORARY, _SPANS = (8 * index for index in range(5))
 _DIRECT, _TO_TEMPORARY, _BUFFERED, _COPY_OUT = range(4)
 _BLOCK = 32

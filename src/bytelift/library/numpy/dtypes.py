@@ -1,7 +1,8 @@
 """How NumPy's numeric types are held in registers, and converted. A `kind` is a NumPy scalar class."""
 
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +17,11 @@ Parts = tuple[Node, ...]
 KINDS: tuple[type, ...] = tuple(dict.fromkeys(np.dtype(code).type for code in "?bBhHiIlLqQefdgFDG"))
 
 
-class Facts(NamedTuple):
+@dataclass(frozen=True)
+class Facts:
     dtype: np.dtype[Any]
-    #: "b", "i", "u", "f" or "c"; or "raw" for half and extended precision, which only NumPy's loops compute on.
+    #: "b", "i", "u", "f" or "c"; or "raw" for half and extended precision, which only NumPy's loops compute
+    #: on.
     family: str
     size: int
     #: The type of each part in a register, and in memory.
@@ -47,7 +50,7 @@ def facts(kind: type) -> Facts:
 def kind_of(dtype: np.dtype[Any]) -> type:
     if dtype.type not in KINDS or not dtype.isnative or dtype.metadata is not None:
         raise Unsupported(f"the dtype {dtype}")
-    return dtype.type  # type: ignore[no-any-return]
+    return dtype.type
 
 
 def from_memory(b: Builder, kind: type, node: Node) -> Node:
@@ -80,7 +83,7 @@ def store_element(
 
 
 def constant_parts(b: Builder, number: np.generic) -> Parts:
-    form = facts(type(number))
+    form = facts(kind_of(number.dtype))
     code = f"{'f' if form.part.is_float else 'i'}{form.stored.bits // 8}"
     return tuple(b.const(part, form.part) for part in np.array([number]).view(code).tolist())
 

@@ -46,6 +46,7 @@ def _same(b: Builder, x: Node) -> Node:
     return x
 
 
+_ufunc: np.ufunc
 for _ufunc, _on_bools, _on_integers, _on_floats in (
     (np.add, "or", "add", "fadd"),
     (np.multiply, "and", "mul", "fmul"),

@@ -5,8 +5,8 @@ A kernel computes one expression for a rectangle of elements:
 rows number all the others. It writes its results densely to the buffer or, if that is null, to operand 0. It
 returns the flags that it has taken from the processor; others may still be set there.
 
-A job is words: the header below, the shape, the strides of each group of operands that share them, the address of
-each operand, and then the scalars. Axes are listed fastest first.
+A job is words: the header below, the shape, the strides of each group of operands that share them, the
+address of each operand, and then the scalars. Axes are listed fastest first.
 """
 
 import struct
@@ -20,8 +20,9 @@ NDIM, GROUPS, OPERANDS, TRAITS, COST, OPERAND_TABLE = (8 * index for index in ra
 #: In the table, each operand has its group and its item size.
 OPERAND_SIZE = 16
 
-#: Traits: it can raise flags; it can fail, or its warnings cannot be issued apart; it needs the GIL; operand 0
-#: has adjacent items; operand 0 is new, so nothing overlaps it and nothing is lost if it is left half written.
+#: Traits: it can raise flags; it can fail, or its warnings cannot be issued apart; it needs the GIL; operand
+#: 0 has adjacent items; operand 0 is new, so nothing overlaps it and nothing is lost if it is left half
+#: written.
 FLAGGING, FRAGILE, NEEDS_GIL, ADJACENT, FRESH = 1, 2, 4, 8, 16
 
 #: The bytes of a strip buffer, sized to stay in the fastest cache with its neighbours.

@@ -211,7 +211,8 @@ class _Generator:
             run(1)
             return
         ends = []
-        for b.block, width in zip(b.branch(b.op("le", lanes, count)), (lanes, 1), strict=True):
+        arms = b.branch(b.op("le", lanes, count))
+        for b.block, width in zip(arms, (lanes, 1), strict=True):
             run(width)
             ends.append(b.block)
         done = b.block_after(ends)

@@ -32,7 +32,7 @@ _POOL_SIZE, _LARGEST_RECYCLED = 12, 4 << 20
 
 @routine(reads=FROZEN, writes=())
 def array_fits(array: int, type_number: int, ndim: int, order: int, unit_axis: int) -> int:
-    """Whether an array has this type and rank, lies in memory in this order, and has adjacent items on an axis.
+    """Whether an array has this type, rank and order of axes, and adjacent items on the unit axis.
 
     In order means that each axis steps over all that the faster ones span, so that no item occurs twice.
     """
@@ -117,7 +117,7 @@ def make_pool() -> int:
 
 @routine(**MAKER)
 def recycle_array(words: int, count: int) -> int:
-    """An array of the pool that nothing else refers to, if one fits. A new array takes an idle one's place."""
+    """An idle array of the pool, if one fits. Otherwise a new array takes an idle one's place."""
     pool, strides = load(words), scratch(8 * MOST_AXES)
     size = _lay_out(words + 8, count - 1, strides)
     if size <= 0 or size > _LARGEST_RECYCLED or not pool:
@@ -154,6 +154,6 @@ def make_array(words: int, count: int) -> int:
 
 @routine(**MAKER)
 def make_zeros(words: int, count: int) -> int:
-    """From the dtype, whether the order is Fortran's, and the shape. Pages that are never touched cost nothing."""
+    """From the dtype, whether the order is Fortran's, and the shape. Untouched pages are free."""
     retain(load(words))
     return call(linked(abi.NEW_ZEROS), count - 2, words + 16, load(words), load(words + 8))

@@ -49,7 +49,9 @@ def warner(kernel: Kernel, calls: tuple[Call | None, ...]) -> Callable[[dict[str
                     words[ndim * (1 + groups) + step.attr], step.kind, words[:ndim][::-1], strides[::-1]
                 )
                 flat = np.asarray(memory).flat
-                values.append(np.concatenate([flat[start:end] for start, end in struct.iter_unpack("qq", spans)]))
+                values.append(
+                    np.concatenate([flat[start:end] for start, end in struct.iter_unpack("qq", spans)])
+                )
             elif call is None:
                 values.append(_scalar(step, job + jobs.SHAPE + 8 * count))
             else:

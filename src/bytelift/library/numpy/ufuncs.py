@@ -32,7 +32,8 @@ from bytelift.library.numpy.values import Array, NumpyScalar
 ARRAYS = (Array, Expression)
 OPERANDS = (Array, Expression, Scalar)
 _COMPARISONS = frozenset({np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal})
-#: NumPy computes `x * t` as `t * x` if `t` is a temporary of this many bytes, and complex products differ by it.
+#: NumPy computes `x * t` as `t * x` if `t` is a temporary of this many bytes, and complex products differ by
+#: it.
 _REUSED_TEMPORARY = 256 * 1024
 
 
@@ -51,7 +52,9 @@ def _resolve(
         # NumPy compares with a Python int exactly. One that fits the other's type needs no special loop.
         other = next((each for each in inputs if _weak(each) is not int), np.dtype(int))
         inputs = (other, other) if getattr(other, "kind", "") in ("i", "u") else inputs
-    options = {"signature": (None,) * ufunc.nin + (np.dtype(output),) * ufunc.nout} if output else {}
+    options: dict[str, Any] = (
+        {"signature": (None,) * ufunc.nin + (np.dtype(output),) * ufunc.nout} if output else {}
+    )
     try:
         return tuple(map(kind_of, ufunc.resolve_dtypes(inputs + (None,) * ufunc.nout, **options)))
     except (TypeError, Unsupported):
@@ -114,7 +117,7 @@ def prepare(c: Capture, args: tuple[Any, ...], kinds: tuple[type, ...], shape: A
 
 
 def _check_strides(c: Capture, ufunc: np.ufunc, inputs: list[Any], out: Array | None) -> None:
-    """The last bit of a borrowed loop depends on its strides, which in these cases NumPy's buffering decides."""
+    """A borrowed loop's last bit depends on its strides, which here NumPy's buffering would decide."""
     for array in (*inputs, out):
         if isinstance(array, Array) and (len(array.shape) > 1 or out):
             for stride in array.strides:
