@@ -29,14 +29,29 @@ if TYPE_CHECKING:
     from bytelift.capture.walker import Walker
 
 _NAMES = {
-    "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
-    "<<": "lshift", ">>": "rshift", "&": "and", "|": "or", "^": "xor", "@": "matmul",
+    "+": "add",
+    "-": "sub",
+    "*": "mul",
+    "/": "truediv",
+    "//": "floordiv",
+    "%": "mod",
+    "**": "pow",
+    "<<": "lshift",
+    ">>": "rshift",
+    "&": "and",
+    "|": "or",
+    "^": "xor",
+    "@": "matmul",
 }
 BINARY = {symbol: getattr(operator, f"__{name}__") for symbol, name in _NAMES.items()}
 IN_PLACE = {f"{symbol}=": getattr(operator, f"__i{name}__") for symbol, name in _NAMES.items()}
 COMPARISONS = {
-    "<": operator.lt, "<=": operator.le, "==": operator.eq,
-    ">": operator.gt, ">=": operator.ge, "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "!=": operator.ne,
 }
 UNARY = {"-": operator.neg, "+": operator.pos, "~": operator.invert}
 
@@ -44,14 +59,21 @@ _IN_WORDS = {
     "import_name": "an import",
     "enter_with": "entering a with block",
     "load_special": "entering a with block",
-    "format": "formatting a string",
-    "build_string": "formatting a string",
-    "convert": "formatting a string",
 }
 
 
 def unpacked(iterable: Any, count: int | None = None) -> tuple[Any, ...]:
     """Names the operation that gives all the items of an iterable as a Tuple, for the library to define."""
+    raise NotImplementedError
+
+
+def callable_of(instance: Any) -> Any:
+    """Names the operation that gives the method which a call of an instance runs."""
+    raise NotImplementedError
+
+
+def joined(*texts: str) -> str:
+    """Names the operation that puts the pieces of an f-string together."""
     raise NotImplementedError
 
 
@@ -62,6 +84,9 @@ _CONTROL: dict[str, Callable[[Capture, Walker, Instruction], None]] = {}
 
 
 def execute(c: Capture, walker: Walker, step: Instruction) -> None:
+    if c.path.computed and c.path.callers and c.frame.index == c.frame.activation.source.listing.start:
+        # Binding one argument may have built an object that another also names.
+        c.replace(dict(c.path.computed))
     if step.op in _CONTROL:
         _CONTROL[step.op](c, walker, step)
         return
@@ -229,20 +254,38 @@ def _store_global(c: Capture, name: str) -> None:
 # Attributes and items
 
 
-@_handles
-def _load_attr(c: Capture, name: str) -> Result:
-    owner = c.frame.stack.pop()
+def _attribute(c: Capture, owner: Value, name: str) -> Result:
     result = c.try_rules(getattr, (owner, c.constant(name)))
     if result is None:
         raise Unsupported(f"the attribute {name} of {owner.describe()}")
     return result
 
 
+def _for_call(c: Capture, result: Result) -> Result:
+    return _finish(c, result, lambda method: (NULL, method) if NULL_BELOW_CALLABLE else (method, NULL))
+
+
+@_handles
+def _load_attr(c: Capture, name: str) -> Result:
+    return _attribute(c, c.frame.stack.pop(), name)
+
+
 @_handles
 def _load_method(c: Capture, name: str) -> Result:
-    result = _load_attr(c, name)
-    assert result is not None
-    return _finish(c, result, lambda method: (NULL, method) if NULL_BELOW_CALLABLE else (method, NULL))
+    return _for_call(c, _attribute(c, c.frame.stack.pop(), name))
+
+
+def _inherited(c: Capture, name: str) -> Result:
+    function, *args = _take(c, 3)
+    if not isinstance(function, Known) or function.value is not super:
+        raise Unsupported("a `super` that is not the built-in one")
+    return _attribute(c, c.single(c.call(function, args)), name)
+
+
+_HANDLERS.update(
+    load_super_attr=lambda c, how: _inherited(c, how[0]),
+    load_super_method=lambda c, how: _for_call(c, _inherited(c, how[0])),
+)
 
 
 @_handles
@@ -425,11 +468,37 @@ def _unpack_star(c: Capture, counts: tuple[int, int]) -> Value:
     return _Several(*(*items[:before], ListDisplay(items[before:end]), *items[end:])[::-1])
 
 
+# Strings
+
+_CONVERSIONS = {"s": str, "r": repr, "a": ascii}
+
+
+@_handles
+def _convert(c: Capture, conversion: str) -> Result:
+    return _operate(c, _CONVERSIONS[conversion], "formatting", c.frame.stack.pop())
+
+
+@_handles
+def _format(c: Capture, how: tuple[str, bool]) -> Result:
+    conversion, has_spec = how
+    value, *spec = _take(c, 1 + has_spec)
+    if conversion:
+        value = c.single(_operate(c, _CONVERSIONS[conversion], "formatting", value))
+    return _operate(c, format, "formatting", value, *spec)
+
+
+@_handles
+def _build_string(c: Capture, count: int) -> Result:
+    return _operate(c, joined, "formatting", *_take(c, count))
+
+
 # Functions
 
 
 def _callee(c: Capture) -> tuple[Value, list[Value]]:
     callee, *bound = (value for value in _take(c, 2) if value is not NULL)
+    if isinstance(callee, Object):
+        callee = c.single(c.try_rules(callable_of, (callee,)) or callee)
     return callee, bound
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from bytelift.capture.rules import RECOGNIZERS
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, NULL, Object, Value
+from bytelift.capture.values import NO_EXAMPLE, NULL, Object, Value, walk
 from bytelift.cpython import frames
 from bytelift.cpython.attributes import type_version
 from bytelift.cpython.layout import INT_TAG, TAG_BITS, UNCOUNTED_TAG, layout
@@ -90,7 +90,8 @@ def _recognize_slot(c: Capture, slot: int) -> Value:
 
 
 def loaded(c: Capture, node: Node, example: Any, part: Hashable) -> Result:
-    if node in c.meanings:
+    # A part that was unbuilt when the object was made has a life of its own by now.
+    if node in c.meanings and not any(part.is_virtual for part in walk(c.meanings[node])):
         meaning = c.meanings[node]
         return meaning.built_as(node) if "origin" in meaning.__match_args__ else meaning
     bet = Bet("class", (c.site, part))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bytelift.cpython.containers import HIGHEST_SHARED_INT, LOWEST_SHARED_INT, containers
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import address, c_int, c_word, call, load, load_float, release, retain, store
 from bytelift.ir.nodes import ALLOCATOR, FROZEN
@@ -13,8 +14,18 @@ MAKER: dict[str, Any] = {"result": OBJECT, "reads": FROZEN, "writes": (ALLOCATOR
 
 
 @routine(**MAKER)
+def box_int(number: int) -> int:
+    if number < LOWEST_SHARED_INT or number > HIGHEST_SHARED_INT:
+        return c_word.PyLong_FromLongLong(number)
+    result: int = address(0) + number * containers().int_spacing
+    if not layout().immortal_objects:
+        retain(result)
+    return result
+
+
+@routine(**MAKER)
 def make_int(words: int, count: int) -> int:
-    return c_word.PyLong_FromLongLong(load(words))
+    return box_int(load(words))
 
 
 @routine(**MAKER)

@@ -8,50 +8,23 @@ from types import CellType
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import calls, loads, merge
-from bytelift.capture.references import guard_quiet_death, replace_reference
+from bytelift.capture.entries import find_name as find_name
+from bytelift.capture.entries import find_string, is_found, set_entry, value_at
+from bytelift.capture.references import replace_reference
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, Known, Object, Tuple, Value
+from bytelift.capture.values import NO_EXAMPLE, Known, Object, Scalar, Tuple, Value
 from bytelift.cpython.layout import layout
-from bytelift.ir.intrinsics import c_word, load, load8, load16
-from bytelift.ir.nodes import CELLS, DICTS, Callee, Node
-from bytelift.ir.routines import routine
-from bytelift.ir.types import I32, I64, OBJECT
+from bytelift.ir.nodes import CELLS, DICTS, Node
+from bytelift.ir.types import I64, OBJECT
 
 if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Result
 
-_STRING_KEYS = 1
-_EMPTY = -1
-SET_ITEM = Callee("PyDict_SetItem", I32, DICTS, (DICTS,))
-
-
-@routine(result=OBJECT, reads=DICTS, writes=(), borrows=True)
-def find_name(table: int, name: int) -> int:
-    """The value of a dict for a string whose hash is cached, or null. The first probe mostly decides."""
-    keys = load(table + layout().dict_keys)
-    if load8(keys + layout().keys_kind) == _STRING_KEYS:
-        log_size, indices = load8(keys + layout().keys_log2_size), keys + layout().keys_indices
-        name_hash = load(name + layout().str_hash)
-        position, perturbation = name_hash, name_hash
-        while log_size < 16:
-            position &= (1 << log_size) - 1
-            index = load8(indices + position) if log_size < 8 else load16(indices + 2 * position)
-            if index == _EMPTY:
-                return 0
-            if index >= 0:
-                entry = indices + (1 << load8(keys + layout().keys_log2_index_bytes)) + 16 * index
-                if load(entry) == name:
-                    return load(entry + 8)
-                if load(load(entry) + layout().str_hash) == name_hash:
-                    break
-            perturbation = perturbation >> 5 & (1 << 59) - 1
-            position = 5 * position + perturbation + 1
-    return c_word.PyDict_GetItem(table, name)
-
 
 def find(c: Capture, table: Node, name: str) -> Node:
+    """The address of the dict's value for a name, or `ABSENT`, or `UNSURE`."""
     hash(name)
-    return c.b.call(find_name.callee, table, c.b.object(name))
+    return c.b.call(find_string.callee, table, c.b.object(name))
 
 
 def example_in(c: Capture, table: Object, name: str) -> Any:
@@ -62,17 +35,19 @@ def example_in(c: Capture, table: Object, name: str) -> Any:
 
 
 def load_name(c: Capture, table: Object, name: str) -> Result:
-    node = find(c, table.node, name)
-    c.guard(c.b.op("ne", node, 0), f"the name {name} is gone", "name")
-    return c.loaded(node, example_in(c, table, name), name)
+    slot, gone = find(c, table.node, name), f"the name {name} is gone"
+    c.guard(is_found(c, slot), gone, "name")
+    return c.loaded(value_at(c, table.node, slot), example_in(c, table, name), name)
 
 
 def store_name(c: Capture, table: Object, name: str, value: Value) -> None:
-    node = c.build(value)
-    with c.effect():
-        guard_quiet_death(c, find(c, table.node, name))
-        c.guard(c.b.op("eq", c.b.call(SET_ITEM, table.node, c.b.object(name), node), 0), "memory ran out")
-    c.stored[id(table.example(c)), name] = value.example(c)
+    example, slot = table.example(c), find(c, table.node, name)
+    is_expected = example is not NO_EXAMPLE and dict.__contains__(example, name)
+    if is_expected and isinstance(value, Scalar) and c.bet("name", is_found(c, slot), f"{name} is gone"):
+        replace_reference(c, table.node, slot, 0, DICTS, value, may_be_null=False)
+    else:
+        set_entry(c, table.node, slot, c.constant(name), value)
+    c.stored[id(example), name] = value.example(c)
 
 
 def namespace(c: Capture, which: str) -> Object:

@@ -2,22 +2,36 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from bytelift.capture.values import Value
+from bytelift.capture.makers import box_int
+from bytelift.capture.values import Scalar, Value
+from bytelift.cpython.containers import COLLECTED, HIGHEST_SHARED_INT, TYPE_TRAVERSE, TYPE_WEAK_LIST
 from bytelift.cpython.layout import layout
 from bytelift.ir.builder import Operand
-from bytelift.ir.intrinsics import address, load, load32
-from bytelift.ir.nodes import EVERYTHING, Node
+from bytelift.ir.intrinsics import (
+    address,
+    c_word,
+    call_int,
+    entry_point,
+    load,
+    load32,
+    release,
+    retain,
+    store,
+    store32,
+    store_float,
+)
+from bytelift.ir.nodes import ALLOCATOR, EVERYTHING, FROZEN, Block, Node
 from bytelift.ir.routines import routine
-from bytelift.ir.types import I64, OBJECT, VOID
+from bytelift.ir.types import I32, I64, OBJECT
 
 if TYPE_CHECKING:
     from bytelift.capture.context import Capture
 
-#: The offset of tp_weaklistoffset, which is part of the stable layout of type objects.
-_WEAK_LIST_OFFSET = 208
-_SEARCH_DEPTH = 3
+SEARCH_DEPTH = 6
+NOISY_DEATH = "an object with a finalizer dies"
+_ONE_DIGIT = 1 << 30
 
 
 @routine(reads=EVERYTHING, writes=())
@@ -26,31 +40,128 @@ def dies_quietly(value: int, depth: int) -> int:
     if not value or load32(value) != 1:
         return 1
     cls = load(value + layout().object_type)
-    if cls == address(tuple) or cls == address(list):
-        if depth == 0:
-            return 0
-        items = value + layout().tuple_items if cls == address(tuple) else load(value + layout().list_items)
-        for index in range(load(value + layout().var_size)):
-            if not dies_quietly(load(items + 8 * index), depth - 1):
-                return 0
+    weak_list = load(cls + TYPE_WEAK_LIST)
+    if load(cls + layout().type_finalize) or (weak_list and load(value + weak_list)):
+        return 0
+    if not load(cls + layout().type_flags) & COLLECTED:
         return 1
-    weak_list = load(cls + _WEAK_LIST_OFFSET)
-    return 0 if load(cls + layout().type_finalize) or (weak_list and load(value + weak_list)) else 1
+    if depth == 0:
+        return 0
+    return call_int(load(cls + TYPE_TRAVERSE), value, entry_point(may_die_noisily), depth - 1) == 0
+
+
+@routine()
+def may_die_noisily(value: int, depth: int) -> int:
+    """For a part of something that dies, which may hold all the references to it however many they are."""
+    if load(load(value + layout().object_type) + layout().type_finalize):
+        return 1
+    return dies_quietly(value, depth) == 0 if load32(value) == 1 else 0
+
+
+# These give up a reference and return a new one, which the caller stores in its place at once. Null says
+# that nothing has been done.
+_EXCHANGE: dict[str, Any] = {"reads": FROZEN, "writes": (ALLOCATOR,)}
+
+
+@routine(**_EXCHANGE)
+def exchange(old: int, new: int) -> int:
+    if old and load32(old) == 1 and not dies_quietly(old, SEARCH_DEPTH):
+        return 0
+    retain(new)
+    release(old)
+    return new
+
+
+@routine(**_EXCHANGE)
+def exchange_for_float(old: int, number: float) -> int:
+    if old and load32(old) == 1:
+        if load(old + layout().object_type) == address(float):
+            store_float(old + layout().float_value, number)
+            return old
+        if not dies_quietly(old, SEARCH_DEPTH):
+            return 0
+    new: int = c_word.PyFloat_FromDouble(number)
+    if new:
+        release(old)
+    return new
+
+
+@routine(**_EXCHANGE)
+def exchange_for_int(old: int, number: int) -> int:
+    if old and load32(old) == 1:
+        if load(old + layout().object_type) != address(int):
+            if not dies_quietly(old, SEARCH_DEPTH):
+                return 0
+        elif number > HIGHEST_SHARED_INT and number < _ONE_DIGIT:
+            store(old + layout().var_size, 8 if layout().int_has_tag else 1)
+            store32(old + layout().int_digits, number)
+            return old
+    new = box_int(number)
+    if new:
+        release(old)
+    return new
 
 
 def guard_quiet_death(c: Capture, old: Node) -> None:
-    c.checked(c.b.call(dies_quietly.callee, old, _SEARCH_DEPTH), "an object with a finalizer dies")
+    c.checked(c.b.call(dies_quietly.callee, old, SEARCH_DEPTH), NOISY_DEATH)
+
+
+def object_of(c: Capture, value: Value) -> Node:
+    """As `c.build`, with no call for True and False."""
+    if isinstance(value, Scalar) and value.kind is bool:
+        return c.b.select(value.node, c.b.object(True), c.b.object(False))
+    return c.build(value)
 
 
 def replace_reference(
-    c: Capture, owner: Node, base: Node, offset: Operand, memory: str, value: Value
+    c: Capture,
+    owner: Node,
+    base: Node,
+    offset: Operand,
+    memory: str,
+    value: Value,
+    *,
+    may_be_null: bool = True,
 ) -> None:
-    """Store the value's object at `base + offset`, inside `owner`, and drop what was there."""
-    b, node = c.b, c.build(value)
+    """Store the value's object at `base + offset`, inside `owner`, and drop what was there.
+
+    A number that nothing else refers to is overwritten in place. Whatever the region still needs of the old
+    object is retained by then, since the store writes the memory that it was borrowed from.
+    """
+    b, holder = c.b, None if base is owner else owner
+    if isinstance(value, Scalar) and value.kind in (int, float) and value.origin is None:
+        new = value.node
+    else:
+        new = object_of(c, value)
     with c.effect():
-        old = b.load(OBJECT, base, offset, memory, None if base is owner else owner)
-        guard_quiet_death(c, old)
-        word = b.convert("bitcast", old, I64)
-        b.append("retain", VOID, (b.convert("bitcast", node, I64),))
-        b.store(base, offset, node, memory, None if base is owner else owner)
-        b.append("release", VOID, (word,))
+        old = b.load(OBJECT, base, offset, memory, holder)
+        if new.type is OBJECT:
+            c.checked(b.call(exchange.callee, old, new), NOISY_DEATH)
+            b.store(base, offset, new, memory, holder)
+            return
+        ends = _overwrite_float(c, old, new, memory, may_be_null=may_be_null) if new.type.is_float else []
+        swap = exchange_for_float if new.type.is_float else exchange_for_int
+        b.store(base, offset, c.checked(b.call(swap.callee, old, new), NOISY_DEATH), memory, holder)
+        if ends:
+            ends.append(b.block)
+            after = b.block_after(ends)
+            for b.block in ends:
+                b.jump(after)
+            b.block = after
+    stored = b.load(OBJECT, base, offset, memory, holder)
+    b.remember(("holds", b.op("ne", stored, 0)), stored)
+    c.meanings[stored] = value
+
+
+def _overwrite_float(c: Capture, old: Node, number: Node, memory: str, *, may_be_null: bool) -> list[Block]:
+    """The block in which that has been done. The builder goes on where it could not be."""
+    b = c.b
+    if may_be_null and not b.holds(b.op("ne", old, 0)):
+        return []
+    is_float = b.op("eq", c.class_of(old), b.convert("bitcast", b.object(float), I64))
+    is_unshared = b.op("eq", b.load(I32, old, 0, EVERYTHING), 1)
+    done, otherwise = b.branch(is_unshared if b.holds(is_float) else b.all(is_float, is_unshared))
+    b.block = done
+    b.store(old, layout().float_value, number, memory)
+    b.block = otherwise
+    return [done]

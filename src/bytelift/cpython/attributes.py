@@ -16,6 +16,8 @@ from bytelift.cpython.memory import WORD, c_function, object_at, read_byte, read
 _INLINE_VALUES_FLAG = 1 << 2
 _MANAGED_DICT_FLAG = 1 << 4
 _DICT_OFFSET = -3 * WORD
+#: From the start of the values of a dict whose keys are shared, to the first of them.
+SHARED_VALUES = WORD if sys.version_info >= (3, 13) else 0
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,11 @@ class AttributePlace:
             return None
         return (word if self.indirect else id(instance)) + self.values_bias
 
+    def is_in_use(self, instance: object) -> bool:
+        """Whether `instance` has values, and no dict that is a view of them."""
+        has_view = read_word(id(instance) + self.instance_dict) & self.dict_mask
+        return self.values_address(instance) is not None and not has_view
+
     def read(self, instance: object) -> object:
         """What native code would load from the slot: `NULL` if it is empty, or if a dict is used."""
         values = self.values_address(instance)
@@ -99,21 +106,56 @@ else:
         _lookup(ctypes.py_object(cls), "__init__")
 
 
-def _find_place(cls: type, name: str) -> AttributePlace | None:
-    offsets = layout()
+def values_place(cls: type) -> AttributePlace | None:
+    """The first place, if instances of `cls` can have values at all."""
+    _check_places()
+    return _describe(cls, 0) if _shared_keys(cls) else None
+
+
+def general_place() -> AttributePlace:
+    """The first place in a class with no slots and no built-in base."""
+    return _describe(object, 0)
+
+
+def dict_offset(cls: type) -> int | None:
+    """Where an instance that has no values in use keeps its dict, or NULL."""
+    if cls.__flags__ & _MANAGED_DICT_FLAG:
+        return _DICT_OFFSET
+    return cls.__dictoffset__ if cls.__dictoffset__ > 0 else None
+
+
+def own_attributes(instance: object) -> dict[str, object]:
+    """The dict of `instance` if it uses one, or else a copy of its values. Never creates `__dict__`."""
+    cls = type(instance)
+    place, offset = values_place(cls), dict_offset(cls)
+    if place and place.is_in_use(instance):
+        names = shared_names(cls)
+        addresses = read_words(place.values_address(instance) or 0, len(names))
+        return {name: object_at(address) for name, address in zip(names, addresses, strict=True) if address}
+    address = offset and read_word(id(instance) + offset)
+    table = object_at(address) if address else None
+    return table if type(table) is dict else {}
+
+
+def _shared_keys(cls: type) -> int:
     needed = _INLINE_VALUES_FLAG if sys.version_info >= (3, 13) else _MANAGED_DICT_FLAG
     # Only heap types have these flags, and so only they have the field.
-    if not read_word(id(cls) + offsets.type_flags) & needed:
-        return None
-    keys = read_word(id(cls) + offsets.type_shared_keys)
+    return read_word(id(cls) + layout().type_shared_keys) if cls.__flags__ & needed else 0
+
+
+def shared_names(cls: type) -> list[str]:
+    """The attributes for which `cls` has a place, in order. The list only ever grows."""
+    offsets, keys = layout(), _shared_keys(cls)
     if not keys:
-        return None
+        return []
     entries = keys + offsets.keys_indices + (1 << read_byte(keys + offsets.keys_log2_index_bytes))
     names = read_words(entries, 2 * read_word(keys + offsets.keys_entry_count))[::2]
-    for index, address in enumerate(names):
-        if object_at(address) == name:
-            return _describe(cls, index)
-    return None
+    return [str(object_at(address)) for address in names]
+
+
+def _find_place(cls: type, name: str) -> AttributePlace | None:
+    names = shared_names(cls)
+    return _describe(cls, names.index(name)) if name in names else None
 
 
 def _describe(cls: type, index: int) -> AttributePlace:
@@ -128,7 +170,7 @@ def _describe(cls: type, index: int) -> AttributePlace:
             values_bias=header + WORD,
             instance_dict=_DICT_OFFSET,
             dict_mask=2**64 - 1,
-            dict_slot=(index + 1) * WORD,
+            dict_slot=SHARED_VALUES + index * WORD,
             order_count=1 - WORD,
             order_capacity=-WORD,
             order_start=0,
@@ -144,7 +186,7 @@ def _describe(cls: type, index: int) -> AttributePlace:
         values_bias=1 if shares_word else 0,
         instance_dict=_DICT_OFFSET,
         dict_mask=0,
-        dict_slot=index * WORD,
+        dict_slot=SHARED_VALUES + index * WORD,
         order_count=-2,
         order_capacity=None,
         order_start=-3,

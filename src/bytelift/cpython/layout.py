@@ -4,6 +4,7 @@ Offsets are found by searching objects of known content, so they hold for any pa
 only inside its object, and a pointer is followed only after it has been identified some other way.
 """
 
+import array
 import ctypes
 import functools
 import struct
@@ -164,13 +165,13 @@ def _contents(sample: object) -> list[int]:
     return read_words(id(sample), size // WORD)
 
 
-def _field(sample: object, *wanted: int) -> int:
+def field_of(sample: object, *wanted: int) -> int:
     """The offset at which `sample` holds these words. The count is skipped, as it could equal anything."""
     return WORD + _search(_contents(sample)[1:], f"a field of {type(sample).__name__}", *wanted)
 
 
-def _pointer(sample: object, *targets: object) -> int:
-    return _field(sample, *map(id, targets))
+def pointer_in(sample: object, *targets: object) -> int:
+    return field_of(sample, *map(id, targets))
 
 
 def _float_bits(value: float) -> int:
@@ -265,16 +266,16 @@ def _probe_recursion(thread: int) -> int:
 def _probe_numbers() -> dict[str, Any]:
     require(sys.int_info[:2] == (30, 4), "digits of 30 bits")
     number = -(5 + (7 << 30))
-    var_size = _field((None,) * 11, 11)
+    var_size = field_of((None,) * 11, 11)
     size = read_word(id(number) + var_size)
     require(size in (-2 % 2**64, 2 << 3 | 2), "an int's sign and size in its third word")
     return {
         "immortal_objects": read_uint32(id(None)) >= 2**31,
-        "object_type": _pointer(1.5, float),
+        "object_type": pointer_in(1.5, float),
         "var_size": var_size,
-        "float_value": _field(1.5, _float_bits(1.5)),
-        "complex_value": _field(1.5 + 2.5j, _float_bits(1.5), _float_bits(2.5)),
-        "int_digits": _field(number, 5 + (7 << 32)),
+        "float_value": field_of(1.5, _float_bits(1.5)),
+        "complex_value": field_of(1.5 + 2.5j, _float_bits(1.5), _float_bits(2.5)),
+        "int_digits": field_of(number, 5 + (7 << 32)),
         "int_has_tag": size == 2 << 3 | 2,
     }
 
@@ -284,21 +285,21 @@ def _probe_containers() -> dict[str, Any]:
     items = [first, second, third]
     items.append(first)
     allocated = (items.__sizeof__() - list.__basicsize__) // WORD
-    list_allocated = _field(items, allocated)
+    list_allocated = field_of(items, allocated)
     list_items = list_allocated - WORD
-    require(_field(items, len(items)) == list_items - WORD, "a list to be its size, items and capacity")
+    require(field_of(items, len(items)) == list_items - WORD, "a list to be its size, items and capacity")
     require(read_words(read_word(id(items) + list_items), 3) == list(map(id, triple)), "a list's items")
-    tuple_items = _pointer(triple, *triple)
+    tuple_items = pointer_in(triple, *triple)
     span = range(1000, 1900, 300)
     return {
         "tuple_items": tuple_items,
-        "tuple_hash": _field(triple, hash(triple)) if tuple_items > 3 * WORD else None,
+        "tuple_hash": field_of(triple, hash(triple)) if tuple_items > 3 * WORD else None,
         "list_items": list_items,
         "list_allocated": list_allocated,
-        "cell_value": _pointer(types.CellType(first), first),
-        "module_dict": _pointer(types, vars(types)),
-        "slice_start": _pointer(slice(*triple), *triple),
-        "range_start": _pointer(span, span.start, span.stop, span.step, len(span)),
+        "cell_value": pointer_in(types.CellType(first), first),
+        "module_dict": pointer_in(types, vars(types)),
+        "slice_start": pointer_in(slice(*triple), *triple),
+        "range_start": pointer_in(span, span.start, span.stop, span.step, len(span)),
     }
 
 
@@ -310,16 +311,16 @@ def _probe_callables() -> dict[str, Any]:
 
     method = types.MethodType(function, owner)
     builtin = owner.append
-    builtin_self = _pointer(builtin, owner)
+    builtin_self = pointer_in(builtin, owner)
     # A bound builtin shares its definition, and nothing else before its owner, with its descriptor.
     definition = builtin_self - WORD
     require(definition >= 2 * WORD, "a builtin's definition before its owner")
-    _field(list.append, read_word(id(builtin) + definition))
+    field_of(list.append, read_word(id(builtin) + definition))
     return {
-        "method_function": _pointer(method, function),
-        "method_self": _pointer(method, owner),
+        "method_function": pointer_in(method, function),
+        "method_self": pointer_in(method, owner),
         **{
-            f"function_{name}": _pointer(function, getattr(function, f"__{name}__"))
+            f"function_{name}": pointer_in(function, getattr(function, f"__{name}__"))
             for name in ("code", "globals", "builtins", "defaults", "kwdefaults", "closure")
         },
         "builtin_self": builtin_self,
@@ -373,7 +374,7 @@ def _probe_dicts() -> dict[str, Any]:
     class_words = read_words(id(Sample), type.__basicsize__ // WORD)
     return {
         "type_shared_keys": _search(class_words, "a class's shared keys", read_word(id(one) + keys)),
-        "dict_used": _field(plain, len(plain)),
+        "dict_used": field_of(plain, len(plain)),
         "dict_keys": keys,
         "dict_values": values,
         "keys_log2_size": log2_size,
@@ -412,7 +413,7 @@ def _probe_strings() -> dict[str, Any]:
     }
 
 
-def _advanced(iterator: Iterator[object], steps: int) -> Iterator[object]:
+def advanced(iterator: Iterator[object], steps: int) -> Iterator[object]:
     for _ in range(steps):
         next(iterator)
     return iterator
@@ -423,27 +424,29 @@ def _probe_iterators() -> dict[str, Any]:
         def __getitem__(self, index: int) -> int:
             return index
 
-    numbers = _advanced(iter(range(100, 170, 7)), 3)
+    numbers = advanced(iter(range(100, 170, 7)), 3)
     counts = _VERSION == (3, 11)
-    start = _field(numbers, 100, 7, 10) if counts else _field(numbers, 121, 7, 7)
-    index = _field(numbers, 3) if counts else None
+    start = field_of(numbers, 100, 7, 10) if counts else field_of(numbers, 121, 7, 7)
+    index = field_of(numbers, 3) if counts else None
 
-    sequences: list[Any] = [[None] * 5, (None,) * 5, Sequence()]
-    positions = {_field(_advanced(iter(sequence), 3), 3, id(sequence)) for sequence in sequences}
+    sequences: list[Any] = [[None] * 5, (None,) * 5, Sequence(), "abcde", "\xe9bcde", b"abcde"]
+    sequences += (bytearray(5), array.array("b", bytes(5)))
+    positions = {field_of(advanced(iter(sequence), 3), 3, id(sequence)) for sequence in sequences}
+    positions |= {field_of(advanced(reversed(each), 1), 3, id(each)) for each in sequences[:2]}
     require(len(positions) == 1, "all sequence iterators to be alike")
     position = positions.pop()
 
     enumeration = enumerate(numbers, 1234)
     strict, lenient = zip(numbers, strict=True), zip(numbers, strict=False)
-    zip_iterators = _pointer(strict, strict.__reduce__()[1])
+    zip_iterators = pointer_in(strict, strict.__reduce__()[1])
     zip_strict = zip_iterators + 2 * WORD
     require(zip_strict < zip.__basicsize__, "zip to end with its strictness")
     require([read_uint32(id(each) + zip_strict) for each in (strict, lenient)] == [1, 0], "zip's strictness")
     return {
         "range_iterator": RangeIterator(start, start + WORD, start + 2 * WORD, index),
         "sequence_iterator": SequenceIterator(position, position + WORD),
-        "enumerate_index": _field(enumeration, 1234),
-        "enumerate_iterator": _pointer(enumeration, numbers),
+        "enumerate_index": field_of(enumeration, 1234),
+        "enumerate_iterator": pointer_in(enumeration, numbers),
         "zip_iterators": zip_iterators,
         "zip_strict": zip_strict,
     }

@@ -40,12 +40,6 @@ recognizes(types.MethodDescriptorType, types.WrapperDescriptorType)(by_identity)
 recognizes(*_SINGLETONS)(lambda c, node, cls, example: NONE if cls is type(None) else Known(_SINGLETONS[cls]))
 
 
-@recognizes(type)
-def _recognize_class(c: Capture, node: Node, cls: type, example: Any) -> Value | None:
-    is_fixed = example is not NO_EXAMPLE and (loads.is_builtin_class(example) or rules_for(example))
-    return by_identity(c, node, cls, example) if is_fixed else None
-
-
 @recognizes(types.BuiltinFunctionType)
 def _recognize_builtin(c: Capture, node: Node, cls: type, example: Any) -> Value | None:
     owner = getattr(example, "__self__", None)
@@ -153,21 +147,3 @@ def _compare_with_none(function: Any) -> None:
 
 _compare_with_none(operator.eq)
 _compare_with_none(operator.ne)
-
-
-@rule(type, Value)
-def _type_of(c: Capture, value: Value) -> Value | None:
-    cls = value.python_type
-    return Known(cls) if cls and loads.is_builtin_class(cls) else None
-
-
-@rule(isinstance, Value, Value)
-def _is_instance(c: Capture, value: Value, classes: Value) -> Value | None:
-    cls = value.python_type
-    if cls is None or not loads.is_builtin_class(cls) or isinstance(classes, Object):
-        return None
-    candidates = c.known(classes)
-    is_plain = all(
-        type(each) is type for each in (candidates if isinstance(candidates, tuple) else (candidates,))
-    )
-    return c.boolean(issubclass(cls, candidates)) if is_plain else None

@@ -1,5 +1,6 @@
 """Iterators over sequences, `enumerate` and `zip`, kept as their state."""
 
+import array
 import operator
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -45,28 +46,60 @@ class SequenceIterator(Iterating):
 
     def advance(self, c: Capture) -> Result:
         index = self.index.narrow(0, LONGEST)
-        length = as_index(c, c.single(c.apply(len, self.sequence)))
+        return _step(c, self.sequence, index, SequenceIterator(self.sequence, c.b.add(index, 1)))
 
-        def item() -> Result:
-            rest = SequenceIterator(self.sequence, c.b.add(index, 1))
-            return c.then(
-                c.apply(operator.getitem, self.sequence, c.integer(index)), lambda got: Tuple((got, rest))
-            )
 
-        return c.choose(c.b.op("ult", index, length), item, lambda: NULL)
+@routine(**MAKER)
+def make_reversed(words: int, count: int) -> int:
+    iterator = c_word.PyObject_CallOneArg(address(reversed), load(words))
+    if iterator:
+        store(iterator + layout().sequence_iterator.it_index, load(words + 8))
+    return iterator
+
+
+@dataclass(frozen=True, eq=False)
+class Reversed(Iterating):
+    sequence: Value
+    index: Node
+
+    def recipe(self, b: Builder, made: Made) -> Recipe:
+        return Recipe(make_reversed.callee, (made(self.sequence), self.index))
+
+    def advance(self, c: Capture) -> Result:
+        index = self.index.narrow(-1, LONGEST)
+        return _step(c, self.sequence, index, Reversed(self.sequence, c.b.sub(index, 1)))
+
+
+def _step(c: Capture, sequence: Value, index: Node, rest: Iterating) -> Result:
+    def item() -> Result:
+        return c.then(c.apply(operator.getitem, sequence, c.integer(index)), lambda got: Tuple((got, rest)))
+
+    return c.choose(c.b.op("ult", index, _length(c, sequence)), item, lambda: NULL)
+
+
+def _length(c: Capture, sequence: Value) -> Node:
+    return as_index(c, c.single(c.apply(len, sequence)))
+
+
+def _indexable(c: Capture, sequence: Value) -> Value:
+    sequence = c.shareable(c.concrete(sequence))
+    if isinstance(sequence, Tuple) and not are_alike_scalars(sequence.items):
+        return c.heap_object(c.build(sequence), sequence.example(c))
+    return sequence
 
 
 def iterates_by_index(*classes: type) -> None:
     """Declare classes whose iterator is an index and the sequence, and which have rules for `len` and items."""
 
-    @rule(iterator_at, classes, Scalar)
-    def resume(c: Capture, sequence: Value, index: Scalar) -> Value:
-        sequence = c.shareable(c.concrete(sequence))
-        if isinstance(sequence, Tuple) and not are_alike_scalars(sequence.items):
-            sequence = c.heap_object(c.build(sequence), sequence.example(c))
-        return SequenceIterator(sequence, index.node)
+    rule(iterator_at, classes, Scalar)(
+        lambda c, items, index: SequenceIterator(_indexable(c, items), index.node)
+    )
+    rule(iter, classes)(lambda c, items: SequenceIterator(_indexable(c, items), c.b.const(0)))
 
-    rule(iter, classes)(lambda c, sequence: resume(c, sequence, c.integer(0)))
+    @rule(reversed, classes)
+    def backwards(c: Capture, items: Value, /) -> Value:
+        sequence = _indexable(c, items)
+        return Reversed(sequence, c.b.sub(_length(c, sequence), 1))
 
 
 iterates_by_index(tuple)
@@ -166,7 +199,7 @@ def field(c: Capture, owner: Object, offset: int) -> Node:
     return node
 
 
-def _held(c: Capture, owner: Object, offset: int) -> Value | None:
+def held_by(c: Capture, owner: Object, offset: int) -> Value | None:
     """An object that an iterator holds."""
     held = read_word(id(owner.example(c)) + offset)
     if not held:
@@ -180,7 +213,7 @@ def _held(c: Capture, owner: Object, offset: int) -> Value | None:
 
 
 def _adopt_held(c: Capture, owner: Object, offset: int) -> Iterating | None:
-    held = _held(c, owner, offset)
+    held = held_by(c, owner, offset)
     result = held and c.try_rules(adopt, (held,))
     return result if isinstance(result, Iterating) else None
 
@@ -189,10 +222,25 @@ class _Indexable:
     def __getitem__(self, index: int) -> None: ...
 
 
-@rule(adopt, (type(iter([])), type(iter(())), type(iter(_Indexable()))))  # type: ignore[call-overload]
+_SEQUENCES: tuple[Any, ...] = ([], (), "a", "\xe9", b"", bytearray(), array.array("b"), _Indexable())
+SEQUENCE_ITERATORS = tuple({type(iter(sequence)): None for sequence in _SEQUENCES})
+
+
+@rule(adopt, (type(reversed([])), reversed))
+def _adopt_reversed(c: Capture, iterator: Object) -> Value | None:
+    fields = layout().sequence_iterator
+    sequence = held_by(c, iterator, fields.it_seq) if claim(c, iterator) else None
+    if sequence is None or c.try_rules(reversed, (sequence,)) is None:
+        return None
+    index = field(c, iterator, fields.it_index)
+    c.guard(within(c.b, index, -1, LONGEST), "an iterator has ended")
+    return Reversed(sequence, index)
+
+
+@rule(adopt, SEQUENCE_ITERATORS)
 def _adopt_sequence_iterator(c: Capture, iterator: Object) -> Result | None:
     fields = layout().sequence_iterator
-    sequence = _held(c, iterator, fields.it_seq) if claim(c, iterator) else None
+    sequence = held_by(c, iterator, fields.it_seq) if claim(c, iterator) else None
     if sequence is None:
         return None
     index = field(c, iterator, fields.it_index)
@@ -212,7 +260,7 @@ def _adopt_enumerate(c: Capture, iterator: Object) -> Value | None:
 
 @rule(adopt, zip)
 def _adopt_zip(c: Capture, iterator: Object) -> Value | None:
-    inners = _held(c, iterator, layout().zip_iterators) if claim(c, iterator) else None
+    inners = held_by(c, iterator, layout().zip_iterators) if claim(c, iterator) else None
     if not isinstance(inners, Object) or not inners.example(c):
         return None
     count, strict = len(inners.example(c)), read_uint32(id(iterator.example(c)) + layout().zip_strict)

@@ -7,10 +7,11 @@ from bytelift.capture.context import Capture, Result
 from bytelift.capture.instructions import unpack, unpacked
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, ListDisplay, Object, Scalar, Slice, Tuple, Value
+from bytelift.capture.values import NO_EXAMPLE, ListDisplay, Object, Scalar, Tuple, Value
 from bytelift.cpython.layout import layout
 from bytelift.ir.nodes import FROZEN, Node
 from bytelift.ir.types import I64, OBJECT
+from bytelift.library.equality import compare_objects
 from bytelift.library.numbers import COMPARISONS, as_index
 from bytelift.library.positions import LONGEST, position
 
@@ -55,13 +56,8 @@ rule(len, tuple)(lambda c, items: c.integer(heap_length(c, items)))
 rule(bool, tuple)(lambda c, items: c.apply(bool, c.single(c.apply(len, items))))
 
 
-@rule(operator.getitem, tuple, Slice)
-def _get_slice(c: Capture, items: Value, key: Slice) -> Value:
-    return Tuple(unpack(c, items)[slice(*map(c.known, (key.start, key.stop, key.step)))])
-
-
 @rule(operator.getitem, tuple, Scalar)
-def _get_item(c: Capture, items: Value, key: Scalar) -> Result:
+def item_at(c: Capture, items: Value, key: Scalar) -> Result:
     if isinstance(items, Tuple):
         index = position(c, as_index(c, key), c.b.const(len(items.items)))
         if index.op == "const":
@@ -103,13 +99,6 @@ def unpack_sequence(c: Capture, sequence: Value, count: Scalar | None = None) ->
 rule(unpacked, tuple)(unpack_sequence)
 rule(tuple, tuple)(lambda c, items: items)
 rule(tuple, ListDisplay)(lambda c, display: Tuple(display.items))
-rule(operator.add, tuple, tuple)(lambda c, x, y: Tuple(unpack(c, x) + unpack(c, y)))
-
-
-@rule(operator.mul, Tuple, int)
-def _repeat(c: Capture, items: Tuple, count: Scalar) -> Value | None:
-    times = c.known(count)
-    return Tuple(items.items * times) if len(items.items) * times <= MOST_ITEMS else None
 
 
 def _equal_items(c: Capture, x: Value, y: Value) -> Node:
@@ -123,9 +112,15 @@ def _equal_items(c: Capture, x: Value, y: Value) -> Node:
     return c.truth(c.single(c.apply(operator.eq, x, y)))
 
 
+def _is_flat(items: Value) -> bool:
+    return isinstance(items, Tuple) and all(isinstance(item, Scalar) for item in items.items)
+
+
 def _comparison(function: Any) -> None:
     @rule(function, tuple, tuple)
     def compare(c: Capture, x: Value, y: Value) -> Value:
+        if not (_is_flat(x) or _is_flat(y)):
+            return compare_objects(c, function, x, y)
         xs, ys = unpack(c, x), unpack(c, y)
         result = c.b.truth(function(len(xs), len(ys)))
         for one, other in reversed(list(zip(xs, ys, strict=False))):

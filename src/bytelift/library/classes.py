@@ -1,0 +1,224 @@
+"""The user's classes: what they define, `type`, `isinstance` and `super`.
+
+Compiled code never keeps such a class alive. It checks on entry that the class lives and has not changed, and
+may then name the class, and whatever that holds, by their bare addresses.
+"""
+
+import operator
+import types
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+from bytelift.capture import loads, merge, namespaces
+from bytelift.capture.context import Capture, Result
+from bytelift.capture.makers import make_by_call
+from bytelift.capture.rules import recognizes, rule, rules_for
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NO_EXAMPLE, NULL, Known, Made, Method, Object, Plain, Tuple, Value
+from bytelift.cpython.containers import TYPE_GET_ATTRIBUTE, TYPE_SET_ATTRIBUTE, containers
+from bytelift.cpython.memory import read_word
+from bytelift.ir.builder import Builder
+from bytelift.ir.exits import Recipe
+from bytelift.ir.nodes import Node, Symbol
+from bytelift.ir.types import OBJECT
+from bytelift.library.identities import by_identity, class_attribute
+
+_CONSTANTS = (bool, int, float, complex, str, type(None))
+_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+
+
+@dataclass(frozen=True, eq=False)
+class UserClass(Plain):
+    node: Node
+    cls: type
+
+    @property
+    def python_type(self) -> type:
+        return type(self.cls)
+
+    def recipe(self, b: Builder, made: Made) -> Node:
+        return self.node
+
+    def example(self, c: Capture) -> Any:
+        return self.cls
+
+    def describe(self) -> str:
+        return self.cls.__name__
+
+
+class Unbuilt(Value):
+    """An instance of a user's class that the region has made, and that exists only as its parts."""
+
+    cls: type
+
+    @property
+    def python_type(self) -> type:
+        return self.cls
+
+    def built_as(self, node: Node) -> Value:
+        return Object(node, self.cls)
+
+
+def unowned(b: Builder, value: object) -> Node:
+    return b.symbol(Symbol(type(value).__name__, id(value)), OBJECT)
+
+
+def pinned(c: Capture, cls: type) -> Node:
+    b = c.b
+    if loads.is_builtin_class(cls):
+        return b.object(cls)
+    with c.at_entry():
+        referent = b.load(OBJECT, b.object(weakref.ref(cls)), containers().weak_referent)
+        c.guard(b.op("ne", referent, b.object(None)), "a class has died")
+        c.guard(loads.is_class(c, referent, cls), "a class has changed")
+    return unowned(b, cls)
+
+
+def class_value(c: Capture, cls: type) -> Value:
+    return Known(cls) if loads.is_builtin_class(cls) or rules_for(cls) else UserClass(pinned(c, cls), cls)
+
+
+def class_named(value: Value) -> type | None:
+    """The class that a value is."""
+    if isinstance(value, Known) and isinstance(value.value, type):
+        return value.value
+    return value.cls if isinstance(value, UserClass) else None
+
+
+def user_class(value: Value) -> type | None:
+    """The class of an instance, if it is the user's."""
+    cls = value.python_type if isinstance(value, Object | Unbuilt) else None
+    return None if cls is None or loads.is_builtin_class(cls) or issubclass(cls, type) else cls
+
+
+@recognizes(type)
+def _recognize_class(c: Capture, node: Node, cls: type, example: Any) -> Value | None:
+    if example is NO_EXAMPLE or loads.is_builtin_class(example) or rules_for(example):
+        return by_identity(c, node, cls, example)
+    c.guard(loads.is_class(c, node, example), "another class is in its place")
+    return UserClass(node, example)
+
+
+def class_constant(c: Capture, cls: type, value: Any) -> Value:
+    """Something that the class, or a base of it, holds."""
+    pinned(c, cls)
+    if type(value) in _CONSTANTS:
+        return c.constant(value)
+    with c.at_entry():
+        return loads.unbox(c, unowned(c.b, value), type(value), value)
+
+
+def defines(value: Any, *names: str) -> bool:
+    return any(class_attribute(type(value), name) is not NO_EXAMPLE for name in names)
+
+
+def has_usual_access(cls: type, name: str, like: type = object) -> bool:
+    """Whether `__getattribute__` or `__setattr__` is the one of `object`, or of `type`."""
+    method = class_attribute(cls, name)
+    slot = TYPE_GET_ATTRIBUTE if name == "__getattribute__" else TYPE_SET_ATTRIBUTE
+    if type(method) is not types.WrapperDescriptorType or method.__name__ != name:
+        return False
+    return read_word(id(method.__objclass__) + slot) == read_word(id(like) + slot)
+
+
+def bound(c: Capture, cls: type, found: Any, owner: Value | None) -> Result | None:
+    """What a class's attribute gives for an instance, or for the class itself."""
+    kind = type(found)
+    if kind is types.FunctionType or kind in _C_METHODS:
+        function = class_constant(c, cls, found)
+        return function if owner is None else Method(function, owner)
+    if kind is staticmethod:
+        return class_constant(c, cls, found.__func__)
+    if kind is classmethod and type(found.__func__) is types.FunctionType:
+        return Method(class_constant(c, cls, found.__func__), class_value(c, cls))
+    if kind is property and owner and found.fget:
+        return c.call(class_constant(c, cls, found.fget), (owner,))
+    return None if found is NO_EXAMPLE or defines(found, "__get__") else class_constant(c, cls, found)
+
+
+def special_method(c: Capture, owner: Value, name: str) -> Method | None:
+    """A method that an operator would call, if it is written in Python."""
+    cls = user_class(owner)
+    found = class_attribute(cls, name) if cls else None
+    return Method(class_constant(c, cls, found), owner) if cls and type(found) is types.FunctionType else None
+
+
+@rule(getattr, (UserClass, Known), str)
+def _class_attribute(c: Capture, owner: Value, name: Value, /) -> Result | None:
+    cls = class_named(owner)
+    if cls is None or not has_usual_access(type(cls), "__getattribute__", type):
+        return None
+    text = c.known(name)
+    if defines(class_attribute(type(cls), text), "__set__", "__delete__"):
+        return None
+    found = class_attribute(cls, text)
+    if isinstance(owner, Known) and rules_for(found) and not defines(found, "__get__"):
+        return class_constant(c, cls, found)
+    return bound(c, cls, found, None)
+
+
+@rule(type, Value)
+def _type_of(c: Capture, value: Value, /) -> Value | None:
+    return class_value(c, value.python_type) if value.python_type else None
+
+
+@rule(isinstance, Value, Value)
+def _is_instance(c: Capture, value: Value, classes: Value, /) -> Value | None:
+    cls = value.python_type
+    candidates = [class_named(each) for each in (classes.items if isinstance(classes, Tuple) else (classes,))]
+    if cls is None or None in candidates:
+        return None
+    if cls is candidates[0] if candidates else False:
+        return c.boolean(True)
+    # An object may claim another class, and a metaclass may claim other objects.
+    is_honest = class_attribute(cls, "__class__") is vars(object)["__class__"] and (
+        user_class(value) is None or has_usual_access(cls, "__getattribute__")
+    )
+    if not is_honest or cls in weakref.ProxyTypes or any(type(each) is not type for each in candidates):
+        return None
+    return c.boolean(any(base is each for base in cls.__mro__ for each in candidates))
+
+
+@rule(operator.is_, (UserClass, Known), (UserClass, Known))
+@rule(operator.eq, (UserClass, Known), (UserClass, Known))
+def _same_class(c: Capture, x: Value, y: Value) -> Value | None:
+    one, other = class_named(x), class_named(y)
+    return c.boolean(one is other) if type(one) is type(other) is type else None
+
+
+@dataclass(frozen=True, eq=False)
+class Super(Value):
+    start: UserClass
+    owner: Value
+
+    def recipe(self, b: Builder, made: Made) -> Recipe:
+        return Recipe(make_by_call.callee, (b.object(super), made(self.start), made(self.owner)))
+
+    def built_as(self, node: Node) -> Value:
+        return Object(node, super)
+
+
+@rule(super)
+def _super(c: Capture, start: Value | None = None, owner: Value | None = None, /) -> Value | None:
+    if start is None:
+        listing = c.frame.activation.source.listing
+        is_rebound = any(step.op == "store_local" and step.arg == 0 for step in listing.instructions)
+        if "__class__" not in listing.code.co_freevars or not listing.code.co_argcount or is_rebound:
+            return None
+        start = c.single(namespaces.load_cell(c, namespaces.cell(c, listing.slot_names.index("__class__"))))
+        owner = merge.variable(c, c.frame, 0)
+        if 0 in listing.cell_slots:
+            raise Unsupported("super() in a method whose first argument is in a closure")
+    cls = user_class(owner or NULL)
+    is_sound = isinstance(start, UserClass) and cls and start.cls in cls.__mro__
+    return Super(start, owner) if is_sound and isinstance(start, UserClass) and owner else None
+
+
+@rule(getattr, Super, str)
+def _inherited(c: Capture, proxy: Super, name: Value, /) -> Result | None:
+    cls, text = proxy.owner.python_type, c.known(name)
+    assert cls
+    later = cls.__mro__[cls.__mro__.index(proxy.start.cls) + 1 :]
+    found = next((vars(base)[text] for base in later if text in vars(base)), NO_EXAMPLE)
+    return None if text == "__class__" else bound(c, cls, found, proxy.owner)

@@ -1,0 +1,237 @@
+"""Dicts, `defaultdict` and `Counter`."""
+
+import operator
+from collections import Counter, defaultdict
+from typing import Any
+
+from bytelift.capture.context import Capture, Result
+from bytelift.capture.entries import (
+    ABSENT,
+    DICT_KEYS,
+    is_found,
+    set_entry,
+    value_at,
+)
+from bytelift.capture.makers import MAKER, make_by_call
+from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, dies_quietly, object_of, replace_reference
+from bytelift.capture.rules import rule
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import (
+    NO_EXAMPLE,
+    NONE,
+    Known,
+    Object,
+    Scalar,
+    Value,
+)
+from bytelift.cpython.containers import containers
+from bytelift.cpython.layout import layout
+from bytelift.ir.exits import Recipe
+from bytelift.ir.intrinsics import c_int, c_word, load
+from bytelift.ir.nodes import DICTS, Node
+from bytelift.ir.routines import routine
+from bytelift.ir.types import I64, OBJECT
+from bytelift.library.classes import pinned
+from bytelift.library.keys import find_key
+from bytelift.library.positions import LONGEST
+
+DICT = (dict, defaultdict, Counter)
+_EMPTY: dict[type, Any] = {int: 0, float: 0.0, bool: False, str: "", list: None, dict: None, set: None}
+_INHERITED = {"__getitem__", "__setitem__", "__contains__", "__len__", "__bool__", "__iter__"}
+
+
+def as_table(value: Value) -> Object:
+    assert isinstance(value, Object)
+    if value.cls is Counter and (
+        _INHERITED & vars(Counter).keys() or Counter.__missing__.__module__ != Counter.__module__
+    ):
+        raise Unsupported("a Counter whose class has been changed")
+    return value
+
+
+def dict_size(c: Capture, table: Object) -> Node:
+    return c.b.load(I64, table.node, layout().dict_used, DICT_KEYS).narrow(0, LONGEST)
+
+
+rule(len, DICT)(lambda c, table: c.integer(dict_size(c, as_table(table))))
+rule(bool, DICT)(lambda c, table: c.boolean(c.b.op("ne", dict_size(c, as_table(table)), 0)))
+
+
+# Examples. Looking a key up in one could run the user's code, so they are searched.
+
+
+def _constant_key(c: Capture, key: Value) -> Any:
+    is_constant = isinstance(key, Object) and key.node.op == "symbol" and key.cls is str
+    return key.example(c) if is_constant else None
+
+
+def entry_example(c: Capture, table: Value, part: str, name: str | None = None) -> Any:
+    """A key or a value."""
+    example = table.example(c)
+    if example is NO_EXAMPLE:
+        return NO_EXAMPLE
+    if name is not None:
+        if (id(example), name) in c.stored:
+            return c.stored[id(example), name]
+        for (key, value), _ in zip(dict.items(example), range(256), strict=False):
+            if type(key) is str and key == name:
+                return value
+    first = next(iter(dict.keys(example) if part == "any key" else dict.values(example)), NO_EXAMPLE)
+    return c.stored.get((id(example), part), NO_EXAMPLE) if first is NO_EXAMPLE else first
+
+
+def _note(c: Capture, table: Object, key: Value, value: Value) -> None:
+    example, content = table.example(c), c.concrete(value).example(c)
+    if example is not NO_EXAMPLE:
+        c.stored[id(example), "any key"] = c.concrete(key).example(c)
+        c.stored[id(example), "any value"] = c.stored[id(example), _constant_key(c, key)] = content
+
+
+def _value(c: Capture, table: Object, key: Value, slot: Node, guess: Value | None = None) -> Result:
+    example = entry_example(c, table, "any value", _constant_key(c, key))
+    if example is NO_EXAMPLE and guess and guess is not NONE:
+        example = guess.example(c)
+    return c.loaded(value_at(c, table.node, slot), example)
+
+
+# Entries
+
+
+@routine(**MAKER)
+def make_dict() -> int:
+    return c_word.PyDict_New()
+
+
+@rule(Counter)
+def _counter(c: Capture) -> Value:
+    cls = pinned(c, Counter)
+    return c.heap_object(c.make(Recipe(make_by_call.callee, (c.b.object(dict.__new__), cls))), Counter())
+
+
+@rule(dict)
+def _dict(c: Capture, /, **entries: Value) -> Value:
+    table = c.heap_object(c.checked(c.b.call(make_dict.callee)), {})
+    with c.unobserved():
+        for name, value in entries.items():
+            c.single(_set_item(c, table, c.constant(name), c.concrete(value)))
+    return table
+
+
+@rule(defaultdict, Known)
+def _defaultdict(c: Capture, factory: Known, /) -> Value | None:
+    if not callable(factory.value):
+        return None
+    node = c.make(Recipe(make_by_call.callee, (c.b.object(defaultdict), c.build(factory))))
+    return c.heap_object(node, defaultdict(factory.value))
+
+
+@rule(operator.contains, DICT, Value)
+def _contains(c: Capture, table: Value, key: Value) -> Value:
+    return c.boolean(is_found(c, find_key(c, as_table(table).node, key)))
+
+
+@rule(operator.getitem, DICT, Value)
+def _get_item(c: Capture, value: Value, key: Value) -> Result:
+    table = as_table(value)
+    if table.cls is Counter:
+        return _get(c, table, key, c.constant(0))
+    slot = find_key(c, table.node, key)
+    if table.cls is dict:
+        c.guard(is_found(c, slot), "a key that is missing")
+        return _value(c, table, key, slot)
+
+    def missing() -> Result:
+        factory = c.b.load(OBJECT, table.node, containers().default_factory, DICTS)
+        example = getattr(table.example(c), "default_factory", NO_EXAMPLE)
+        if not any(example is each for each in _EMPTY):
+            raise Unsupported("the default of a defaultdict")
+        c.guard(c.b.op("eq", factory, c.b.object(example)), "another default", "default")
+        empty = _EMPTY[example]
+        return _inserted(
+            c, table, slot, key, c.single(c.apply(example)) if empty is None else c.constant(empty)
+        )
+
+    # The missing key comes first, so that what it inserts is an example of the others.
+    return c.choose(c.b.op("eq", slot, ABSENT), missing, lambda: _value(c, table, key, _found(c, slot)))
+
+
+def _found(c: Capture, slot: Node) -> Node:
+    c.guard(is_found(c, slot), "a key that is missing")
+    return slot
+
+
+def _inserted(c: Capture, table: Object, slot: Node, key: Value, value: Value) -> Value:
+    value = c.shareable(value)
+    set_entry(c, table.node, slot, key, value)
+    _note(c, table, key, value)
+    return c.concrete(value)
+
+
+@rule(dict.get, DICT, Value)
+def _get(c: Capture, table: Object, key: Value, default: Value = NONE, /) -> Result:
+    slot = find_key(c, table.node, key)
+    return c.choose(is_found(c, slot), lambda: _value(c, table, key, slot, default), lambda: default)
+
+
+@rule(dict.setdefault, DICT, Value)
+def _set_default(c: Capture, table: Object, key: Value, default: Value = NONE, /) -> Result:
+    slot = find_key(c, table.node, key)
+    return c.choose(
+        is_found(c, slot),
+        lambda: _value(c, table, key, slot, default),
+        lambda: _inserted(c, table, slot, key, default),
+    )
+
+
+@rule(operator.setitem, DICT, Value, Value)
+def _set_item(c: Capture, target: Value, key: Value, value: Value) -> Result:
+    table = as_table(target)
+    slot = find_key(c, table.node, key)
+    if not isinstance(value, Scalar) or not _may_be_filled(c, table):
+        return _inserted(c, table, slot, key, value) and NONE
+
+    def overwrite() -> Value:
+        # A number can be put in without CPython, which would only see to the collector.
+        replace_reference(c, table.node, slot, 0, DICTS, value, may_be_null=False)
+        _note(c, table, key, value)
+        return NONE
+
+    return c.choose(is_found(c, slot), overwrite, lambda: _inserted(c, table, slot, key, value) and NONE)
+
+
+def _may_be_filled(c: Capture, table: Object) -> bool:
+    """False for a display, whose keys mostly differ."""
+    return table.node.attr is not make_dict.callee or table.node.block is not c.b.block
+
+
+@routine(reads=DICTS, writes=(DICTS, DICT_KEYS))
+def delete_entry(table: int, slot: int, key: int) -> int:
+    if not dies_quietly(load(slot), SEARCH_DEPTH):
+        return 0
+    # Unless the keys are shared, each comes just before its value.
+    if not load(table + layout().dict_values) and not dies_quietly(load(slot - 8), SEARCH_DEPTH):
+        return 0
+    return c_int.PyDict_DelItem(table, key) == 0
+
+
+def _delete(c: Capture, table: Object, slot: Node, key: Value, result: Value) -> Value:
+    node = object_of(c, c.concrete(key))
+    with c.effect():
+        c.checked(c.b.call(delete_entry.callee, table.node, slot, node), NOISY_DEATH)
+    return result
+
+
+@rule(operator.delitem, (dict, defaultdict), Value)
+def _delete_item(c: Capture, table: Object, key: Value) -> Value:
+    return _delete(c, table, _found(c, find_key(c, table.node, key)), key, NONE)
+
+
+@rule(dict.pop, DICT, Value)
+def _pop(c: Capture, table: Object, key: Value, default: Value | None = None, /) -> Result:
+    slot = find_key(c, table.node, key)
+
+    def present() -> Result:
+        value = _value(c, table, key, _found(c, slot), default)
+        return c.then(value, lambda result: _delete(c, table, slot, key, result))
+
+    return present() if default is None else c.choose(is_found(c, slot), present, lambda: default)

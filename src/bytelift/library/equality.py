@@ -1,0 +1,143 @@
+"""Hashing and comparing objects on the heap, where that runs none of the user's code."""
+
+import operator
+from typing import Any
+
+from bytelift.capture.context import Capture
+from bytelift.capture.entries import same_text
+from bytelift.capture.references import object_of
+from bytelift.capture.values import Value
+from bytelift.cpython.containers import TYPE_COMPARE, TYPE_HASH
+from bytelift.cpython.layout import layout
+from bytelift.ir.intrinsics import address, c_int, c_word, load, load32, load_float
+from bytelift.ir.nodes import LISTS, Node
+from bytelift.ir.routines import routine
+
+#: The answer where only CPython can give one.
+UNDECIDED = -1
+DEEPEST = 8
+NOT_PLAIN = "objects that only Python code can compare, or a NaN"
+#: As CPython numbers them.
+OPERATIONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge)
+_LESS, _EQUAL = OPERATIONS.index(operator.lt), OPERATIONS.index(operator.eq)
+#: What a search of a sequence gives where the item is not in it.
+MISSING = -2
+
+
+@routine(reads=LISTS, writes=())
+def is_plain(value: int, depth: int, hashed: int) -> int:
+    """Whether C code compares the object, and hashes it if asked. A NaN is told by an identity that is lost."""
+    cls = load(value + layout().object_type)
+    if cls == address(int) or cls == address(str) or cls == address(bool) or value == address(None):
+        return 1
+    if cls == address(float):
+        return load_float(value + layout().float_value) == load_float(value + layout().float_value)
+    compare, items = load(cls + TYPE_COMPARE), value + layout().tuple_items
+    if compare == load(address(object) + TYPE_COMPARE):
+        return load(cls + TYPE_HASH) == load(address(object) + TYPE_HASH)
+    if cls == address(list) and not hashed:
+        items = load(value + layout().list_items)
+    elif compare != load(address(tuple) + TYPE_COMPARE) or load(cls + TYPE_HASH) != load(
+        address(tuple) + TYPE_HASH
+    ):
+        return 0
+    if depth == 0:
+        return 0
+    for place in range(items, items + 8 * load(value + layout().var_size), 8):
+        if not is_plain(load(place), depth - 1, hashed):
+            return 0
+    return 1
+
+
+@routine(reads=LISTS, writes=())
+def compare_plain(one: int, other: int, operation: int) -> int:
+    if not is_plain(one, DEEPEST, 0) or not is_plain(other, DEEPEST, 0):
+        return UNDECIDED
+    answer = c_int.PyObject_RichCompareBool(one, other, operation)
+    if answer < 0:
+        c_word.PyErr_Clear()
+    return answer
+
+
+@routine(reads=LISTS, writes=())
+def are_equal(one: int, other: int) -> int:
+    """As a container sees it."""
+    cls = load(one + layout().object_type)
+    if one == other and cls != address(float):
+        return 1
+    if cls == load(other + layout().object_type):
+        if cls == address(str):
+            return same_text(one, other)
+        if cls == address(int) and (
+            load(one + layout().var_size) != load(other + layout().var_size)
+            or load32(one + layout().int_digits) != load32(other + layout().int_digits)
+        ):
+            return 0
+    return compare_plain(one, other, _EQUAL)
+
+
+@routine(reads=LISTS, writes=())
+def is_less(one: int, other: int) -> int:
+    """Quick for what heaps hold: numbers, and tuples that start with different ones."""
+    x, y = one, other
+    if (
+        load(x + layout().object_type) == address(tuple)
+        and load(y + layout().object_type) == address(tuple)
+        and load(x + layout().var_size)
+        and load(y + layout().var_size)
+    ):
+        x, y = load(x + layout().tuple_items), load(y + layout().tuple_items)
+    cls = load(x + layout().object_type)
+    if cls == load(y + layout().object_type):
+        if cls == address(float):
+            first, second = load_float(x + layout().float_value), load_float(y + layout().float_value)
+            if abs(first - second) > 0.0:
+                return first < second
+        elif cls == address(int):
+            one_digit = 8 if layout().int_has_tag else 1
+            left, right = load32(x + layout().int_digits), load32(y + layout().int_digits)
+            if (
+                load(x + layout().var_size) == one_digit
+                and load(y + layout().var_size) == one_digit
+                and left != right
+            ):
+                return left < right
+    return compare_plain(one, other, _LESS)
+
+
+@routine(reads=LISTS, writes=())
+def search(sequence: int, item: int, counting: int) -> int:
+    """The first index of an item in a list or a tuple, or else how often it occurs."""
+    items, count = sequence + layout().tuple_items, 0
+    if load(sequence + layout().object_type) == address(list):
+        items = load(sequence + layout().list_items)
+    for index in range(load(sequence + layout().var_size)):
+        answer = are_equal(load(items + 8 * index), item)
+        if answer == UNDECIDED:
+            return UNDECIDED
+        if answer and not counting:
+            return index
+        count += answer
+    return count if counting else MISSING
+
+
+def decided(c: Capture, answer: Node) -> Node:
+    c.guard(c.b.op("ne", answer, UNDECIDED), NOT_PLAIN)
+    return answer
+
+
+def compare_objects(c: Capture, function: Any, x: Value, y: Value) -> Value:
+    one = object_of(c, x)
+    answer = c.b.call(compare_plain.callee, one, object_of(c, c.concrete(y)), OPERATIONS.index(function))
+    return c.boolean(c.b.op("ne", decided(c, answer), 0))
+
+
+def find_item(c: Capture, sequence: Value, item: Value, *, counting: bool = False) -> Node:
+    node = c.build(sequence)
+    return decided(c, c.b.call(search.callee, node, object_of(c, c.concrete(item)), int(counting)))
+
+
+def plain_object(c: Capture, value: Value) -> Node:
+    node = c.build(value)
+    c.checked(c.b.call(is_plain.callee, node, DEEPEST, 0), NOT_PLAIN)
+    return node

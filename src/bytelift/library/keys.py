@@ -1,0 +1,150 @@
+"""Looks for a key in a dict or a set. Integers, and tuples of anything, are not built for it.
+
+A search takes words: the table, the key's hash, its shape, and its parts. The shape has a bit for each part
+that is an int in a register and not an object, above a lowest bit that says whether the key is a tuple.
+"""
+
+import sys
+
+from bytelift.capture.context import Capture
+from bytelift.capture.entries import (
+    ABSENT,
+    ANY_KEYS,
+    DICT_KEYS,
+    UNSURE,
+    UNSURE_KEY,
+    UNUSED,
+    find_string,
+)
+from bytelift.capture.references import object_of
+from bytelift.capture.values import Scalar, Tuple, Value
+from bytelift.cpython.containers import SET_NEIGHBOURS, containers
+from bytelift.cpython.layout import layout
+from bytelift.ir.intrinsics import address, c_word, load, load8, load16, load32, op, scratch, store
+from bytelift.ir.nodes import FROZEN, Node
+from bytelift.ir.routines import routine
+from bytelift.ir.types import I64
+from bytelift.library.equality import DEEPEST, UNDECIDED, are_equal, is_plain
+from bytelift.library.integers import read_int, within
+
+SETS = "sets"
+_LONGEST_KEY = 8
+# The constants of xxHash, with which CPython hashes tuples.
+_PRIME_1, _PRIME_2, _PRIME_5 = 11400714785074694791, 14029467366897019727, 2870177450012600261
+
+
+@routine(reads=FROZEN, writes=())
+def plain_hash(value: int) -> int:
+    if load(value + layout().object_type) == address(str) and load(value + layout().str_hash) != -1:
+        return load(value + layout().str_hash)
+    return c_word.PyObject_Hash(value) if is_plain(value, DEEPEST, 1) else UNDECIDED
+
+
+@routine()
+def matches(key: int, words: int, count: int) -> int:
+    """Whether a key of the table equals the one that the words describe, or UNDECIDED."""
+    shape, cursor = load(words + 16), scratch(8)
+    store(cursor, key)
+    if shape & 1:
+        if load(key + layout().object_type) != address(tuple) or load(key + layout().var_size) != count - 3:
+            return UNDECIDED
+        cursor = key + layout().tuple_items
+    for part in range(words + 24, words + 8 * count, 8):
+        item, wanted = load(cursor), load(part)
+        shape, cursor = shape >> 1, cursor + 8
+        if shape & 1:
+            if load(item + layout().object_type) != address(int):
+                return UNDECIDED
+            if load(item + layout().var_size) == (8 if layout().int_has_tag else 1):
+                if load32(item + layout().int_digits) != wanted:
+                    return 0
+            elif read_int(item) != wanted:
+                return 0
+        elif item != wanted:
+            answer = are_equal(item, wanted)
+            if answer != 1:
+                return answer
+    return 1
+
+
+@routine(reads=DICT_KEYS, writes=())
+def search_dict(words: int, count: int) -> int:
+    """The address of the value."""
+    table, wanted = load(words), load(words + 8)
+    keys = load(table + layout().dict_keys)
+    if load8(keys + layout().keys_kind) != ANY_KEYS:
+        if load(words + 16) or load(load(words + 24) + layout().object_type) != address(str):
+            return ABSENT
+        return find_string(table, load(words + 24))
+    log_size, indices = load8(keys + layout().keys_log2_size), keys + layout().keys_indices
+    position, perturbation = wanted, wanted
+    while log_size < 32:
+        position &= (1 << log_size) - 1
+        if log_size < 8:
+            index = load8(indices + position)
+        else:
+            index = load16(indices + 2 * position) if log_size < 16 else load32(indices + 4 * position)
+        if index == UNUSED:
+            return ABSENT
+        entry = indices + (1 << load8(keys + layout().keys_log2_index_bytes)) + 24 * index
+        if index >= 0 and load(entry) == wanted:
+            answer = matches(load(entry + 8), words, count)
+            if answer:
+                return entry + 16 if answer == 1 else UNSURE
+        perturbation = op("lshr", perturbation, 5)
+        position = 5 * position + perturbation + 1
+    return UNSURE
+
+
+@routine(reads=SETS, writes=())
+def search_set(words: int, count: int) -> int:
+    """The address of the entry."""
+    table, wanted = load(words), load(words + 8)
+    mask, entries = load(table + containers().set_mask), load(table + containers().set_table)
+    position, perturbation = wanted & mask, wanted
+    while 1:
+        last = position + SET_NEIGHBOURS if position + SET_NEIGHBOURS <= mask else position
+        for entry in range(entries + 16 * position, entries + 16 * last + 1, 16):
+            if not load(entry):
+                return ABSENT
+            if load(entry + 8) == wanted:
+                answer = matches(load(entry), words, count)
+                if answer:
+                    return entry if answer == 1 else UNSURE
+        perturbation = op("lshr", perturbation, 5)
+        position = (5 * position + perturbation + 1) & mask
+    return ABSENT
+
+
+def _part(c: Capture, value: Value) -> tuple[Node, Node]:
+    """A part of a key, and its hash."""
+    b = c.b
+    if isinstance(value, Scalar) and value.kind is int:
+        largest = sys.hash_info.modulus - 1
+        if c.bet("short key", within(b, value.node, -largest, largest), "a key that is a very large int"):
+            return value.node, b.select(b.op("eq", value.node, -1), -2, value.node)
+    node = object_of(c, c.concrete(value))
+    hashed = b.call(plain_hash.callee, node)
+    c.guard(b.op("ne", hashed, UNDECIDED), UNSURE_KEY)
+    return node, hashed
+
+
+def _tuple_hash(c: Capture, hashes: tuple[Node, ...]) -> Node:
+    b, total = c.b, c.b.const(_PRIME_5)
+    for each in hashes:
+        total = b.add(total, b.mul(each, _PRIME_2))
+        total = b.mul(b.op("or", b.op("shl", total, 31), b.op("lshr", total, 33)), _PRIME_1)
+    total = b.add(total, len(hashes) ^ _PRIME_5 ^ 3527539)
+    return b.select(b.op("eq", total, -1), 1546275796, total)
+
+
+def find_key(c: Capture, table: Node, key: Value, *, in_set: bool = False) -> Node:
+    """An address, or `ABSENT`. CPython can then repeat the search without running any Python code."""
+    is_tuple = isinstance(key, Tuple) and 0 < len(key.items) <= _LONGEST_KEY
+    values = key.items if isinstance(key, Tuple) and is_tuple else (key,)
+    parts, hashes = zip(*(_part(c, value) for value in values), strict=True)
+    shape = is_tuple + sum(2 << index for index, part in enumerate(parts) if part.type is I64)
+    hashed = _tuple_hash(c, hashes) if is_tuple else hashes[0]
+    place = c.b.call_words((search_set if in_set else search_dict).callee, table, hashed, shape, *parts)
+    c.guard(c.b.op("ne", place, UNSURE), UNSURE_KEY)
+    return place

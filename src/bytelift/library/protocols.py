@@ -1,0 +1,200 @@
+"""Operators and built-in functions on instances of the user's classes, by their special methods."""
+
+import operator
+from typing import Any
+
+from bytelift.capture.context import Capture, Result
+from bytelift.capture.instructions import BINARY, IN_PLACE, callable_of, unpacked
+from bytelift.capture.loads import is_builtin_class
+from bytelift.capture.rules import rule
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NO_EXAMPLE, Iterating, Known, Method, Object, Scalar, Value
+from bytelift.library.classes import Unbuilt, special_method, user_class
+from bytelift.library.equality import compare_objects
+from bytelift.library.identities import class_attribute
+from bytelift.library.instances import holding
+from bytelift.library.objects import as_tuple
+
+_OWNER = (Object, Unbuilt)
+#: Their own methods decline an instance of a class that has no built-in base.
+_DECLINING = (int, bool, float, complex, type(None))
+_MIRRORS = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
+#: Which operand's method is asked, and its name.
+Attempt = tuple[int, str]
+
+
+def _defined(value: Value, name: str) -> Any:
+    return class_attribute(value.python_type or object, name)
+
+
+def _is_pure_python(value: Value) -> bool:
+    cls = user_class(value)
+    return cls is not None and not any(map(is_builtin_class, cls.__mro__[:-1]))
+
+
+def _declines(value: Value, name: str, other: Value) -> bool:
+    """Whether the operand is known to have no answer."""
+    if user_class(value):
+        return _defined(value, name) in (NO_EXAMPLE, vars(object).get(name, NO_EXAMPLE))
+    return value.python_type in _DECLINING and _is_pure_python(other)
+
+
+def _ask(c: Capture, attempts: list[Attempt], operands: tuple[Value, ...], last: Any = None) -> Result:
+    """Try methods in turn until one gives something other than NotImplemented."""
+    if not attempts:
+        if last is None:
+            raise Unsupported(
+                f"an operator that {' and '.join(x.describe() for x in operands)} do not define"
+            )
+        return last(c, *operands)  # type: ignore[no-any-return]
+    (side, name), *rest = attempts
+    owner, other = operands[side], operands[1 - side]
+    method, negates = special_method(c, owner, name), False
+    if name == "__ne__" and user_class(owner) and _defined(owner, name) is object.__ne__:
+        name, method, negates = "__eq__", special_method(c, owner, "__eq__"), True
+    if method is None:
+        if not _declines(owner, name, other):
+            raise Unsupported(f"{name} of {owner.describe()} with {other.describe()}")
+        return _ask(c, rest, operands, last)
+
+    def answered(result: Value, *now: Value) -> Result:
+        if result.python_type is None and isinstance(result, Object):
+            raise Unsupported(f"{name} gives an object of unknown type")
+        if isinstance(result, Known) and result.value is NotImplemented:
+            return _ask(c, rest, now, last)
+        return c.boolean(c.b.negate(c.truth(result))) if negates else result
+
+    return holding(c, operands, lambda: c.call(method, (other,)), answered)
+
+
+def _is_subclass(y: Value, x: Value) -> bool:
+    one, other = x.python_type, y.python_type
+    return one is not other and other is not None and one in other.__mro__
+
+
+def _binary(name: str, *, in_place: bool) -> Any:
+    def operate(c: Capture, x: Value, y: Value) -> Result | None:
+        if not (user_class(x) or user_class(y)) or (in_place and not special_method(c, x, f"__i{name}__")):
+            return None
+        x, y = (c.shareable(c.concrete(each)) for each in (x, y))
+        attempts, reflected = [(0, f"__{name}__")], f"__r{name}__"
+        if _is_subclass(y, x) and _defined(y, reflected) is not _defined(x, reflected):
+            attempts.insert(0, (1, reflected))
+        elif x.python_type is not y.python_type:
+            attempts.append((1, reflected))
+        return _ask(c, [(0, f"__i{name}__")] * in_place + attempts, (c.concrete(x), y))
+
+    return operate
+
+
+for _symbol, _function in BINARY.items():
+    _name = _function.__name__.strip("_")
+    rule(_function, Value, Value)(_binary(_name, in_place=False))
+    rule(IN_PLACE[f"{_symbol}="], _OWNER, Value)(_binary(_name, in_place=True))
+
+
+def _comparison(name: str) -> Any:
+    function, forward, mirrored = getattr(operator, name), f"__{name}__", f"__{_MIRRORS[name]}__"
+
+    def by_identity(c: Capture, x: Value, y: Value) -> Result:
+        return c.apply(operator.is_ if name == "eq" else operator.is_not, x, y)
+
+    def compare(c: Capture, x: Value, y: Value) -> Result | None:
+        if not (user_class(x) or user_class(y)):
+            return None
+        if _defined(x, forward) is vars(tuple)[forward] and _defined(y, mirrored) is vars(tuple)[mirrored]:
+            return compare_objects(c, function, x, y)
+        x, y = (c.shareable(c.concrete(each)) for each in (x, y))
+        attempts = [(0, forward), (1, mirrored)]
+        ordered = attempts[::-1] if _is_subclass(y, x) else attempts
+        return _ask(c, ordered, (c.concrete(x), y), by_identity if name in ("eq", "ne") else None)
+
+    return compare
+
+
+for _name in _MIRRORS:
+    rule(getattr(operator, _name), Value, Value)(_comparison(_name))
+
+
+def _is_named_tuple(value: Value) -> bool:
+    names = ("__getitem__", "__len__", "__iter__")
+    return user_class(value) is not None and all(_defined(value, name) is vars(tuple)[name] for name in names)
+
+
+def _forward(function: Any, name: str, count: int, result: type | None = None) -> None:
+    """The function is the method, perhaps with a check of what that returns."""
+
+    def check(value: Value) -> Value:
+        if result and value.python_type is not result:
+            raise Unsupported(f"{name} gives {value.describe()}")
+        return value
+
+    @rule(function, _OWNER)
+    def call(c: Capture, owner: Value, /, *args: Value) -> Result | None:
+        method = special_method(c, owner, name) if len(args) == count else None
+        return None if method is None else c.then(c.call(method, args), check)
+
+
+for _function, _count in (
+    (operator.getitem, 1), (operator.setitem, 2), (operator.delitem, 1), (operator.contains, 1),
+    (operator.neg, 0), (operator.pos, 0), (operator.invert, 0), (abs, 0),
+):  # fmt: skip
+    _forward(_function, f"__{_function.__name__}__", _count)
+for _function in (bool, float, int):
+    _forward(_function, f"__{_function.__name__}__", 0, _function)
+
+
+@rule(len, _OWNER)
+def _length(c: Capture, owner: Value, /) -> Result | None:
+    def check(length: Value) -> Value:
+        if not isinstance(length, Scalar) or length.kind is not int:
+            raise Unsupported(f"__len__ gives {length.describe()}")
+        c.guard(c.b.op("le", 0, length.node), "a negative length")
+        return length
+
+    method = special_method(c, owner, "__len__")
+    if method:
+        return c.then(c.call(method, ()), check)
+    return c.apply(len, as_tuple(owner)) if _is_named_tuple(owner) else None
+
+
+@rule(bool, _OWNER)
+def _truth(c: Capture, owner: Value, /) -> Result | None:
+    if not user_class(owner) or _defined(owner, "__bool__") is not NO_EXAMPLE:
+        return None
+    if _defined(owner, "__len__") is NO_EXAMPLE:
+        return c.boolean(True)
+    return c.then(c.apply(len, owner), lambda length: c.apply(bool, length))
+
+
+@rule(iter, _OWNER)
+def _iterate(c: Capture, owner: Value, /) -> Result | None:
+    method = special_method(c, owner, "__iter__")
+    if method:
+        return c.then(c.call(method, ()), _built_in_iterator)
+    return c.apply(iter, as_tuple(owner)) if _is_named_tuple(owner) else None
+
+
+def _built_in_iterator(iterator: Value) -> Value:
+    if not isinstance(iterator, Iterating):
+        raise Unsupported(f"iteration on {iterator.describe()}")
+    return iterator
+
+
+for _function, _key in ((operator.getitem, (Scalar,)), (unpacked, ())):
+    rule(_function, _OWNER, *_key)(
+        lambda c, owner, /, *args, function=_function: (
+            c.apply(function, as_tuple(owner), *args) if _is_named_tuple(owner) else None
+        )
+    )
+
+
+@rule(callable_of, _OWNER)
+def _call_method(c: Capture, owner: Value, /) -> Method | None:
+    return special_method(c, owner, "__call__")
+
+
+@rule(operator.call, _OWNER)
+def _call(c: Capture, owner: Value, /, *args: Value, **keywords: Value) -> Result | None:
+    method = _call_method(c, owner)
+    return None if method is None else c.call(method, args, keywords)

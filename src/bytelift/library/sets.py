@@ -1,0 +1,139 @@
+"""Sets and frozensets. Iteration is in `tables`."""
+
+import operator
+from typing import Any
+
+from bytelift.capture.context import Capture, Result
+from bytelift.capture.entries import ABSENT
+from bytelift.capture.makers import MAKER
+from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, dies_quietly, object_of
+from bytelift.capture.rules import rule
+from bytelift.capture.values import NO_EXAMPLE, NONE, Object, Value
+from bytelift.cpython.containers import containers
+from bytelift.cpython.layout import layout
+from bytelift.ir.intrinsics import address, c_int, c_word, load
+from bytelift.ir.nodes import LISTS, Node
+from bytelift.ir.routines import routine
+from bytelift.ir.types import I64
+from bytelift.library.equality import DEEPEST, NOT_PLAIN, is_plain
+from bytelift.library.keys import SETS, find_key
+from bytelift.library.lists import item_example, note_item
+from bytelift.library.positions import LONGEST
+from bytelift.library.slices import as_sequence, items_of
+
+SET = (set, frozenset)
+_CHANGES: dict[str, Any] = {"reads": SETS, "writes": (SETS,)}
+
+
+def set_size(c: Capture, table: Object) -> Node:
+    return c.b.load(I64, table.node, containers().set_used, SETS).narrow(0, LONGEST)
+
+
+def member_example(c: Capture, table: Object) -> Any:
+    example = table.example(c)
+    stored = c.stored.get((id(example), "item"), NO_EXAMPLE)
+    return stored if example is NO_EXAMPLE else next(iter(example), stored)
+
+
+rule(len, SET)(lambda c, table: c.integer(set_size(c, table)))
+rule(bool, SET)(lambda c, table: c.boolean(c.b.op("ne", set_size(c, table), 0)))
+
+
+def _find(c: Capture, table: Object, key: Value) -> Node:
+    return find_key(c, table.node, key, in_set=True)
+
+
+rule(operator.contains, SET, Value)(
+    lambda c, table, key: c.boolean(c.b.op("ne", _find(c, table, key), ABSENT))
+)
+
+
+@routine(**MAKER)
+def make_set(cls: int, source: int) -> int:
+    return c_word.PySet_New(source) if cls == address(set) else c_word.PyFrozenSet_New(source)
+
+
+@routine(reads=LISTS, writes=())
+def are_keys(sequence: int) -> int:
+    items = items_of(sequence)
+    for index in range(load(sequence + layout().var_size)):
+        if not is_plain(load(items + 8 * index), DEEPEST, 1):
+            return 0
+    return 1
+
+
+def _new(c: Capture, cls: type, iterable: Value | None) -> Value | None:
+    # CPython copies the table of a set or a dict, which can give another order than adding its keys would.
+    if iterable and issubclass(iterable.python_type or list, set | frozenset | dict):
+        return None
+    source = iterable and as_sequence(c, iterable)
+    if source:
+        c.checked(c.b.call(are_keys.callee, source.node), NOT_PLAIN)
+    node = c.b.call(make_set.callee, c.b.object(cls), source.node if source else 0)
+    result = c.heap_object(c.checked(node), cls())
+    if source:
+        note_item(c, result, item_example(c, source))
+    return result
+
+
+rule(set)(lambda c, iterable=None, /: _new(c, set, iterable))
+rule(frozenset, Value)(lambda c, iterable, /: _new(c, frozenset, iterable))
+
+
+@routine(**_CHANGES)
+def add_member(table: int, key: int) -> int:
+    return c_int.PySet_Add(table, key) == 0
+
+
+@routine(**_CHANGES)
+def discard_member(table: int, key: int, entry: int) -> int:
+    return c_int.PySet_Discard(table, key) == 1 if dies_quietly(load(entry), SEARCH_DEPTH) else 0
+
+
+@rule(set.add, set, Value)
+def _add(c: Capture, table: Object, key: Value, /) -> Result:
+    def add() -> Value:
+        node = object_of(c, c.concrete(key))
+        with c.effect():
+            c.checked(c.b.call(add_member.callee, table.node, node))
+        note_item(c, table, c.concrete(key).example(c))
+        return NONE
+
+    return c.choose(c.b.op("eq", _find(c, table, key), ABSENT), add, lambda: NONE)
+
+
+def _discard_entry(c: Capture, table: Object, key: Value, entry: Node) -> Value:
+    c.checked(entry, "a key that is missing")
+    node = object_of(c, c.concrete(key))
+    with c.effect():
+        c.checked(c.b.call(discard_member.callee, table.node, node, entry), NOISY_DEATH)
+    return NONE
+
+
+rule(set.remove, set, Value)(lambda c, table, key, /: _discard_entry(c, table, key, _find(c, table, key)))
+
+
+@rule(set.discard, set, Value)
+def _discard(c: Capture, table: Object, key: Value, /) -> Result:
+    entry = _find(c, table, key)
+    return c.choose(c.b.op("ne", entry, ABSENT), lambda: _discard_entry(c, table, key, entry), lambda: NONE)
+
+
+@routine(**_CHANGES)
+def fill_set(table: int, source: int) -> int:
+    result = c_word.PyNumber_InPlaceOr(table, source)
+    c_word.Py_DecRef(result)
+    return result
+
+
+@rule(set.update, set, frozenset)
+def _fill(c: Capture, table: Object, source: Object, /) -> Value | None:
+    """How a display of constants is built."""
+    members = source.example(c) if source.node.op == "symbol" else [NO_EXAMPLE]
+    if any(type(member) not in (int, str, float, bool) for member in members):
+        return None
+    c.guard(c.b.op("eq", set_size(c, table), 0), "updating a set")
+    with c.effect():
+        c.checked(c.b.call(fill_set.callee, table.node, source.node))
+    note_item(c, table, member_example(c, source))
+    return NONE

@@ -1,0 +1,270 @@
+"""Lists and tuples in bulk: slices, copies, joining, repeating, reversing and sorting."""
+
+import operator
+from typing import Any
+
+from bytelift.capture.context import Capture, Result
+from bytelift.capture.makers import MAKER, box_int, copy_references, make_by_call
+from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, may_die_noisily
+from bytelift.capture.rules import rule
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NO_EXAMPLE, NONE, ListDisplay, Object, Scalar, Slice, Tuple, Value
+from bytelift.cpython.layout import layout
+from bytelift.ir.intrinsics import address, c_int, c_word, load, load32, release, retain, store
+from bytelift.ir.nodes import Node
+from bytelift.ir.routines import routine
+from bytelift.library.equality import plain_object
+from bytelift.library.iterators import Reversed
+from bytelift.library.lists import RESIZES, item_example, list_length, new_list, note_item, on_heap
+from bytelift.library.numbers import as_index
+from bytelift.library.positions import Span, span
+from bytelift.library.tuples import heap_length
+
+SEQUENCE = (list, tuple)
+_EVERYTHING = Slice(NONE, NONE, NONE)
+
+
+@routine()
+def items_of(sequence: int) -> int:
+    if load(sequence + layout().object_type) == address(list):
+        return load(sequence + layout().list_items)
+    return sequence + layout().tuple_items
+
+
+@routine(**MAKER)
+def copy_span(source: int, start: int, length: int, step: int, cls: int) -> int:
+    result: int = c_word.PyList_New(length) if cls == address(list) else c_word.PyTuple_New(length)
+    if result:
+        target, origin = items_of(result), items_of(source) + 8 * start
+        for place in range(target, target + 8 * length, 8):
+            item = load(origin)
+            retain(item)
+            store(place, item)
+            origin += 8 * step
+    return result
+
+
+@routine(**MAKER)
+def list_of_range(start: int, length: int, step: int) -> int:
+    result: int = c_word.PyList_New(length)
+    if result:
+        items = load(result + layout().list_items)
+        for index in range(length):
+            number = box_int(start + index * step)
+            if not number:
+                release(result)
+                return 0
+            store(items + 8 * index, number)
+    return result
+
+
+@routine(**RESIZES)
+def replace_span(target: int, start: int, length: int, source: int) -> int:
+    """The source is a list, a tuple, or null for none."""
+    first = load(target + layout().list_items) + 8 * start
+    for place in range(first, first + 8 * length, 8):
+        item = load(place)
+        if load32(item) <= length and may_die_noisily(item, SEARCH_DEPTH):
+            return 0
+    if not source or source == target or load(source + layout().var_size) != length:
+        return c_int.PyList_SetSlice(target, start, start + length, source) == 0
+    distance = items_of(source) - first
+    for place in range(first, first + 8 * length, 8):
+        old, new = load(place), load(place + distance)
+        retain(new)
+        store(place, new)
+        release(old)
+    return 1
+
+
+@routine(**RESIZES)
+def extend_list(target: int, source: int) -> int:
+    length, count = load(target + layout().var_size), load(source + layout().var_size)
+    if length + count > load(target + layout().list_allocated):
+        return c_int.PyList_SetSlice(target, length, length, source) == 0
+    copy_references(items_of(target) + 8 * length, items_of(source), count)
+    store(target + layout().var_size, length + count)
+    return 1
+
+
+@routine(**RESIZES)
+def reverse_list(target: int) -> int:
+    return c_int.PyList_Reverse(target) == 0
+
+
+def _length(c: Capture, sequence: Object) -> Node:
+    return list_length(c, sequence) if sequence.cls is list else heap_length(c, sequence)
+
+
+def _built(c: Capture, sequence: Value) -> Object:
+    if isinstance(sequence, Tuple):
+        return c.heap_object(c.build(sequence), sequence.example(c))
+    return on_heap(c, sequence)
+
+
+def like(c: Capture, node: Node, cls: type, *items: Any) -> Object:
+    """A list or a tuple that a call has made, with examples of what it holds."""
+    return c.heap_object(c.checked(node), cls(item for item in items if item is not NO_EXAMPLE))
+
+
+def _copy(c: Capture, source: Object, part: Span, cls: type) -> Object:
+    node = c.b.call(copy_span.callee, source.node, *part, c.b.object(cls))
+    result, example = like(c, node, cls, item_example(c, source, part.start)), source.example(c)
+    if example is not NO_EXAMPLE and part.length.hint is not None and 0 < len(example) <= 64:
+        c.examples[node] = cls((example[part.start.hint or 0 :] or example)[: max(part.length.hint, 1)])
+    return result
+
+
+@rule(operator.getitem, SEQUENCE, Slice)
+def get_slice(c: Capture, sequence: Value, key: Slice) -> Value | None:
+    if isinstance(sequence, Tuple) and _is_constant(key):
+        return Tuple(sequence.items[slice(*map(c.known, (key.start, key.stop, key.step)))])
+    source = _built(c, sequence)
+    length = _length(c, source)
+    part = span(c, key, length)
+    if source.cls is list:
+        return _copy(c, source, part, list)
+    # The whole of a tuple is that tuple.
+    is_whole = c.b.all(c.b.op("eq", part.length, length), c.b.op("eq", part.step, 1))
+    return c.single(c.choose(is_whole, lambda: source, lambda: _copy(c, source, part, tuple)))
+
+
+def _is_constant(key: Slice) -> bool:
+    bounds = (key.start, key.stop, key.step)
+    is_zero = isinstance(key.step, Scalar) and key.step.node.constant == 0
+    return not is_zero and all(
+        each is NONE or (isinstance(each, Scalar) and each.kind is int and each.node.op == "const")
+        for each in bounds
+    )
+
+
+def _whole(c: Capture, sequence: Value, cls: type) -> Object:
+    source = _built(c, sequence)
+    return _copy(c, source, span(c, _EVERYTHING, _length(c, source)), cls)
+
+
+@rule(list)
+def _list(c: Capture, source: Value | None = None, /) -> Value | None:
+    if source is None:
+        return new_list(c)
+    if isinstance(source, Tuple | ListDisplay):
+        return ListDisplay(source.items)
+    if isinstance(source, Reversed) and source.sequence.python_type in SEQUENCE:
+        inner = _built(c, source.sequence)
+        c.guard(c.b.op("lt", source.index, _length(c, inner)), "a list that has shrunk")
+        return _copy(c, inner, Span(source.index, c.b.add(source.index, 1), c.b.const(-1)), list)
+    return _whole(c, source, list) if source.python_type in SEQUENCE else None
+
+
+rule(list.copy, list)(lambda c, items, /: _whole(c, items, list))
+rule(tuple, list)(lambda c, items, /: _whole(c, items, tuple) if isinstance(items, Object) else None)
+rule(tuple, range)(lambda c, numbers, /: _whole(c, _list_of_range(c, numbers), tuple))
+
+
+@rule(list, range)
+def _list_of_range(c: Capture, numbers: Value, /) -> Value:
+    from bytelift.library.ranges import _as_range
+
+    bounds = _as_range(c, numbers)
+    length = as_index(c, c.single(c.apply(len, bounds)))
+    return like(c, c.b.call(list_of_range.callee, bounds.start, length, bounds.step), list, 0)
+
+
+def as_sequence(c: Capture, iterable: Value) -> Object:
+    """The items, in a list or a tuple on the heap."""
+    return _built(c, iterable if iterable.python_type in SEQUENCE else c.single(c.apply(list, iterable)))
+
+
+def _replace(c: Capture, target: Value, key: Slice, value: Value | None = None) -> Value:
+    items = on_heap(c, target)
+    source = value and as_sequence(c, value)
+    part = span(c, key, list_length(c, items))
+    if part.step.constant != 1:
+        raise Unsupported("changing a slice that has a step")
+    with c.effect():
+        node = source.node if source else 0
+        c.checked(c.b.call(replace_span.callee, items.node, part.start, part.length, node), NOISY_DEATH)
+    if source:
+        note_item(c, items, item_example(c, source))
+    return NONE
+
+
+rule((operator.setitem, operator.delitem), list, Slice)(_replace)
+rule(list.clear, list)(lambda c, items, /: _replace(c, items, _EVERYTHING))
+
+
+@rule(operator.iadd, list, Value)
+def _extended(c: Capture, target: Value, value: Value) -> Value | None:
+    # Any other operand could have a reflected method, or look at the list as it grows.
+    if value.python_type not in (list, tuple, range, str):
+        return None
+    items, source = on_heap(c, target), as_sequence(c, value)
+    with c.effect():
+        c.checked(c.b.call(extend_list.callee, items.node, source.node))
+    note_item(c, items, item_example(c, source))
+    return items
+
+
+rule(list.extend, list, Value)(lambda c, items, value, /: _extended(c, items, value) and NONE)
+
+
+@rule(list.reverse, list)
+def _reverse(c: Capture, target: Value, /) -> Value:
+    items = on_heap(c, target)
+    with c.effect():
+        c.b.call(reverse_list.callee, items.node)
+    return NONE
+
+
+def _by_call(c: Capture, function: Any, first: Object, second: Value) -> Object:
+    assert first.cls
+    node = c.b.call_words(make_by_call.callee, c.b.object(function), first.node, c.build(second))
+    return like(c, node, first.cls, item_example(c, first))
+
+
+@rule(operator.add, list, list)
+@rule(operator.add, tuple, tuple)
+def _join(c: Capture, x: Value, y: Value) -> Value:
+    if isinstance(x, Tuple) and isinstance(y, Tuple):
+        return Tuple(x.items + y.items)
+    first, second = _built(c, x), _built(c, c.concrete(y))
+    result = _by_call(c, operator.add, first, second)
+    note_item(c, result, item_example(c, second))
+    return result
+
+
+@rule(operator.mul, SEQUENCE, int)
+def _repeat(c: Capture, items: Value, count: Scalar) -> Result:
+    times = count.node.constant
+    if isinstance(items, Tuple) and times is not None and len(items.items) * times <= 32:
+        return Tuple(items.items * times)
+    return _by_call(c, operator.mul, _built(c, items), count)
+
+
+rule(operator.mul, int, SEQUENCE)(lambda c, count, items: _repeat(c, items, count))
+
+
+@routine(**RESIZES)
+def sort_list(target: int, descending: int) -> int:
+    """If it fails, the order is lost."""
+    if descending:
+        c_int.PyList_Reverse(target)
+    if c_int.PyList_Sort(target):
+        return 0
+    if descending:
+        c_int.PyList_Reverse(target)
+    return 1
+
+
+@rule(sorted, Value)
+def _sorted(c: Capture, iterable: Value, /, *, reverse: Value | None = None) -> Value:
+    descending = c.b.const(0) if reverse is None else as_index(c, reverse)
+    result = on_heap(c, c.single(c.apply(list, iterable)))
+    c.checked(c.b.call(sort_list.callee, plain_object(c, result), descending), "items that have no order")
+    return result
+
+
+@rule(list.sort, list)
+def _sort(c: Capture, target: Value, /, *, reverse: Value | None = None) -> Value:
+    items = on_heap(c, target)
+    return _replace(c, items, _EVERYTHING, _sorted(c, items, reverse=reverse))
