@@ -27,7 +27,7 @@ _RUN_TIME = 3
 @routine()
 def _produce(job: int, buffer: int, start: int, count: int, size: int) -> int:
     columns, row, flags = load(job + jobs.SHAPE), 0, 0
-    if start >= columns:
+    if count and start >= columns:
         row, start = start // columns, start % columns
     while count:
         width = min(columns - start, count)
@@ -45,7 +45,7 @@ def _fold(order: int, start: int, length: int, runs: int, target: int, step: int
     source, flags = load(order + _DENSE) + start * load(order + _ITEM), 0
     if not load(order + _DENSE):
         source = scratch(jobs.BUFFER)
-        flags = _produce(order + _JOB, source, start, length * runs, load(order + _ITEM)) if length else 0
+        flags = _produce(order + _JOB, source, start, length * runs, load(order + _ITEM))
     return flags | call(load(order + _FOLD), source, length, runs, target, step, position)
 
 
