@@ -31,11 +31,11 @@ from bytelift.library.numpy.ufuncs import as_scalar
 from bytelift.library.numpy.values import Array, Extent, NumpyScalar, allocate
 
 MISMATCH = "shapes that do not match"
-_NOT_FINITE = "a product that is not finite"
+_NOT_FINITE, _LARGE = "a product that is not finite", "a larger product"
 _PRODUCT_GAIN = 600
 #: Multiplications up to which a kernel is called directly.
 _SMALL = 32_768
-#: With no more than this along the summed axis, or along both others, BLAS spends its time on copying.
+#: With no more than this along the summed axis, BLAS spends its time on copying.
 _THIN = 8
 #: The bytes of a vector that is computed on the stack.
 _ON_STACK = 2048
@@ -235,21 +235,25 @@ def _run_kernel(c: Capture, problem: _Problem, conjugate: bool) -> bool:
     b, (m, k, n), kind = c.b, problem.lengths, problem.out.kind
     scheme, problem = _with_vector(problem) if 1 in (m, n) else (TILES, problem)
     arguments, outer = loop_arguments(problem, problem.stacked, problem.lengths)
-    if not outer and c.bet("small product", b.op("le", problem.work(c), _SMALL), "a large matrix"):
-        form = _form(c, TILES if scheme == ROWS else scheme, problem)._replace(conjugate=conjugate)
+    is_small = not outer and c.bet("small product", b.op("le", problem.work(c), _SMALL), _LARGE)
+    is_shallow = b.op("le", k, _THIN)
+    if scheme == ROWS and (is_small or (is_shallow.hint and c.bet("thin product", is_shallow, _LARGE))):
+        scheme = TILES
+    form = _form(c, scheme, problem)._replace(conjugate=conjugate)
+    if is_small:
         status = b.call_words(kernels.kernel(form), *arguments)
         keep_alive(c, *problem)
         c.guard(b.op("eq", status, 0), _NOT_FINITE, "finite product")
         return True
-    form = _form(c, scheme, problem)._replace(conjugate=conjugate)
-    if scheme == TILES and not facts(kind).is_integer:
-        is_thin = b.any(b.op("le", k, _THIN), b.op("le", product_of(c, (m, k, n)), _SMALL))
+    if 1 not in (m, n) and not facts(kind).is_integer:
+        is_thin = b.any(is_shallow, b.op("le", product_of(c, (m, k, n)), _SMALL))
         fits = b.all(b.op("le", form.height, m), b.op("le", form.width, n))
-        if not c.bet("thin product", b.all(is_thin, fits), "a large matrix"):
+        if not c.bet("thin product", b.all(is_thin, fits), _LARGE):
             return False
-    if scheme == DOTS and form.height > 1 and form.strides[1] is None and not problem.stacked:
-        # Every row would gather the vector again.
-        problem = problem._replace(b=in_memory(c, converted(c, problem.b, kind, (0,))))
+    is_reread = scheme != ROWS and (b.node(problem.lengths[0]).hint or 0) > 2 * HEIGHT
+    if is_reread and form.strides[1] is None and not problem.stacked:
+        # Every group of rows would gather its items again.
+        problem = problem._replace(b=in_memory(c, converted(c, problem.b, kind, c_order(problem.b.shape))))
         form = _form(c, scheme, problem)
     _drive(c, form, problem, None)
     return True

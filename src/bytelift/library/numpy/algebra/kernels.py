@@ -6,6 +6,7 @@ of an m by k matrix and a k by n one, and returns nonzero if a result may not be
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from bytelift.ir.builder import Builder
@@ -225,15 +226,16 @@ class _Generator:
         stride = self.word(B_N, self.form.strides[1])
         width = min(tile_width, native_width(lanes.kind))
 
-        def band(first_column: Node, seen: Node) -> list[Node]:
-            start = b.op("smin", first_column, b.sub(n, tile_width))
-            columns = [b.add(start, offset) for offset in range(0, tile_width, width)]
-            panels = [b.add(right, b.mul(column, stride)) for column in columns]
+        def band(first_row: Node, seen: Node) -> list[Node]:
+            top = b.op("smin", first_row, b.sub(m, height))
+            numbers = [b.add(top, row) for row in range(height)]
+            rows = [b.add(left, b.mul(number, self.word(A_M))) for number in numbers]
+            targets = [b.add(out, b.mul(number, self.word(OUT_M))) for number in numbers]
 
-            def tile(first_row: Node, seen: Node) -> list[Node]:
-                top = b.op("smin", first_row, b.sub(m, height))
-                numbers = [b.add(top, row) for row in range(height)]
-                rows = [b.add(left, b.mul(number, self.word(A_M))) for number in numbers]
+            def tile(first_column: Node, seen: Node) -> list[Node]:
+                start = b.op("smin", first_column, b.sub(n, tile_width))
+                columns = [b.add(start, offset) for offset in range(0, tile_width, width)]
+                panels = [b.add(right, b.mul(column, stride)) for column in columns]
 
                 def step(index: Node, *sums: Node) -> list[Node]:
                     down, along = b.mul(index, self.word(B_K)), b.mul(index, self.word(A_K))
@@ -243,14 +245,11 @@ class _Generator:
 
                 _, sums = loop(b, 0, self.word(K), 1, lanes.zeros(width, height * len(columns)), step)
                 results = lanes.finish(sums)
-                starts = [b.mul(number, self.word(OUT_M)) for number in numbers]
-                places = [b.add(at, b.mul(column, lanes.size)) for at in starts for column in columns]
-                for place, result in zip(places, results, strict=True):
-                    lanes.store(out, place, result)
+                for (target, column), result in zip(product(targets, columns), results, strict=True):
+                    lanes.store(target, b.mul(column, lanes.size), result)
                 return [lanes.add(seen, lanes.add(*results))]
 
-            return loop(b, 0, b.add(m, height - 1), height, [seen], tile)[1]
+            return loop(b, 0, b.add(n, tile_width - 1), tile_width, [seen], tile)[1]
 
-        zero = b.const(0, lanes.type(width))
-        _, (total,) = loop(b, 0, b.add(n, tile_width - 1), tile_width, [zero], band)
+        _, (total,) = loop(b, 0, b.add(m, height - 1), height, [b.const(0, lanes.type(width))], band)
         return lanes.add(seen, lanes.total(total))
