@@ -1,1 +1,1 @@
-"""Reductions and scans, in NumPy's order: pairwise along the fastest axis, and in sequence along the others."""
+"""Reductions and scans in NumPy's order: pairwise along the fastest axis, in sequence along the others."""

@@ -1,6 +1,5 @@
 """The reductions of one ufunc: `sum`, `max`, `any`, `argmin`, `ufunc.reduce` and the like."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,13 @@ from bytelift.capture.values import NONE, Known, Scalar, Value
 from bytelift.library.numpy.attributes import axis_number
 from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.conversions import requested_kind
-from bytelift.library.numpy.dtypes import facts, kind_of
-from bytelift.library.numpy.elements import inline_rule
 from bytelift.library.numpy.expressions import ArrayLike, converted
 from bytelift.library.numpy.indexing import store_all
-from bytelift.library.numpy.reductions.folds import ON_BOOLS, Reducer
 from bytelift.library.numpy.reductions.planning import Axes, Reduced, reduce
+from bytelift.library.numpy.reductions.reducers import Reducer, reducer_for
 from bytelift.library.numpy.ufuncs import ARRAYS
 
-FALSE = Known(False)
+FALSE, ZERO = Known(False), Known(0)
 
 
 def requested_axes(c: Capture, a: ArrayLike, axis: Value) -> Axes:
@@ -40,21 +37,6 @@ def requested_flag(c: Capture, flag: Value) -> bool:
     if flag.python_type not in (bool, int):
         raise Unsupported(f"{flag.describe()} in place of a bool")
     return bool(c.known(flag))
-
-
-@cache
-def reducer_for(ufunc: np.ufunc, source: type, asked: type | None) -> Reducer:
-    """NumPy says what the type of the result is."""
-    if ufunc in ON_BOOLS and "raw" not in (facts(source).family, facts(asked or source).family):
-        options: Any = {"signature": (np.dtype(asked), None, None), "casting": "unsafe"} if asked else {}
-        try:
-            kind = kind_of(ufunc.resolve_dtypes((None, np.dtype(source), None), reduction=True, **options)[0])
-        except TypeError:
-            pass
-        else:
-            if inline_rule(ufunc, (kind, kind)):
-                return Reducer(ON_BOOLS[ufunc] if kind is np.bool_ else ufunc, kind)
-    raise Unsupported(f"a reduction of {source.__name__} by {ufunc.__name__}")
 
 
 def requested_reducer(c: Capture, ufunc: np.ufunc, a: ArrayLike, dtype: Value) -> Reducer:
@@ -140,7 +122,7 @@ def _reduce(
     ufunc: Known,
     array: ArrayLike,
     /,
-    axis: Value = Known(0),
+    axis: Value = ZERO,
     dtype: Value = NONE,
     out: Value = NONE,
     keepdims: Value = FALSE,

@@ -13,7 +13,7 @@ from bytelift.library.numpy.values import Array
 
 
 def _own_copy(c: Capture, operand: ArrayLike) -> ArrayLike:
-    """A row or a column is small beside the result. A copy is dense, and cannot overlap where that is stored."""
+    """A row or a column is small beside the result, and a copy cannot overlap where that is stored."""
     is_line = isinstance(operand, Array) and not operand.whole and len(operand.shape) == 1
     return converted(c, operand, operand.kind, (0,)) if is_line else operand
 

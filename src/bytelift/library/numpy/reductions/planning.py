@@ -1,7 +1,6 @@
 """Chooses how a reduction runs, from where its axes lie in memory, and fuses it with its producer."""
 
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,9 @@ from bytelift.library.numpy.dtypes import facts, load_element
 from bytelift.library.numpy.expressions import ArrayLike, Expression, Job, converted, tree
 from bytelift.library.numpy.kernels import Kernel
 from bytelift.library.numpy.reductions import runs, tiles
-from bytelift.library.numpy.reductions.folds import ACCUMULATORS, SLOT, Reducer, fold_callee, merge_callee
+from bytelift.library.numpy.reductions.folds import ACCUMULATORS, SLOT, fold_callee, merge_callee
+from bytelift.library.numpy.reductions.reducers import Reducer
+from bytelift.library.numpy.reductions.unrolled import reduce_unrolled
 from bytelift.library.numpy.scalars import FAILED
 from bytelift.library.numpy.values import Array, Extent, NumpyScalar, allocate
 from bytelift.library.positions import LONGEST
@@ -55,11 +56,10 @@ def borrows_loops(c: Capture, source: ArrayLike) -> bool:
 def taken_over(c: Capture, source: ArrayLike) -> ArrayLike:
     """Compute all else that is pending, and the source too if the program will use it again."""
     c.settle(source if isinstance(source, Expression) else None)
-    result: Any = c.path.computed.get(source, source)
-    return result  # type: ignore[no-any-return]
+    return in_memory(c, source) if source in c.path.computed else source
 
 
-def _in_kind(c: Capture, source: ArrayLike, kind: type) -> ArrayLike:
+def in_kind(c: Capture, source: ArrayLike, kind: type) -> ArrayLike:
     return source if source.kind is kind else converted(c, source, kind)
 
 
@@ -84,6 +84,10 @@ def reduce(c: Capture, reducer: Reducer, source: ArrayLike, axes: Axes, *, keepd
         # The order of an empty array's axes is not known.
         c.guard(b.op("ne", count_of(c, shape, order), 0), _EMPTY)
     c.gain(_REDUCTION_GAIN)
+    if len(order) == 1 and order[0] in axes and not keepdims and len(axes) == len(shape):
+        source = taken_over(c, source)
+        if total := reduce_unrolled(c, reducer, source, order[0]):
+            return total
     walked = _without_single_axes(c, reducer, shape, axes, order)
     inner = next((tuple(group) for _, group in groupby(reversed(walked), axes.__contains__)), ())[::-1]
     is_across = bool(inner) and inner[0] not in axes and any(axis in axes for axis in walked)
@@ -117,7 +121,7 @@ def _without_single_axes(c: Capture, reducer: Reducer, shape: Shape, axes: Axes,
     return tuple(walked)
 
 
-def _is_dense(c: Capture, array: Array, order: Axes) -> bool:
+def is_dense(c: Capture, array: Array, order: Axes) -> bool:
     b, tests = c.b, []
     span: Extent = facts(array.kind).size
     for axis in reversed(order):
@@ -132,52 +136,67 @@ def _job(c: Capture, source: ArrayLike, order: Axes, result: Array, strides: lis
     return Job(c, result.view(kind=source.kind, shape=shape, strides=tuple(strides), order=order), source)
 
 
-def _reported(c: Capture, reducer: Reducer, traits: int) -> Node:
-    can_flag = traits & jobs.FLAGGING or (reducer.is_float and not reducer.is_extreme)
-    return c.b.op("or", errors.policy(c), FAILED) if can_flag else c.b.const(FAILED)
+def _flags_matter(reducer: Reducer, job: Job) -> bool:
+    return bool(job.traits & jobs.FLAGGING) or (reducer.is_float and not reducer.is_extreme)
+
+
+def _reported(c: Capture, reducer: Reducer, job: Job) -> Node:
+    return c.b.op("or", errors.policy(c), FAILED) if _flags_matter(reducer, job) else c.b.const(FAILED)
+
+
+def _stride_in_memory(c: Capture, source: ArrayLike, order: Axes) -> Extent | None:
+    """The distance between elements, if they can be read without a kernel."""
+    if not isinstance(source, Array):
+        return None
+    form = facts(source.kind)
+    if is_dense(c, source, order):
+        return form.size
+    return source.strides[order[0]] if len(order) == 1 and form.family in "iuf" and form.size >= 4 else None
 
 
 def _along(c: Capture, reducer: Reducer, source: ArrayLike, axes: Axes, order: Axes, result: Array) -> None:
     b, old, new = c.b, facts(source.kind), facts(reducer.kind)
     length = count_of(c, source.shape, axes)
-    if reducer.is_extreme or reducer.finds_index:
+    if reducer.is_extreme:
         c.guard(b.op("ne", length, 0), _EMPTY)
     widens = new.is_integer and (old.is_integer or (old.family == "b" and reducer.ufunc is np.add))
-    source = taken_over(c, source if widens else _in_kind(c, source, reducer.kind))
-    is_dense = isinstance(source, Array) and _is_dense(c, source, order)
-    if reducer.is_sequential and not is_dense:
-        source, is_dense = in_memory(c, converted(c, source, source.kind, memory_order(source))), True
-    size = facts(source.kind).size
+    source = taken_over(c, source if widens else in_kind(c, source, reducer.kind))
+    stride, size = _stride_in_memory(c, source, order), facts(source.kind).size
+    if stride is None and reducer.is_sequential:
+        source, stride = in_memory(c, converted(c, source, source.kind, memory_order(source))), size
     job = _job(c, source, order, result, [0] * len(source.shape))
     decisive = runs.UNDECIDED
     if reducer.kind is np.bool_ and not reducer.finds_index and not job.traits:
         decisive = {np.bitwise_or: 1, np.bitwise_and: 0}.get(reducer.ufunc, decisive)
     is_serial = job.traits & jobs.NEEDS_GIL or (decisive != runs.UNDECIDED and not result.shape)
+    fold = fold_callee(
+        reducer, source.kind, is_dense=stride in (None, size), flags_matter=_flags_matter(reducer, job)
+    )
     status = b.call_words(
         runs.reduce_runs.callee,
-        b.address_of(fold_callee(reducer, source.kind)),
+        b.address_of(fold),
         b.address_of(merge_callee(reducer)),
         result.data,
         count_of(c, source.shape, [axis for axis in order if axis not in axes]),
         length,
-        source.data if is_dense and isinstance(source, Array) else 0,
-        _reported(c, reducer, job.traits),
+        *((source.data, stride) if stride is not None and isinstance(source, Array) else (0, size)),
+        _reported(c, reducer, job),
         0 if is_serial else job.cost + size // 4,
-        size,
         facts(result.kind).size,
         LONGEST if reducer.is_sequential else jobs.BUFFER // size,
-        ACCUMULATORS // new.count if reducer.is_float and reducer.ufunc is np.add else _ANY_GRAIN,
+        ACCUMULATORS // new.count if reducer.is_pairwise else _ANY_GRAIN,
         decisive,
+        int(reducer.finds_index),
         0,
         0,
-        *(() if is_dense else job.words(jobs.FRESH)),
+        *(job.words(jobs.FRESH) if stride is None else ()),
     )
     job.keep_alive()
     c.guard(b.op("eq", status, 0), _LEFT_TO_NUMPY)
 
 
 def _widths(c: Capture, columns: Node, widest: int) -> list[int]:
-    """The numbers of lanes to generate code for: one that suits the length of the fastest axis, if that holds."""
+    """The numbers of lanes to generate code for: only the one that suits this call, until that fails."""
     b, lanes = c.b, min(widest, 1 << max((columns.hint or widest).bit_length() - 1, 0))
     suits = b.all(
         b.op("le", lanes, columns), b.op("lt", columns, 2 * lanes) if lanes < widest else b.truth(True)
@@ -192,7 +211,7 @@ def _across(c: Capture, reducer: Reducer, source: ArrayLike, axes: Axes, order: 
     c.guard(b.op("ne", count_of(c, shape, order), 0), _EMPTY)
     if borrows_loops(c, source):
         source = in_memory(c, source)
-    source = taken_over(c, _in_kind(c, source, reducer.kind))
+    source = taken_over(c, in_kind(c, source, reducer.kind))
     strides: list[Extent] = [0] * len(shape)
     span: Extent = facts(reducer.kind).size
     kept = [axis for axis in reversed(order) if axis not in axes]
@@ -216,7 +235,7 @@ def _across(c: Capture, reducer: Reducer, source: ArrayLike, axes: Axes, order: 
         8 * job.axes.index(kept[1]) if len(kept) > 1 else 0,
         8 * reduced[-1],
         lanes,
-        _reported(c, reducer, job.traits),
+        _reported(c, reducer, job),
         max(job.cost * facts(reducer.kind).size // 8, 1),
         0,
         code,

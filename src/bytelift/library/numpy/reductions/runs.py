@@ -10,13 +10,17 @@ from bytelift.library.numpy import jobs
 from bytelift.library.numpy.driver import coalesce, plan_of
 from bytelift.library.numpy.errors import take_own_flags
 from bytelift.library.numpy.reductions.folds import SLOT
+from bytelift.library.numpy.scalars import FAILED
 from bytelift.library.workers import share_work
 
-# The words of an order. `_DENSE` is the address of the elements, or null if a job follows that produces them.
-_FOLD, _MERGE, _TARGET, _RUNS, _LENGTH, _DENSE, _REPORTED, _COST = (8 * index for index in range(8))
-#: The sizes of an element and of a result; the longest run that is folded whole; the multiple at which a longer
-#: one is halved; the bool that settles the result, or UNDECIDED; two words for the routines; and the job.
-_ITEM, _RESULT, _LONGEST, _GRAIN, _DECISIVE, _PIECES, _SLOTS, _JOB = (8 * index for index in range(8, 16))
+# The words of an order. `_SOURCE` is the address of the elements, or null if a job follows to produce them.
+_FOLD, _MERGE, _TARGET, _RUNS, _LENGTH, _SOURCE, _STRIDE, _REPORTED = (8 * index for index in range(8))
+#: The cost of an element, as in a plan, or zero to stay on this thread; the size of a result; the longest run
+#: that is folded whole; the multiple at which a longer one is halved; the bool that settles the result, or
+#: UNDECIDED; and whether the result is an index.
+_COST, _RESULT, _LONGEST, _GRAIN, _DECISIVE, _FINDS_INDEX = (8 * index for index in range(8, 14))
+#: Two words for the routines' own use, and the job.
+_PIECES, _SLOTS, _JOB = (8 * index for index in range(14, 17))
 UNDECIDED = 256
 #: A piece takes at least this many nanoseconds.
 PIECE_TIME, MOST_PIECES = 2500, 64
@@ -42,11 +46,13 @@ def _produce(job: int, buffer: int, start: int, count: int, size: int) -> int:
 
 @routine()
 def _fold(order: int, start: int, length: int, runs: int, target: int, step: int, position: int) -> int:
-    source, flags = load(order + _DENSE) + start * load(order + _ITEM), 0
-    if not load(order + _DENSE):
+    source, flags = load(order + _SOURCE) + start * load(order + _STRIDE), 0
+    if not load(order + _SOURCE):
         source = scratch(jobs.BUFFER)
-        flags = _produce(order + _JOB, source, start, length * runs, load(order + _ITEM))
-    return flags | call(load(order + _FOLD), source, length, runs, target, step, position)
+        flags = _produce(order + _JOB, source, start, length * runs, load(order + _STRIDE))
+    return flags | call(
+        load(order + _FOLD), source, load(order + _STRIDE), length, runs, target, step, position
+    )
 
 
 @routine()
@@ -63,6 +69,16 @@ def _halves(order: int, run: int, position: int, length: int, slot: int) -> int:
 
 
 @routine()
+def _finish(order: int, run: int, slot: int, target: int) -> int:
+    """Of a search, the slot only says in which strip the extreme is."""
+    if load(order + _FINDS_INDEX):
+        length = min(load(order + _LONGEST), load(order + _LENGTH) - load(slot))
+        return _fold(order, run + load(slot), length, 1, target, load(order + _RESULT), load(slot))
+    c_word.memcpy(target, slot, load(order + _RESULT))
+    return 0
+
+
+@routine()
 def _whole_runs(order: int, piece: int) -> int:
     runs, length, size = load(order + _RUNS), load(order + _LENGTH), load(order + _RESULT)
     run, end = runs * piece // load(order + _PIECES), runs * (piece + 1) // load(order + _PIECES)
@@ -74,7 +90,7 @@ def _whole_runs(order: int, piece: int) -> int:
             flags |= _fold(order, run * length, length, min(batch, end - run), target, size, 0)
         else:
             flags |= _halves(order, run * length, 0, length, slot)
-            c_word.memcpy(target, slot, size)
+            flags |= _finish(order, run * length, slot, target)
         run += max(batch, 1)
     return flags | take_own_flags()
 
@@ -110,7 +126,7 @@ def _share_branches(order: int, nanoseconds: int) -> int:
             flags |= call(load(order + _MERGE), left, left + gap)
             left += 2 * gap
         gap *= 2
-    c_word.memcpy(load(order + _TARGET), slots, load(order + _RESULT))
+    flags |= _finish(order, 0, slots, load(order + _TARGET))
     return flags | take_own_flags()
 
 
@@ -121,9 +137,12 @@ def reduce_runs(order: int, count: int) -> int:
     if count * 8 > _JOB:
         coalesce(order + _JOB, plan_of(order + _JOB))
     if runs * max(length, 1) <= min(load(order + _LONGEST), jobs.BUFFER):
-        take_own_flags()
+        # Reading the flags takes as long as a short run does.
+        flags_matter = load(order + _REPORTED) & ~FAILED
+        if flags_matter:
+            take_own_flags()
         flags = _fold(order, 0, length, runs, load(order + _TARGET), load(order + _RESULT), 0)
-        return (flags | take_own_flags()) & load(order + _REPORTED)
+        return (flags | (take_own_flags() if flags_matter else 0)) & load(order + _REPORTED)
     nanoseconds = runs * ((length * load(order + _COST) >> 4) + _RUN_TIME) if load(order + _COST) else 0
     if runs == 1:
         return _share_branches(order, nanoseconds) & load(order + _REPORTED)

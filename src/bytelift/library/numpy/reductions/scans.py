@@ -1,4 +1,4 @@
-"""`cumsum`, `cumprod` and `ufunc.accumulate`. The producer writes into the result, which is then scanned."""
+"""`cumsum`, `cumprod` and `ufunc.accumulate`. A producer writes into the result, to be scanned in place."""
 
 from functools import cache
 from typing import Any
@@ -14,45 +14,47 @@ from bytelift.ir.target import vector_bytes
 from bytelift.ir.types import VOID, vector
 from bytelift.library.numpy import errors, jobs
 from bytelift.library.numpy.dtypes import facts, from_memory, load_element, store_element
-from bytelift.library.numpy.expressions import ArrayLike, converted, run
-from bytelift.library.numpy.reductions.folds import Reducer, loop, native, when
-from bytelift.library.numpy.reductions.functions import delivered, requested_axes, requested_reducer
-from bytelift.library.numpy.reductions.planning import count_of, memory_order, taken_over
+from bytelift.library.numpy.expressions import ArrayLike, run
+from bytelift.library.numpy.reductions.control import loop, native, when
+from bytelift.library.numpy.reductions.functions import ZERO, delivered, requested_axes, requested_reducer
+from bytelift.library.numpy.reductions.planning import count_of, in_kind, is_dense, memory_order, taken_over
+from bytelift.library.numpy.reductions.reducers import Reducer
 from bytelift.library.numpy.ufuncs import ARRAYS
-from bytelift.library.numpy.values import allocate
+from bytelift.library.numpy.values import Array, allocate
 
 _SCAN_GAIN = 800
+_MOVE = Callee("memmove")
 
 
 @cache
 def _scan_callee(reducer: Reducer) -> Callee:
-    """Scans the middle axis of a dense array in place, and returns the flags that this raised."""
+    """Scans the middle axis of a dense array into another or itself. Returns the flags that it raised."""
     kind, form = reducer.kind, facts(reducer.kind)
     # Complex numbers are only ever added, which is the same for both parts.
     lanes, part_size = vector_bytes() * form.count // form.size, form.size // form.count
 
-    def body(b: Builder, data: Node, blocks: Node, length: Node, width: Node) -> Node:
+    def body(b: Builder, source: Node, data: Node, blocks: Node, length: Node, width: Node) -> Node:
         row_size = b.mul(width, form.size)
-        block_size = b.mul(length, row_size)
+        block_size, shift = b.mul(length, row_size), b.sub(source, data)
 
         def along(block: Node) -> list[Node]:
+            origin = b.add(block, shift)
+
             def step(offset: Node, *total: Node) -> list[Node]:
-                total = reducer.combine(b, total, load_element(b, kind, block, offset, ARRAY_DATA))
+                total = reducer.combine(b, total, load_element(b, kind, origin, offset, ARRAY_DATA))
                 store_element(b, kind, block, offset, total, ARRAY_DATA)
                 return list(total)
 
-            first = load_element(b, kind, block, b.const(0), ARRAY_DATA)
+            first = load_element(b, kind, origin, b.const(0), ARRAY_DATA)
             loop(b, form.size, block_size, form.size, list(first), step)
             return []
 
         def across(row: Node) -> list[Node]:
-            offset, before = b.const(0), b.sub(row, row_size)
+            offset, bases = b.const(0), (b.sub(row, row_size), b.add(row, shift))
             for count in (lanes, 1):
 
                 def step(at: Node, count: int = count) -> list[Node]:
-                    loads = (
-                        b.load(vector(form.stored, count), base, at, ARRAY_DATA) for base in (before, row)
-                    )
+                    loads = (b.load(vector(form.stored, count), base, at, ARRAY_DATA) for base in bases)
                     x, y = ((from_memory(b, kind, node),) for node in loads)
                     store_element(b, kind, row, at, reducer.combine(b, x, y), ARRAY_DATA)
                     return []
@@ -63,6 +65,7 @@ def _scan_callee(reducer: Reducer) -> Callee:
             return []
 
         def scan(block: Node) -> list[Node]:
+            b.call(_MOVE, block, b.add(block, shift), row_size)
             when(b, b.op("eq", width, 1), lambda: along(block), [])
             end = b.select(b.op("eq", width, 1), block, b.add(block, block_size))
             loop(b, b.add(block, row_size), end, row_size, [], across)
@@ -72,14 +75,14 @@ def _scan_callee(reducer: Reducer) -> Callee:
         loop(b, data, b.add(data, b.mul(blocks, block_size)), block_size, [], scan)
         return b.call(errors.take_own_flags.callee)
 
-    return native("scan", 4, body)
+    return native("scan", 5, body)
 
 
 def _scan(c: Capture, ufunc: np.ufunc, a: ArrayLike, axis: Value, dtype: Value, out: Value) -> Value | None:
     b, reducer, axes = c.b, requested_reducer(c, ufunc, a, dtype), requested_axes(c, a, axis)
     if axis.python_type is tuple:
         return None
-    source = taken_over(c, a if a.kind is reducer.kind else converted(c, a, reducer.kind))
+    source = taken_over(c, in_kind(c, a, reducer.kind))
     order = tuple(range(len(a.shape))) if axis is NONE else memory_order(source)
     if axis is NONE:
         result = allocate(c, reducer.kind, (count_of(c, a.shape, axes),), (0,))
@@ -90,13 +93,17 @@ def _scan(c: Capture, ufunc: np.ufunc, a: ArrayLike, axis: Value, dtype: Value, 
         if len(order) > 1:
             c.guard(b.op("ne", count_of(c, a.shape, order), 0), "a scan of an empty array")
         target = result = allocate(c, reducer.kind, a.shape, order)
-    run(c, target, source, jobs.FRESH)
+    if not (isinstance(source, Array) and is_dense(c, source, order)):
+        run(c, target, source, jobs.FRESH)
+        source = target
     place = order.index(axes[0]) if axes[0] in order else 0
     parts = order[:place], axes, tuple(n for n in order[place:] if n not in axes)
-    flags = b.call(_scan_callee(reducer), result.data, *(count_of(c, a.shape, part) for part in parts))
+    flags = b.call(
+        _scan_callee(reducer), source.data, result.data, *(count_of(c, a.shape, part) for part in parts)
+    )
     if reducer.is_float and not reducer.is_extreme:
         c.guard(b.op("eq", b.op("and", flags, errors.policy(c)), 0), errors.FLOATING_POINT_ERROR)
-    b.append("keep", VOID, (result.owner,))
+    b.append("keep", VOID, (source.owner, result.owner))
     c.gain(_SCAN_GAIN)
     return delivered(c, result, out)
 
@@ -117,7 +124,7 @@ def _accumulate(
     ufunc: Known,
     array: ArrayLike,
     /,
-    axis: Value = Known(0),
+    axis: Value = ZERO,
     dtype: Value = NONE,
     out: Value = NONE,
 ) -> Value | None:

@@ -1,4 +1,4 @@
-"""Means, variances and norms, and the reductions that skip NaN. Each takes the steps that NumPy's own does."""
+"""Means, variances and norms, and the reductions that skip NaN. Each takes the steps that NumPy does."""
 
 import math
 import operator
@@ -11,18 +11,18 @@ from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Known, Scalar, Value
 from bytelift.ir.builder import Builder
-from bytelift.ir.types import INTEGERS, vector
 from bytelift.library.numpy import jobs
 from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.conversions import convert, requested_kind
 from bytelift.library.numpy.dtypes import Parts, facts
 from bytelift.library.numpy.expressions import ArrayLike, Operation, converted, defer
-from bytelift.library.numpy.reductions.functions import FALSE, delivered, reduce_by, requested_axes
+from bytelift.library.numpy.reductions.folds import bits_of
+from bytelift.library.numpy.reductions.functions import FALSE, ZERO, delivered, reduce_by, requested_axes
 from bytelift.library.numpy.reductions.planning import borrows_loops, count_of, taken_over
 from bytelift.library.numpy.ufuncs import ARRAYS
 from bytelift.library.numpy.values import Array, NumpyScalar
 
-_TRUE, _ZERO = Known(True), Known(0)
+_TRUE = Known(True)
 
 
 def _call(c: Capture, function: Any, *args: Value) -> Any:
@@ -95,7 +95,7 @@ def _variance(c: Capture, a: ArrayLike, axis: Value, ddof: Value, keepdims: Valu
         raise Unsupported(f"a variance of {a.describe()} that skips NaN")
     a = _reusable(c, a)
     count = _count(c, a, axis, keepdims, skips_nan=skips_nan)
-    if ddof is not _ZERO:
+    if ddof is not ZERO:
         if not isinstance(ddof, Scalar) or ddof.kind not in (int, float):
             raise Unsupported(f"{ddof.describe()} as degrees of freedom")
         count = _computed(c, operator.sub, count, ddof)
@@ -128,7 +128,7 @@ def _define_spread(functions: tuple[Any, ...], *, skips_nan: bool, is_root: bool
         axis: Value = NONE,
         dtype: Value = NONE,
         out: Value = NONE,
-        ddof: Value = _ZERO,
+        ddof: Value = ZERO,
         keepdims: Value = FALSE,
     ) -> Value | None:
         natural = a.kind if _is_inexact(a) else np.float64
@@ -170,7 +170,7 @@ _define_filled(np.nancumprod, np.cumprod, 1)
 
 
 def _spoil_negative_zero(b: Builder, x: Parts) -> Parts:
-    bits = b.convert("bitcast", x[0], vector(INTEGERS[x[0].type.bits], x[0].type.lanes))
+    bits = bits_of(b, x[0])
     return (b.select(b.op("eq", bits, bits.type.low), math.nan, x[0]),)
 
 

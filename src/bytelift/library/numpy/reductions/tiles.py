@@ -1,9 +1,9 @@
 """Reduces across the slower axes, in one kernel with the producer and with the totals in registers.
 
 Operand 0 of the job is the result, with strides of zero on the reduced axes. Of the other axes the fastest
-numbers the columns, the next the rows, and the rest the planes. A tile is a few vectors of columns, from one row
-or from several. The kernel takes `(job, plane, first_row, rows, first_column, columns, first_step, steps)`, where
-the steps are positions on the slowest reduced axis. After step 0 it goes on from what the result holds.
+numbers the columns, the next the rows, and the rest the planes. A tile is a few vectors of columns, from one
+row or more. The kernel takes `(job, plane, first_row, rows, first_column, columns, first_step, steps)`,
+where steps are positions on the slowest reduced axis. After step 0 it goes on from what the result holds.
 """
 
 from __future__ import annotations
@@ -19,7 +19,8 @@ from bytelift.library.numpy.driver import coalesce, plan_of
 from bytelift.library.numpy.dtypes import Parts, facts
 from bytelift.library.numpy.errors import take_own_flags
 from bytelift.library.numpy.kernels import Kernel, _Generator, _Stream, repeat
-from bytelift.library.numpy.reductions.folds import UNROLL, Reducer
+from bytelift.library.numpy.reductions.folds import UNROLL
+from bytelift.library.numpy.reductions.reducers import Reducer
 from bytelift.library.numpy.reductions.runs import MOST_PIECES, PIECE_TIME
 from bytelift.library.workers import share_work
 
@@ -141,7 +142,7 @@ class _Tiles(_Generator):
         return values[len(self.steps) - 1]
 
 
-# The words of an order. `_ROW_AXIS` and `_STEP_AXIS` are offsets into the shape, the first zero if there is none.
+# The words of an order. The axes are offsets into the shape; `_ROW_AXIS` is zero if there is none.
 _RESULTS, _ROW_AXIS, _STEP_AXIS, _LANES, _REPORTED, _COST, _PIECES, _JOB = (8 * index for index in range(8))
 #: Threads divide columns at multiples of this, which any number of lanes divides; and like bands this wide.
 _COLUMN_GRAIN, _BAND = 64, 1024
