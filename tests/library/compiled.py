@@ -44,7 +44,8 @@ def check_same(function, arguments=(), **settings):
     with fresh_compiler(**settings):
         jitted = bytelift.jit(function)
         for _ in range(_CALLS):
-            assert not list(differences(expected, _observe(jitted, _maker(arguments))))
+            found = list(differences(expected, _observe(jitted, _maker(arguments))))
+            assert not found, found[:3]
         return bytelift.explain(jitted)
 
 

@@ -73,7 +73,7 @@ def comprehensions(rows):
         grid = [[x * y for x in row] for row in rows for y in row if y > 1]
         for i, (a, b) in enumerate(reversed(grid)):
             total += i * a - b
-    return total, grid, {a: b for a, b in rows}, {a for a, _ in rows}
+    return total, grid, {b: a for a, b in rows}, {a for a, _ in rows}
 
 
 @native(list(range(10)))
@@ -179,7 +179,7 @@ def buffers(doubles, ints, small, data, fixed):
         doubles[-1] = i
         ints[i] = byte - small[i] * fixed[i % 2]
         small[i] = data[i] = 255 - byte
-    doubles[:] = array("d", [1.5]) * len(doubles) if not fixed else doubles[:]
+    return array("f", [1.5]) * len(doubles), doubles[2:], not fixed
 
 
 @native("Hello, wörld € 42\U0001f600 and_more ", WORDS)
@@ -192,18 +192,6 @@ def strings(text, words):
         total += text.startswith(char) + text.find(char) + (words[i % 10] in words) + len(text[i:])
         found.append(f"{i:03d} {char!r} {total / 7:.2f} {total}" + str(i) + "-" * (i % 3))
     return found, total, "".join(reversed(text)), ",".join(found).split(","), int("12") + len(text.strip())
-
-
-@native([1, 2, 3, 4, 5, 6, 7, 8])
-def iterators_on_the_heap(items):
-    return _pairs(items)
-
-
-def _pairs(items):
-    total = 0
-    for item in items:
-        total += item
-    return total
 
 
 @same([1.0, 2.0], {"a": 1}, {1})

@@ -38,8 +38,8 @@ class Containers:
     deque_indexes: int  # Of the leftmost and the rightmost item in their blocks.
     deque_state: int  # Counts changes, for iterators.
     deque_limit: int  # -1 if there is none.
+    deque_iterator: int  # A block, an index, the deque, its state and the number of items left, in a row.
     default_factory: int
-    view_dict: int
     dict_iterator: int  # The dict, its size, a position, a tuple and the number of items left, in a row.
     array_items: int
     array_descriptor: int  # One for each type code.
@@ -99,6 +99,10 @@ def _probe_deques() -> dict[str, Any]:
     left, right = read_words(id(queue) + indexes, 2)
     require(blocks == layout().var_size + WORD and right == left + 2 < DEQUE_BLOCK, "a deque's indexes")
     require(read_word(read_word(id(queue) + blocks) + WORD * (left + 1)) == id(queue[0]), "a deque's items")
+    state = read_word(id(queue) + limit - WORD)
+    iterator = field_of(
+        advanced(iter(queue), 1), read_word(id(queue) + blocks), left + 1, id(queue), state, 2
+    )
     queue.extend(range(DEQUE_BLOCK - right))
     require(read_word(id(queue) + indexes + WORD) == 0, "the size of a deque's blocks")
     return {
@@ -106,6 +110,7 @@ def _probe_deques() -> dict[str, Any]:
         "deque_indexes": indexes,
         "deque_state": limit - WORD,
         "deque_limit": limit,
+        "deque_iterator": iterator,
     }
 
 
@@ -113,7 +118,6 @@ def _probe_dicts() -> dict[str, Any]:
     table = dict.fromkeys(range(7))
     return {
         "default_factory": pointer_in(collections.defaultdict(list), list),
-        "view_dict": pointer_in(table.items(), table),
         "dict_iterator": field_of(advanced(iter(table), 2), id(table), 7, 2, 0, 5),
     }
 

@@ -24,6 +24,7 @@ from bytelift.library.classes import Unbuilt, UserClass, class_constant, pinned,
 from bytelift.library.identities import class_attribute
 
 _ABSTRACT = 1 << 20
+_NO_ARGUMENTS = ()
 #: Above this, where an attribute goes is the address of its name.
 _LAST_INDEX = 255
 
@@ -42,7 +43,7 @@ def record_attribute(values: int, index: int) -> None:
 @routine(**MAKER)
 def make_instance(words: int, count: int) -> int:
     """From its class, and pairs of a place and a value. A negative place is the offset of a slot."""
-    result: int = call(load(address(object) + TYPE_NEW), load(words), address(()), 0)
+    result: int = call(load(address(object) + TYPE_NEW), load(words), address(_NO_ARGUMENTS), 0)
     if not result:
         return 0
     place = general_place()
