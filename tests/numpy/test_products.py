@@ -2,12 +2,14 @@
 
 import types
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import bytelift
 from bytelift.library import workers
+from bytelift.library.numpy.algebra import sweeps
 from tests.oracle import differences
 
 KINDS = (np.float64, np.float32, np.complex128, np.complex64, np.int64, np.int32, np.uint8)
@@ -33,6 +35,17 @@ def compiled(function):
     )
 
 
+def comparable(result):
+    """The sign of a sum of zeros depends on the order of summation, so it is dropped."""
+    if isinstance(result, tuple):
+        return tuple(map(comparable, result))
+    if not isinstance(result, np.ndarray):
+        return result + 0 if isinstance(result, np.inexact) else result
+    if result.base is None and result.dtype.kind in "fc":
+        result += 0
+    return result, result.base is None
+
+
 def observe(function, args):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -40,14 +53,7 @@ def observe(function, args):
             result = function(*args)
         except (ValueError, TypeError, FloatingPointError) as error:
             result = repr(error)
-    if isinstance(result, np.ndarray) and result.dtype.kind in "fc":
-        # The sign of a sum of zeros depends on the order of summation.
-        result = result, result.base is None
-        if result[1]:
-            np.add(result[0], 0, out=result[0], where=result[0] == 0)
-    elif isinstance(result, np.inexact):
-        result += 0
-    return result, [(str(each.message), each.filename, each.lineno) for each in caught]
+    return comparable(result), [(str(each.message), each.filename, each.lineno) for each in caught]
 
 
 def check(function, *calls, native=True):
@@ -127,6 +133,35 @@ FUSED = [
 def test_a_product_computes_its_operand(function, shapes, kind, layout):
     rng = np.random.default_rng(2)
     check(function, [sample(rng, shape, kind, layout) for shape in shapes])
+
+
+def changed_in_between(a, x, y):
+    y = y.copy()
+    first = a @ x
+    y[0] = 9
+    return first, y @ a
+
+
+SWEEPS = [
+    (lambda a, x, y: (a @ x) @ a, True),
+    (lambda a, x, y: a.T @ (a @ x), True),
+    (lambda a, x, y: (y @ a, a @ x), True),
+    (lambda a, x, y: (a @ x, y @ a, y @ a), True),
+    (lambda a, x, y: a @ (y @ a), False),
+    (lambda a, x, y: (a @ x)[::-1] @ a, False),
+    (changed_in_between, False),
+]
+
+
+@pytest.mark.parametrize(("function", "is_shared"), SWEEPS)
+@pytest.mark.parametrize(("kind", "layout"), [(np.float64, "C"), (np.complex128, "reversed")])
+def test_two_products_share_a_pass(function, is_shared, kind, layout):
+    rng, shapes = np.random.default_rng(7), [(401, 403), (403,), (401,)]
+    args = [sample(rng, shape, kind, layout) for shape in shapes]
+    with mock.patch.object(sweeps, "loop_arguments", wraps=sweeps.loop_arguments) as rewriting:
+        check(function, args, [sample(rng, shape, kind, layout) for shape in [(70, 500), (500,), (70,)]])
+    assert rewriting.called == is_shared
+    check(function, args, [*args[:2], args[2][:9]], [args[0], args[1][:9], args[2]], native=False)
 
 
 FUNCTIONS = [

@@ -7,7 +7,6 @@ Our kernels look at no flags. A result that is finite has raised none but underf
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,18 +16,19 @@ from bytelift.capture.values import Value
 from bytelift.ir.nodes import Node
 from bytelift.ir.types import I64
 from bytelift.library.numpy import abi, errors, jobs
-from bytelift.library.numpy.algebra import driver, kernels
+from bytelift.library.numpy.algebra import driver, kernels, sweeps
 from bytelift.library.numpy.algebra.gufuncs import call_gufunc, keep_alive, loop_arguments, stack_together
-from bytelift.library.numpy.algebra.kernels import DOTS, HEIGHT, ROWS, TILES, Form
-from bytelift.library.numpy.algebra.lanes import Lanes, native_width
-from bytelift.library.numpy.algebra.layouts import c_order, dense, is_one, joined, product_of
+from bytelift.library.numpy.algebra.kernels import HEIGHT, ROWS, TILES, Form
+from bytelift.library.numpy.algebra.lanes import Lanes
+from bytelift.library.numpy.algebra.layouts import c_order, dense, is_one, product_of
+from bytelift.library.numpy.algebra.problems import Problem, form_for, known_stride, simplified, with_vector
 from bytelift.library.numpy.attributes import permuted
 from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike, Expression, Job, converted, run, tree
 from bytelift.library.numpy.scalars import FAILED
 from bytelift.library.numpy.ufuncs import as_scalar
-from bytelift.library.numpy.values import Array, Extent, NumpyScalar, allocate
+from bytelift.library.numpy.values import Array, NumpyScalar, allocate
 
 MISMATCH = "shapes that do not match"
 _NOT_FINITE, _LARGE = "a product that is not finite", "a larger product"
@@ -39,29 +39,6 @@ _SMALL = 32_768
 _THIN = 8
 #: The bytes of a vector that is computed on the stack.
 _ON_STACK = 2048
-
-
-class _Problem(NamedTuple):
-    """Stacks of m by k, k by n and m by n matrices."""
-
-    a: Array
-    b: Array
-    out: Array
-
-    @property
-    def lengths(self) -> tuple[Extent, Extent, Extent]:
-        return self.out.shape[-2], self.a.shape[-1], self.out.shape[-1]
-
-    @property
-    def stacked(self) -> int:
-        return len(self.out.shape) - 2
-
-    def work(self, c: Capture) -> Node:
-        return product_of(c, (*self.out.shape, self.a.shape[-1]))
-
-    def transposed(self) -> "_Problem":
-        axes = [*range(self.stacked), self.stacked + 1, self.stacked]
-        return _Problem(*(permuted(each, axes) for each in (self.b, self.a, self.out)))
 
 
 def multiply(
@@ -94,6 +71,7 @@ def multiply(
         if scalar:
             return scalar
     left, right, producer = _operands(c, x, y, may_fuse=has_kernel and not conjugate)
+    has_whole_vector = any(each.whole and len(each.shape) == 1 for each in (left, right))
     if len(x.shape) == 1:
         left = left.view(shape=(1, *left.shape), strides=(0, *left.strides), order=(1,))
     if len(y.shape) == 1:
@@ -101,12 +79,12 @@ def multiply(
     stack, (left, right) = stack_together(c, (left, right), (2, 2))
     shape = stack + x.shape[-2:-1] + y.shape[1:][-1:]
     result = into or allocate(c, kind, shape, c_order(shape))
-    problem = _Problem(left, right, dense(c, result, (*stack, left.shape[-2], right.shape[-1])))
+    problem = Problem(left, right, dense(c, result, (*stack, left.shape[-2], right.shape[-1])))
     if producer:
         _run_fused(c, problem, producer, is_left=left.data.op == "const")
     else:
-        problem = _simplified(c, problem)
-        if not (has_kernel and _run_kernel(c, problem, conjugate)):
+        problem = simplified(c, problem)
+        if not (has_kernel and _run_kernel(c, problem, conjugate, has_whole_vector)):
             _run_numpy(c, problem, is_matmul)
     return result if into else as_scalar(c, result)
 
@@ -118,14 +96,6 @@ def _has_kernel(c: Capture, kind: type) -> bool:
     return c.may_bet("finite product") and c.bet(
         "finite product", errors.ignores(c, abi.UNDERFLOW), _NOT_FINITE
     )
-
-
-def _known_stride(c: Capture, kind: type, stride: Extent) -> int | None:
-    """The stride, if it leads from one item to its neighbour."""
-    node, size = c.b.node(stride), facts(kind).size
-    if node.hint in (size, -size) and c.bet("adjacent", c.b.op("eq", node, node.hint), "another stride"):
-        return node.hint
-    return None
 
 
 def _is_fusible(c: Capture, operand: ArrayLike) -> bool:
@@ -164,7 +134,7 @@ def _short_dot(c: Capture, x: ArrayLike, y: ArrayLike, conjugate: bool) -> Value
                 run(c, buffer, one, jobs.FRESH)
             break
     first, second = (in_memory(c, arrays[each]) for each in (x, y))
-    strides = _known_stride(c, kind, first.strides[0]), _known_stride(c, kind, second.strides[0])
+    strides = known_stride(c, kind, first.strides[0]), known_stride(c, kind, second.strides[0])
     callee, lanes = kernels.dot(kind, strides, conjugate), Lanes(b, kind)
     result = b.call(callee, first.data, second.data, length, first.strides[0], second.strides[0])
     keep_alive(c, first, second)
@@ -187,59 +157,16 @@ def _operands(c: Capture, x: ArrayLike, y: ArrayLike, *, may_fuse: bool) -> tupl
     return in_memory(c, x), in_memory(c, y), None
 
 
-def _simplified(c: Capture, problem: _Problem) -> _Problem:
-    """A stack times one matrix is one product. A length that is 1 becomes part of the form."""
-    stacked = problem.stacked
-    if stacked and all(stride == 0 for stride in problem.b.strides[:stacked]):
-        rows = joined(c, problem.a, [list(range(stacked + 1)), [stacked + 1]])
-        matrix = rows and joined(c, problem.b, [[stacked], [stacked + 1]])
-        if rows and matrix:
-            problem = _Problem(rows, matrix, dense(c, problem.out, (rows.shape[0], matrix.shape[1])))
-    (m, k, n), stack = problem.lengths, problem.out.shape[:-2]
-    m, n = (1 if is_one(c, length) else length for length in (m, n))
-    shapes = (*stack, m, k), (*stack, k, n), (*stack, m, n)
-    return _Problem(*(replace(each, shape=shape) for each, shape in zip(problem, shapes, strict=True)))
-
-
-def _runs_along_rows(matrix: Array) -> bool:
-    """Whether the last axis is the faster of the two."""
-    last = len(matrix.shape) - 1
-    return [last, *(axis for axis in matrix.order or () if axis >= last - 1)][-1] == last
-
-
-def _with_vector(problem: _Problem) -> tuple[int, _Problem]:
-    """The scheme that reads the matrix as it lies in memory, and the problem as that scheme needs it."""
-    m, _, n = problem.lengths
-    upright = problem if n == 1 else problem.transposed()
-    return (DOTS, upright) if m == n or _runs_along_rows(upright.a) else (ROWS, upright.transposed())
-
-
-def _form(c: Capture, scheme: int, problem: _Problem) -> Form:
-    (a, b, out), (m, _, n), kind = problem, problem.lengths, problem.out.kind
-    if scheme == DOTS:
-        strides = _known_stride(c, kind, a.strides[-1]), _known_stride(c, kind, b.strides[-2])
-        return Form(DOTS, kind, strides, 1 if m == 1 else HEIGHT)
-    form = Form(scheme, kind, (None, _known_stride(c, kind, b.strides[-1])))
-    if scheme == ROWS:
-        return form
-    # Eight vectors of sums leave registers for the operands.
-    height = min(c.b.node(m).hint or HEIGHT, HEIGHT)
-    widest = native_width(out.kind) * (2 if height > 2 else 4) // facts(kind).count
-    return form._replace(
-        height=max(height, 1), width=1 << min(c.b.node(n).hint or widest, widest).bit_length() - 1
-    )
-
-
-def _run_kernel(c: Capture, problem: _Problem, conjugate: bool) -> bool:
+def _run_kernel(c: Capture, problem: Problem, conjugate: bool, has_whole_vector: bool) -> bool:
     """False if BLAS would be faster."""
     b, (m, k, n), kind = c.b, problem.lengths, problem.out.kind
-    scheme, problem = _with_vector(problem) if 1 in (m, n) else (TILES, problem)
+    scheme, problem = with_vector(problem) if 1 in (m, n) else (TILES, problem)
     arguments, outer = loop_arguments(problem, problem.stacked, problem.lengths)
     is_small = not outer and c.bet("small product", b.op("le", problem.work(c), _SMALL), _LARGE)
     is_shallow = b.op("le", k, _THIN)
     if scheme == ROWS and (is_small or (is_shallow.hint and c.bet("thin product", is_shallow, _LARGE))):
         scheme = TILES
-    form = _form(c, scheme, problem)._replace(conjugate=conjugate)
+    form = form_for(c, scheme, problem)._replace(conjugate=conjugate)
     if is_small:
         status = b.call_words(kernels.kernel(form), *arguments)
         keep_alive(c, *problem)
@@ -250,28 +177,29 @@ def _run_kernel(c: Capture, problem: _Problem, conjugate: bool) -> bool:
         fits = b.all(b.op("le", form.height, m), b.op("le", form.width, n))
         if not c.bet("thin product", b.all(is_thin, fits), _LARGE):
             return False
+    if has_whole_vector and sweeps.join(c, form, problem):
+        return True
     is_reread = scheme != ROWS and (b.node(problem.lengths[0]).hint or 0) > 2 * HEIGHT
     if is_reread and form.strides[1] is None and not problem.stacked:
         # Every group of rows would gather its items again.
         problem = problem._replace(b=in_memory(c, converted(c, problem.b, kind, c_order(problem.b.shape))))
-        form = _form(c, scheme, problem)
+        form = form_for(c, scheme, problem)
     _drive(c, form, problem, None)
     return True
 
 
-def _run_fused(c: Capture, problem: _Problem, producer: Job, *, is_left: bool) -> None:
+def _run_fused(c: Capture, problem: Problem, producer: Job, *, is_left: bool) -> None:
     a, b, out = problem if is_left else problem.transposed()
-    column = _Problem(a, replace(b, shape=(b.shape[0], 1)), replace(out, shape=(out.shape[0], 1)))
-    scheme, problem = _with_vector(column)
-    _drive(c, _form(c, scheme, problem)._replace(accumulates=True), problem, producer)
+    column = Problem(a, replace(b, shape=(b.shape[0], 1)), replace(out, shape=(out.shape[0], 1)))
+    scheme, problem = with_vector(column)
+    _drive(c, form_for(c, scheme, problem)._replace(accumulates=True), problem, producer)
 
 
-def _drive(c: Capture, form: Form, problem: _Problem, producer: Job | None) -> None:
+def _drive(c: Capture, form: Form, problem: Problem, producer: Job | None) -> None:
     b, item = c.b, facts(form.kind)
     arguments, outer = loop_arguments(problem, problem.stacked, problem.lengths)
-    cost = max(item.size * item.count // (8 if form.scheme == TILES else 4), 1) + (
-        producer.cost if producer else 0
-    )
+    cost = form.cost + (producer.cost if producer else 0)
+    spare = None if producer else sweeps.spare_result(c, form, problem)
     status = b.call_words(
         driver.multiply.callee,
         *arguments,
@@ -280,14 +208,16 @@ def _drive(c: Capture, form: Form, problem: _Problem, producer: Job | None) -> N
         *(form.scheme, item.size, cost),
         *([driver.FUSED, *producer.words(jobs.FRESH)] if producer else [len(outer) // 4, *outer]),
     )
-    keep_alive(c, *problem)
+    keep = keep_alive(c, *problem)
+    if spare:
+        sweeps.offer(c, sweeps.Sweep(form, problem, spare, status, keep))
     c.guard(b.op("eq", b.op("and", status, driver.NOT_FINITE | FAILED), 0), _NOT_FINITE, "finite product")
     if producer:
         producer.keep_alive()
         c.guard(b.op("eq", b.op("and", status, errors.policy(c)), 0), errors.FLOATING_POINT_ERROR)
 
 
-def _run_numpy(c: Capture, problem: _Problem, is_matmul: bool) -> None:
+def _run_numpy(c: Capture, problem: Problem, is_matmul: bool) -> None:
     b = c.b
     if not is_matmul:
         c.guard(b.op("ne", problem.lengths[1], 1), "a product that NumPy treats as a scaling")

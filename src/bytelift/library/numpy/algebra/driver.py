@@ -45,7 +45,7 @@ NOT_FINITE = 2 * FAILED
 _WORDS, _UNITS, _PIECES = A, B, OUT
 _PARTIAL_SIZE, _PLAN_SIZE = A_STEP, A_STEP + 8
 #: The fewest multiplications in a part, the most pieces, and the most partial sums of one result.
-_GRAIN, _MOST_PIECES, _MOST_PARTIALS = 32_768, 64, 16
+_GRAIN, _MOST_PIECES, MOST_PARTIALS = 32_768, 64, 16
 #: Parts of these sizes reuse what they have brought into the cache.
 _PART_HEIGHT, _PART_WIDTH = 64, 256
 _STRIP = 8192
@@ -157,7 +157,7 @@ def multiply(words: int, count: int) -> int:
         return 0
     wanted = _parts(m * k * n // _GRAIN, _MOST_PIECES // pairs)
     # Partial sums are kept for a single product only.
-    m_parts, k_parts, n_parts, most_partials = 1, 1, 1, (_MOST_PARTIALS if pairs == 1 else 1)
+    m_parts, k_parts, n_parts, most_partials = 1, 1, 1, (MOST_PARTIALS if pairs == 1 else 1)
     if scheme == TILES:
         m_parts, n_parts = max(m // _PART_HEIGHT, 1), max(n // max(_PART_WIDTH, _GRAIN // (m * k + 1)), 1)
         m_parts = _parts(m * k * n // n_parts // _GRAIN, m_parts)

@@ -79,8 +79,8 @@ def loop_arguments(
     return [*(each.data for each in operands), count, *lengths, *steps, *inner], outer
 
 
-def keep_alive(c: Capture, *arrays: Array) -> None:
-    c.b.append("keep", VOID, tuple(dict.fromkeys(array.owner for array in arrays)))
+def keep_alive(c: Capture, *arrays: Array) -> Node:
+    return c.b.append("keep", VOID, tuple(dict.fromkeys(array.owner for array in arrays)))
 
 
 def call_gufunc(

@@ -39,6 +39,12 @@ class Form(NamedTuple):
     #: `b` stands for its complex conjugate.
     conjugate: bool = False
 
+    @property
+    def cost(self) -> int:
+        """Sixteenths of a nanosecond for each multiplication, which mostly go on the items that it loads."""
+        item = facts(self.kind)
+        return max(item.size * item.count // (8 if self.scheme == TILES else 2 if self.height == 1 else 4), 1)
+
 
 def _finish(b: Builder, name: str, result: Node) -> Function:
     b.append("return", VOID, (result,))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from bytelift.ir.builder import Builder, Operand
 from bytelift.ir.nodes import ARRAY_DATA, Node
 from bytelift.ir.target import vector_bytes
-from bytelift.ir.types import I64, INTEGERS, Type, vector
+from bytelift.ir.types import I64, Type, vector
 from bytelift.library.numpy.dtypes import Parts, facts, load_element
 
 #: Wider vectors of small integers would only lengthen the scalar tails.
@@ -117,14 +117,13 @@ class Lanes:
             items = self.add(*(self._shuffle(items, items, range(at, at + half)) for at in (0, half)))
         return items if items.type.lanes == self.count else self.add(*self.parts(items))
 
-    def parts(self, pair: Node) -> Parts:
-        """The scalars in a vector of one lane or two."""
-        b, bits = self.b, self.part.bits
-        if pair.type.lanes == 1:
-            return (pair,)
-        both = b.convert("bitcast", pair, INTEGERS[2 * bits])
-        halves = (b.convert("trunc", half, INTEGERS[bits]) for half in (both, b.op("lshr", both, bits)))
-        return tuple(b.convert("bitcast", half, self.part) for half in halves)
+    def parts(self, items: Node) -> Parts:
+        """The scalar in each lane."""
+        if items.type.lanes == 1:
+            return (items,)
+        return tuple(
+            self.b.pure("extract", self.part, (items, self.b.const(lane))) for lane in range(items.type.lanes)
+        )
 
     def is_finite(self, items: Node) -> Node:
         """False if any item is not, and sometimes if they are all but too large."""

@@ -1,0 +1,89 @@
+"""A product as stacks of matrices, and the kernel that suits their shapes and strides."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from bytelift.capture.context import Capture
+from bytelift.ir.nodes import Node
+from bytelift.library.numpy.algebra.kernels import DOTS, HEIGHT, ROWS, Form
+from bytelift.library.numpy.algebra.lanes import native_width
+from bytelift.library.numpy.algebra.layouts import dense, is_one, joined, product_of
+from bytelift.library.numpy.attributes import permuted
+from bytelift.library.numpy.dtypes import facts
+from bytelift.library.numpy.values import Array, Extent
+
+
+class Problem(NamedTuple):
+    """Stacks of m by k, k by n and m by n matrices."""
+
+    a: Array
+    b: Array
+    out: Array
+
+    @property
+    def lengths(self) -> tuple[Extent, Extent, Extent]:
+        return self.out.shape[-2], self.a.shape[-1], self.out.shape[-1]
+
+    @property
+    def stacked(self) -> int:
+        return len(self.out.shape) - 2
+
+    def work(self, c: Capture) -> Node:
+        return product_of(c, (*self.out.shape, self.a.shape[-1]))
+
+    def transposed(self) -> Problem:
+        axes = [*range(self.stacked), self.stacked + 1, self.stacked]
+        return Problem(*(permuted(each, axes) for each in (self.b, self.a, self.out)))
+
+
+def known_stride(c: Capture, kind: type, stride: Extent) -> int | None:
+    """The stride, if it leads from one item to its neighbour."""
+    node, size = c.b.node(stride), facts(kind).size
+    if node.hint in (size, -size) and c.bet("adjacent", c.b.op("eq", node, node.hint), "another stride"):
+        return node.hint
+    return None
+
+
+def simplified(c: Capture, problem: Problem) -> Problem:
+    """A stack times one matrix is one product. A length that is 1 becomes part of the form."""
+    stacked = problem.stacked
+    if stacked and all(stride == 0 for stride in problem.b.strides[:stacked]):
+        rows = joined(c, problem.a, [list(range(stacked + 1)), [stacked + 1]])
+        matrix = rows and joined(c, problem.b, [[stacked], [stacked + 1]])
+        if rows and matrix:
+            problem = Problem(rows, matrix, dense(c, problem.out, (rows.shape[0], matrix.shape[1])))
+    (m, k, n), stack = problem.lengths, problem.out.shape[:-2]
+    m, n = (1 if is_one(c, length) else length for length in (m, n))
+    shapes = (*stack, m, k), (*stack, problem.b.shape[-2], n), (*stack, m, n)
+    return Problem(*(replace(each, shape=shape) for each, shape in zip(problem, shapes, strict=True)))
+
+
+def _runs_along_rows(matrix: Array) -> bool:
+    """Whether the last axis is the faster of the two."""
+    last = len(matrix.shape) - 1
+    return [last, *(axis for axis in matrix.order or () if axis >= last - 1)][-1] == last
+
+
+def with_vector(problem: Problem) -> tuple[int, Problem]:
+    """The scheme that reads the matrix as it lies in memory, and the problem as that scheme needs it."""
+    m, _, n = problem.lengths
+    upright = problem if n == 1 else problem.transposed()
+    return (DOTS, upright) if m == n or _runs_along_rows(upright.a) else (ROWS, upright.transposed())
+
+
+def form_for(c: Capture, scheme: int, problem: Problem) -> Form:
+    (a, b, out), (m, _, n), kind = problem, problem.lengths, problem.out.kind
+    if scheme == DOTS:
+        strides = known_stride(c, kind, a.strides[-1]), known_stride(c, kind, b.strides[-2])
+        return Form(DOTS, kind, strides, 1 if m == 1 else HEIGHT)
+    form = Form(scheme, kind, (None, known_stride(c, kind, b.strides[-1])))
+    if scheme == ROWS:
+        return form
+    # Eight vectors of sums leave registers for the operands.
+    height = min(c.b.node(m).hint or HEIGHT, HEIGHT)
+    widest = native_width(out.kind) * (2 if height > 2 else 4) // facts(kind).count
+    return form._replace(
+        height=max(height, 1), width=1 << min(c.b.node(n).hint or widest, widest).bit_length() - 1
+    )
