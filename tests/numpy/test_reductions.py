@@ -195,6 +195,29 @@ def test_options(text):
     check(text, [values(random, (4, 11, 19), "f8"), values(random, (4, 11, 19), "i4")])
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_equal_and_close(dtype):
+    a = values(np.random.default_rng(0), (6, 50), dtype)
+    spoiled = [np.where(a > 1.05, special, a) for special in (np.nan, np.inf)]
+    calls = [(a, a * scale) for scale in (1, 1 + 9e-6, 1 + 2e-5)] + [(x, x) for x in spoiled]
+    text = "np.allclose(a, b), np.allclose(abs(a), 1.0, atol=0.5), np.array_equal(a, b)"
+    check(text, *calls, (a, spoiled[1]), (a, a[:1]), (a, a[:2]))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+def test_a_few_elements_in_a_loop(dtype):
+    text = """def f(a):
+    found = []
+    for row in a:
+        found.append((((row - a[0]) ** 2).sum(), row.max(), (1 / (row * row + 1)).prod(), row.std()))
+    return found"""
+    a = values(np.random.default_rng(0), (30, 3), dtype)
+    check(text, [a], [a[:, :2].copy()])
+    if dtype[0] == "f":
+        for special in (np.finfo(dtype).max, np.nan, -0.0):
+            check(text, [a], [np.where(a > 0, special, a * 0)])
+
+
 def test_norms_of_whole_arrays_are_close():
     a = values(np.random.default_rng(0), (40, 50), "f8")
     check("np.linalg.norm(a), np.linalg.norm(a[0]), np.linalg.norm(a - 1, 'fro')", [a], approximate=True)

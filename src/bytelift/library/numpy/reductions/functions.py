@@ -92,6 +92,15 @@ def _define_choice(functions: tuple[Any, ...], ufunc: np.ufunc) -> None:
         return delivered(c, reduce_by(c, ufunc, a, axis, NONE, keepdims), out)
 
 
+def _define_test(functions: tuple[Any, ...], ufunc: np.ufunc) -> None:
+    # Which positions `out` and `keepdims` have in the methods depends on NumPy's version.
+    @rule(functions, ARRAYS)
+    def test(
+        c: Capture, a: ArrayLike, axis: Value = NONE, *, out: Value = NONE, keepdims: Value = FALSE
+    ) -> Value:
+        return delivered(c, reduce_by(c, ufunc, a, axis, NONE, keepdims), out)
+
+
 def _define_search(functions: tuple[Any, ...], ufunc: np.ufunc) -> None:
     @rule(functions, ARRAYS)
     def search(
@@ -110,8 +119,8 @@ _define_total((np.sum, np.ndarray.sum), np.add)
 _define_total((np.prod, np.ndarray.prod), np.multiply)
 _define_choice((np.min, np.amin, np.ndarray.min), np.minimum)
 _define_choice((np.max, np.amax, np.ndarray.max), np.maximum)
-_define_choice((np.any, np.ndarray.any), np.logical_or)
-_define_choice((np.all, np.ndarray.all), np.logical_and)
+_define_test((np.any, np.ndarray.any), np.logical_or)
+_define_test((np.all, np.ndarray.all), np.logical_and)
 _define_search((np.argmin, np.ndarray.argmin), np.minimum)
 _define_search((np.argmax, np.ndarray.argmax), np.maximum)
 

@@ -1,5 +1,6 @@
 """Chooses how a reduction runs, from where its axes lie in memory, and fuses it with its producer."""
 
+import math
 from itertools import groupby
 
 import numpy as np
@@ -15,7 +16,7 @@ from bytelift.library.numpy.dtypes import facts, load_element
 from bytelift.library.numpy.expressions import ArrayLike, Expression, Job, converted, tree
 from bytelift.library.numpy.kernels import Kernel
 from bytelift.library.numpy.reductions import runs, tiles
-from bytelift.library.numpy.reductions.folds import ACCUMULATORS, SLOT, fold_callee, merge_callee
+from bytelift.library.numpy.reductions.folds import ACCUMULATORS, SLOT, UNROLL, fold_callee, merge_callee
 from bytelift.library.numpy.reductions.reducers import Reducer
 from bytelift.library.numpy.reductions.unrolled import reduce_unrolled
 from bytelift.library.numpy.scalars import FAILED
@@ -29,6 +30,7 @@ _LEFT_TO_NUMPY = "a floating-point error in a reduction, or an extreme among zer
 _EMPTY = "a reduction of an empty array"
 #: Where any split gives the same result, it falls between whole vectors.
 _ANY_GRAIN = 64
+_DECISIVE: dict[np.ufunc, int] = {np.bitwise_or: 1, np.bitwise_and: 0}
 
 
 def count_of(c: Capture, shape: Shape, axes: Axes | list[int]) -> Node:
@@ -167,7 +169,7 @@ def _along(c: Capture, reducer: Reducer, source: ArrayLike, axes: Axes, order: A
     job = _job(c, source, order, result, [0] * len(source.shape))
     decisive = runs.UNDECIDED
     if reducer.kind is np.bool_ and not reducer.finds_index and not job.traits:
-        decisive = {np.bitwise_or: 1, np.bitwise_and: 0}.get(reducer.ufunc, decisive)
+        decisive = _DECISIVE.get(reducer.ufunc, decisive)
     is_serial = job.traits & jobs.NEEDS_GIL or (decisive != runs.UNDECIDED and not result.shape)
     fold = fold_callee(
         reducer, source.kind, is_dense=stride in (None, size), flags_matter=_flags_matter(reducer, job)
@@ -195,15 +197,25 @@ def _along(c: Capture, reducer: Reducer, source: ArrayLike, axes: Axes, order: A
     c.guard(b.op("eq", status, 0), _LEFT_TO_NUMPY)
 
 
-def _widths(c: Capture, columns: Node, widest: int) -> list[int]:
+def _columns(c: Capture, job: Job, kept: int) -> Node:
+    """The length of the fastest axis, once the driver has merged into it what it can of the kept axes."""
+    b = c.b
+    columns, merges = b.node(job.shape[0]), b.truth(True)
+    for axis in range(1, kept):
+        merges = b.all(merges, *(b.op("eq", each[axis], b.mul(each[0], columns)) for each in job.groups))
+        columns = b.select(merges, b.mul(columns, job.shape[axis]), columns)
+    return columns
+
+
+def _widths(c: Capture, columns: Node, native: int) -> list[int]:
     """The numbers of lanes to generate code for: only the one that suits this call, until that fails."""
-    b, lanes = c.b, min(widest, 1 << max((columns.hint or widest).bit_length() - 1, 0))
-    suits = b.all(
-        b.op("le", lanes, columns), b.op("lt", columns, 2 * lanes) if lanes < widest else b.truth(True)
-    )
+    b, seen, widest = c.b, columns.hint or native, min(UNROLL * native, tiles.COLUMN_GRAIN)
+    lanes = min(native, 1 << max(seen.bit_length() - 1, 0))
+    lanes = widest if seen >= 4 * widest else max(lanes, math.gcd(seen, widest))
+    suits = b.all(b.op("le", lanes, columns), b.op("lt", columns, 2 * lanes if lanes < native else LONGEST))
     if c.bet("width", suits, "an axis of another length"):
         return [lanes]
-    return sorted({1, max(widest // 2, 1), widest})
+    return sorted({1, max(native // 2, 1), widest})
 
 
 def _across(c: Capture, reducer: Reducer, source: ArrayLike, axes: Axes, order: Axes, result: Array) -> None:
@@ -221,14 +233,13 @@ def _across(c: Capture, reducer: Reducer, source: ArrayLike, axes: Axes, order: 
     reduced = tuple(place for place, axis in enumerate(job.axes) if axis in axes)
     known = tuple(each[0] if isinstance(each[0], int) else None for each in job.groups)
     kernel = Kernel(len(job.shape), known, tuple(group for _, group in job.operands), tuple(job.program))
-    widest = vector_bytes() // max(facts(step.kind).size for step in job.program)
-    columns = b.node(job.shape[0])
-    first, *others = _widths(c, columns, min(widest, 4) if None in known else widest)
-    code, lanes = b.address_of(tiles.tile_callee(kernel, reducer, reduced, first)), b.const(first)
-    for width in others:
+    native = vector_bytes() // max(facts(step.kind).size for step in job.program)
+    native, columns = min(native, 4) if None in known else native, _columns(c, job, reduced[0])
+    code = lanes = b.const(0)
+    for width in _widths(c, columns, native):
         fits = b.op("le", width, columns)
-        code = b.select(fits, b.address_of(tiles.tile_callee(kernel, reducer, reduced, width)), code)
-        lanes = b.select(fits, width, lanes)
+        address = b.address_of(tiles.tile_callee(kernel, reducer, reduced, width, native))
+        code, lanes = b.select(fits, address, code), b.select(fits, width, lanes)
     status = b.call_words(
         tiles.reduce_tiles.callee,
         count_of(c, shape, kept),

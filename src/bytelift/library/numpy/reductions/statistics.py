@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,13 @@ from bytelift.library.numpy.values import Array, NumpyScalar
 _TRUE = Known(True)
 
 
-def _call(c: Capture, function: Any, *args: Value) -> Any:
+def applied(c: Capture, function: Any, *args: Value) -> Any:
     return c.single(c.apply(function, *args))
 
 
 def _computed(c: Capture, function: Any, *args: Value, kind: type | None = None) -> Any:
     """A warning here would name a line of NumPy's, so the operation is not fused into the program's own."""
-    result = _call(c, function, *args)
+    result = applied(c, function, *args)
     if kind and result.kind is not kind:
         result = convert(c, result, kind) if isinstance(result, Scalar) else converted(c, result, kind)
     return c.concrete(result)
@@ -52,17 +53,17 @@ def _is_inexact(a: ArrayLike) -> bool:
 
 def _require(c: Capture, test: Value, reason: str) -> None:
     """Guard that a bool, or all in an array of them, is true."""
-    c.guard(c.truth(test if isinstance(test, Scalar) else _call(c, np.all, test)), reason)
+    c.guard(c.truth(test if isinstance(test, Scalar) else applied(c, np.all, test)), reason)
 
 
 def _without_nan(c: Capture, a: ArrayLike, filling: Value, model: ArrayLike | None = None) -> Any:
     """With a filling wherever the model, by default the array itself, has a NaN."""
-    return _call(c, np.where, _call(c, np.isnan, model or a), filling, a)
+    return applied(c, np.where, applied(c, np.isnan, model or a), filling, a)
 
 
 def _count(c: Capture, a: ArrayLike, axis: Value, keepdims: Value, *, skips_nan: bool) -> Any:
     if skips_nan:
-        return reduce_by(c, np.add, _call(c, np.equal, a, a), axis, NONE, keepdims)
+        return reduce_by(c, np.add, applied(c, np.equal, a, a), axis, NONE, keepdims)
     return NumpyScalar(np.intp, (count_of(c, a.shape, requested_axes(c, a, axis)),))
 
 
@@ -72,7 +73,7 @@ def _mean(c: Capture, a: ArrayLike, axis: Value, dtype: Value, keepdims: Value, 
         raise Unsupported(f"a mean of type {kind.__name__}")
     a = _reusable(c, a) if skips_nan else a
     count = _count(c, a, axis, keepdims, skips_nan=skips_nan)
-    _require(c, _call(c, operator.gt, count, c.integer(0)), "a mean of no elements")
+    _require(c, applied(c, operator.gt, count, c.integer(0)), "a mean of no elements")
     terms = _without_nan(c, a, c.integer(0)) if skips_nan else a
     return _divided(c, reduce_by(c, np.add, terms, axis, Known(kind), keepdims), count)
 
@@ -86,7 +87,7 @@ _SQUARED_MODULUS = Operation(_squared_modulus, np.absolute, jobs.FLAGGING)
 
 def _squares(c: Capture, x: ArrayLike) -> Any:
     if facts(x.kind).family != "c":
-        return _call(c, np.square, x)
+        return applied(c, np.square, x)
     return defer(c, type(x.kind(0).real), x.shape, x.order, _SQUARED_MODULUS, [x])
 
 
@@ -99,9 +100,9 @@ def _variance(c: Capture, a: ArrayLike, axis: Value, ddof: Value, keepdims: Valu
         if not isinstance(ddof, Scalar) or ddof.kind not in (int, float):
             raise Unsupported(f"{ddof.describe()} as degrees of freedom")
         count = _computed(c, operator.sub, count, ddof)
-    _require(c, _call(c, operator.gt, count, c.integer(0)), "a variance of too few elements")
+    _require(c, applied(c, operator.gt, count, c.integer(0)), "a variance of too few elements")
     mean = _mean(c, a, axis, NONE, FALSE if axis is NONE else _TRUE, skips_nan=skips_nan)
-    deviations = _call(c, np.subtract, a, mean)
+    deviations = applied(c, np.subtract, a, mean)
     if skips_nan:
         deviations = _without_nan(c, deviations, c.integer(0), a)
     return _divided(c, reduce_by(c, np.add, _squares(c, deviations), axis, NONE, keepdims), count)
@@ -169,38 +170,36 @@ _define_filled(np.nancumsum, np.cumsum, 0)
 _define_filled(np.nancumprod, np.cumprod, 1)
 
 
-def _spoil_negative_zero(b: Builder, x: Parts) -> Parts:
-    bits = bits_of(b, x[0])
-    return (b.select(b.op("eq", bits, bits.type.low), math.nan, x[0]),)
+@cache
+def _contender(worst: float, *, spoils_zero: bool) -> Operation:
+    """NaN becomes the worst value. A -0.0 that becomes NaN leaves the choice among zeros to NumPy."""
 
+    def contend(b: Builder, parts: Parts) -> Parts:
+        (x,), bits = parts, bits_of(b, *parts)
+        number = b.select(b.op("eq", bits, bits.type.low), math.nan, x) if spoils_zero else x
+        return (b.select(b.op("fne", x, x), worst, number),)
 
-#: `fmax` chooses between two zeros in ways of its own, so this makes sure that NumPy is asked.
-_SPOIL_NEGATIVE_ZERO = Operation(_spoil_negative_zero, np.positive)
+    return Operation(contend, np.positive)
 
 
 def _define_extreme(function: Any, search: Any, ufunc: np.ufunc, plain_search: Any, worst: float) -> None:
-    def best(c: Capture, filled: ArrayLike, axis: Value, keepdims: Value) -> Value:
-        result = reduce_by(c, ufunc, filled, axis, NONE, keepdims)
-        beats = operator.gt if worst < 0 else operator.lt
-        _require(c, _call(c, beats, result, c.constant(worst)), "a slice that may hold nothing but NaN")
-        return result
-
     @rule(function, ARRAYS)
     def extreme(
         c: Capture, a: ArrayLike, axis: Value = NONE, out: Value = NONE, keepdims: Value = FALSE
     ) -> Value:
-        if not _is_inexact(a):
+        if facts(a.kind).family != "f":
             return delivered(c, reduce_by(c, ufunc, a, axis, NONE, keepdims), out)
-        filled = _without_nan(c, a, c.constant(worst))
-        if axis is not NONE:
-            filled = defer(c, filled.kind, filled.shape, filled.order, _SPOIL_NEGATIVE_ZERO, [filled])
-        return delivered(c, best(c, filled, axis, keepdims), out)
+        filled = defer(c, a.kind, a.shape, a.order, _contender(worst, spoils_zero=axis is not NONE), [a])
+        result = reduce_by(c, ufunc, filled, axis, NONE, keepdims)
+        beats = operator.gt if worst < 0 else operator.lt
+        _require(c, applied(c, beats, result, c.constant(worst)), "a slice that may hold nothing but NaN")
+        return delivered(c, result, out)
 
     @rule(search, ARRAYS)
     def position(c: Capture, a: ArrayLike, axis: Value = NONE, *args: Value, **options: Value) -> Any:
         if _is_inexact(a):
             a = _reusable(c, a)
-            numbers = reduce_by(c, np.logical_or, _call(c, np.equal, a, a), axis)
+            numbers = reduce_by(c, np.logical_or, applied(c, np.equal, a, a), axis)
             _require(c, numbers, "a slice that holds nothing but NaN")
             a = _without_nan(c, a, c.constant(worst))
         return c.apply(plain_search, a, axis, *args, **options)
@@ -232,5 +231,7 @@ def _norm(c: Capture, x: ArrayLike, ord: Value = NONE, axis: Value = NONE, keepd
         return _computed(c, np.sqrt, squares)
     ufunc = {1: np.add, math.inf: np.maximum, -math.inf: np.minimum}.get(power)
     return (
-        reduce_by(c, ufunc, _call(c, np.absolute, x), axis, NONE, keepdims) if ufunc and count == 1 else None
+        reduce_by(c, ufunc, applied(c, np.absolute, x), axis, NONE, keepdims)
+        if ufunc and count == 1
+        else None
     )

@@ -24,14 +24,18 @@ from bytelift.library.numpy.reductions.reducers import Reducer
 from bytelift.library.numpy.reductions.runs import MOST_PIECES, PIECE_TIME
 from bytelift.library.workers import share_work
 
-#: The steps of an expression times the vectors of a tile stay below about this.
+#: The steps of an expression times the registers of a tile stay below about this.
 _TILE_STEPS = 48
 
 
 @lru_cache(maxsize=256)
-def tile_callee(kernel: Kernel, reducer: Reducer, reduced: tuple[int, ...], lanes: int) -> Callee:
-    """`reduced` lists axes of the job. There must be at least as many columns as lanes."""
-    return Callee("tiles", define=lambda: _Tiles(kernel, reducer, reduced, lanes).function())
+def tile_callee(
+    kernel: Kernel, reducer: Reducer, reduced: tuple[int, ...], lanes: int, native: int
+) -> Callee:
+    """`reduced` lists axes of the job. `native` lanes fit a register. It needs `lanes` columns or more."""
+    registers = max(1, min(UNROLL, _TILE_STEPS // len(kernel.steps)))
+    vectors = max(1, registers // max(1, lanes // native))
+    return Callee("tiles", define=lambda: _Tiles(kernel, reducer, reduced, lanes).generate(vectors))
 
 
 class _Tiles(_Generator):
@@ -64,7 +68,7 @@ class _Tiles(_Generator):
             lengths[axis] = b.select(joins, 1, lengths[axis])
         return lengths
 
-    def function(self) -> Function:
+    def generate(self, vectors: int) -> Function:
         b, lanes = self.b, self.width
         for group in self.all_groups:
             for axis in range(self.kernel.ndim):
@@ -75,7 +79,6 @@ class _Tiles(_Generator):
         for axis in self.kept[2:]:
             corner = self.moved(corner, axis, b.op("urem", rest, self.length(axis)))
             rest = b.op("udiv", rest, self.length(axis))
-        vectors = max(1, min(UNROLL, _TILE_STEPS // len(self.steps)))
         last_row, last_column = b.sub(self.rows, 1), b.sub(self.columns, lanes)
 
         def tile(_: Node, row: Node, column: Node) -> list[Node]:
@@ -145,7 +148,7 @@ class _Tiles(_Generator):
 # The words of an order. The axes are offsets into the shape; `_ROW_AXIS` is zero if there is none.
 _RESULTS, _ROW_AXIS, _STEP_AXIS, _LANES, _REPORTED, _COST, _PIECES, _JOB = (8 * index for index in range(8))
 #: Threads divide columns at multiples of this, which any number of lanes divides; and like bands this wide.
-_COLUMN_GRAIN, _BAND = 64, 1024
+COLUMN_GRAIN, _BAND = 64, 1024
 #: Rows at least this wide are taken a few steps at a time, so that memory is read in a few long streams.
 _WIDE, _STEPS_AT_ONCE = 128, 8
 
@@ -158,7 +161,7 @@ def _run_rectangle(order: int, plane: int, row: int, rows: int, column: int, col
         call(kernel, job, plane, row, rows, column, columns, 0, steps)
         return
     # Vectors that overlap would add to a total twice, so the ragged end is done apart and from step 0.
-    even = columns & -_COLUMN_GRAIN
+    even = columns & -COLUMN_GRAIN
     for each in range(row, row + rows):
         for step in range(0, steps, _STEPS_AT_ONCE):
             call(kernel, job, plane, each, 1, column, even, step, min(steps - step, _STEPS_AT_ONCE))
@@ -171,13 +174,11 @@ def _run_rectangle(order: int, plane: int, row: int, rows: int, column: int, col
 def _run_piece(order: int, piece: int) -> int:
     shape, pieces = order + _JOB + jobs.SHAPE, load(order + _PIECES)
     columns, rows = load(shape), load(shape + load(order + _ROW_AXIS)) if load(order + _ROW_AXIS) else 1
-    lines, grains = load(order + _RESULTS) // columns, columns // _COLUMN_GRAIN
+    lines, grains = load(order + _RESULTS) // columns, columns // COLUMN_GRAIN
     line, end, column = 0, lines, 0
     if pieces > lines:
-        column = grains * piece // pieces * _COLUMN_GRAIN
-        columns = (
-            columns if piece + 1 == pieces else grains * (piece + 1) // pieces * _COLUMN_GRAIN
-        ) - column
+        column = grains * piece // pieces * COLUMN_GRAIN
+        columns = (columns if piece + 1 == pieces else grains * (piece + 1) // pieces * COLUMN_GRAIN) - column
     elif pieces > 1:
         line, end = lines * piece // pieces, lines * (piece + 1) // pieces
     take_own_flags()
@@ -197,7 +198,7 @@ def reduce_tiles(order: int, count: int) -> int:
     nanoseconds, pieces = rows * columns * load(order + _COST) >> 4, 1
     if nanoseconds >= 2 * PIECE_TIME:
         # Narrow bands of columns are slow to read, so there are only two of them until they can be wide.
-        bands = max(columns // _BAND, min(columns // _COLUMN_GRAIN, 2))
+        bands = max(columns // _BAND, min(columns // COLUMN_GRAIN, 2))
         most = max(load(order + _RESULTS) // columns // UNROLL, bands)
         pieces = max(1, min(min(nanoseconds // PIECE_TIME, most), MOST_PIECES) & -2)
     store(order + _PIECES, pieces)
