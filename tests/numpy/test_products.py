@@ -164,6 +164,23 @@ def test_two_products_share_a_pass(function, is_shared, kind, layout):
     check(function, args, [*args[:2], args[2][:9]], [args[0], args[1][:9], args[2]], native=False)
 
 
+def update_both(a, x, y, first, second):
+    first += a @ x
+    second += y @ a
+
+
+@pytest.mark.parametrize("target", ["apart", "vector", "matrix"])
+def test_a_store_between_two_products(target):
+    results, jitted = [], compiled(update_both)
+    for function in (update_both, jitted, jitted, jitted):
+        rng = np.random.default_rng(8)
+        a, x, y, first, second = (sample(rng, shape) for shape in [(400, 400), *[(400,)] * 4])
+        function(a, x, y, {"apart": first, "vector": y, "matrix": a[7]}[target], second)
+        results.append([a, y, first, second])
+    assert not list(differences(results[:1] * 4, results))
+    assert not bytelift.explain(jitted).breaks
+
+
 FUNCTIONS = [
     (lambda a, b: np.dot(a, b), [(4, 3, 5), (2, 5, 6)]),
     (lambda a, b: a.dot(b), [(4, 3, 5), (5,)]),

@@ -1,9 +1,9 @@
 """The matrix product that all others are made of, and the choice of who computes it.
 
-Short vectors and small matrices are one call of a generated kernel. Large products with a vector, of integers,
-or of thin matrices are shared among the workers. The rest goes to NumPy's BLAS.
+Short vectors and small matrices are one call of a generated kernel. Large products with a vector, of
+integers, or of thin matrices are shared among the workers. The rest goes to NumPy's BLAS.
 
-Our kernels look at no flags. A result that is finite has raised none but underflow; any other is left to NumPy.
+Our kernels look at no flags. A finite result has raised none but underflow; any other is left to NumPy.
 """
 
 from dataclasses import replace
@@ -143,7 +143,7 @@ def _short_dot(c: Capture, x: ArrayLike, y: ArrayLike, conjugate: bool) -> Value
 
 
 def _operands(c: Capture, x: ArrayLike, y: ArrayLike, *, may_fuse: bool) -> tuple[Array, Array, Job | None]:
-    """The operands in memory; but an expression that multiplies a vector gets a stand-in at address 0, and a job."""
+    """The operands in memory. An expression times a vector gets a stand-in at address 0, and a job."""
     for one, other, axis in ((x, y, 1), (y, x, 0)):
         if not may_fuse or x is y or not len(other.shape) <= len(one.shape) <= 2 or not _is_fusible(c, one):
             continue

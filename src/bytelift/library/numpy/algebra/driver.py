@@ -64,7 +64,7 @@ def _cut(job: int, plan: int, axis: int, unit: int) -> int:
 
 @routine()
 def _by_strips(words: int, job: int, first_row: int, first_column: int) -> int:
-    """Compute the matrix into a buffer a few rows at a time, and add the share of each strip to the output."""
+    """Compute the matrix into a buffer strip by strip, and add the share of each to the output."""
     buffer, size, is_left = scratch(_STRIP), load(words + _ITEM_SIZE), load(words + _SCHEME) == DOTS
     row_axis, column_axis, vector = (
         (M if is_left else K),
@@ -166,7 +166,7 @@ def multiply(words: int, count: int) -> int:
         n_parts = _parts(wanted // k_parts, n // (8 * _PART_WIDTH))
     else:
         m_parts = _parts(wanted, m // (4 * HEIGHT))
-        k_parts = _parts(wanted // m_parts, most_partials)
+        k_parts = _parts(min(wanted // m_parts, k // _PART_WIDTH), most_partials)
     store(plan + COUNT, _parts(load(words + COUNT) * m * k * n // _GRAIN, load(words + COUNT)))
     store(plan + M, m_parts)
     store(plan + K, k_parts)

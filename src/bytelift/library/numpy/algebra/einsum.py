@@ -1,6 +1,6 @@
 """`np.einsum`, as diagonals, sums and one matrix product for each pair of operands.
 
-NumPy itself, run on miniature operands, checks the subscripts and tells the type and the layout of the result.
+NumPy itself, run on miniature operands, checks the subscripts and tells the result's type and layout.
 """
 
 from collections.abc import Collection, Sequence
@@ -91,7 +91,7 @@ def _summed(c: Capture, term: _Term, wanted: Collection[Label], kind: type) -> _
 
 
 def _product(c: Capture, x: _Term, y: _Term, wanted: list[Label], kind: type, into: Array | None) -> _Term:
-    """`wanted` lists the labels that are needed later. If the result has them in that order, it goes `into`."""
+    """`wanted` lists the labels that are needed later. A result that has them in that order goes `into`."""
     x, y = _summed(c, x, [*wanted, *y.labels], kind), _summed(c, y, [*wanted, *x.labels], kind)
     inner = [label for label in x.by_speed() if label not in wanted]
     stack = [label for label in wanted if label in x.labels and label in y.labels]
@@ -163,7 +163,7 @@ def _einsum(c: Capture, subscripts: Value, *operands: Any, optimize: Value | Non
     wanted, into = [output[axis] for axis in order], allocate(c, kind, shape, order) if output else None
     first, *others = _down_to_two(c, terms, wanted, kind)
     last = _product(c, first, others[0], wanted, kind, into) if others else _summed(c, first, wanted, kind)
-    if last.value is into:
+    if into and last.value is into:
         return into
     value = last.arranged(c, groups)
     if facts(kind).part.is_float:

@@ -17,7 +17,7 @@ from bytelift.library.numpy.expressions import ArrayLike
 from bytelift.library.numpy.scalars import FAILED, call_loop
 from bytelift.library.numpy.values import Array, Extent
 
-#: The axes of a stack but the last are listed fastest first, each as its length and a stride for each operand.
+#: The axes of a stack but the last are listed fastest first, each as its length and its strides.
 _MOST_OPERANDS = 3
 AXIS_SIZE = 8 * (1 + _MOST_OPERANDS)
 _INFO, _WORK, _OPERANDS, _DIMENSIONS, _AXES, _POINTERS = range(0, 6 * 8, 8)
@@ -86,9 +86,9 @@ def keep_alive(c: Capture, *arrays: Array) -> Node:
 def call_gufunc(
     c: Capture, ufunc: np.ufunc, operands: Sequence[Array], stacked: int, lengths: Shape, work: Node
 ) -> Node:
-    """The operands, outputs last, share their first `stacked` axes. `lengths` are those that the signature names.
+    """Run a loop, and give the flags that it raised.
 
-    Gives the flags that the loop raised.
+    The operands, outputs last, share their first `stacked` axes. `lengths` are those in the signature.
     """
     loop = abi.inner_loop(ufunc, tuple(each.kind for each in operands))
     arguments, outer = loop_arguments(operands, stacked, lengths)

@@ -19,11 +19,12 @@ A, B, OUT, COUNT, M, K, N, A_STEP, B_STEP, OUT_STEP, A_M, A_K, B_K, B_N, OUT_M, 
     0, 17 * 8, 8
 )
 #: How a kernel runs through memory. DOTS takes a few rows of `a` at a time, and needs n to be 1. ROWS adds up
-#: multiples of the rows of `b`, needs m to be 1, and leaves the check of its results to `collector`. TILES keeps
-#: a rectangle of results in registers.
+#: multiples of the rows of `b`, needs m to be 1, and leaves the check of its results to `collector`. TILES
+#: keeps a rectangle of results in registers.
 DOTS, ROWS, TILES = range(3)
 #: The rows that share each load of a vector.
 HEIGHT = 4
+UNKNOWN_LENGTHS = (None,) * 4
 
 
 class Form(NamedTuple):
@@ -34,6 +35,8 @@ class Form(NamedTuple):
     height: int = HEIGHT
     #: Of a tile, in items.
     width: int = 0
+    #: The count, m, k and n, where they are known.
+    lengths: tuple[int | None, ...] = UNKNOWN_LENGTHS
     #: It adds to what the output holds.
     accumulates: bool = False
     #: `b` stands for its complex conjugate.
@@ -107,7 +110,7 @@ def kernel(form: Form) -> Callee:
 
 @cache
 def collector(kind: type) -> Callee:
-    """`collect(out, partials, count, length)` adds up vectors that lie end to end, and checks as a kernel does."""
+    """`collect(out, partials, count, length)` adds up vectors that lie end to end, and checks the sum."""
 
     def define() -> Function:
         b = Builder()
@@ -140,13 +143,14 @@ class _Generator:
         self.job = self.b.entry.add_param(I64)
 
     def word(self, field: int, known: int | None = None) -> Node:
+        known = dict(zip((COUNT, M, K, N), self.form.lengths, strict=True)).get(field, known)
         return self.b.load(I64, self.job, field) if known is None else self.b.const(known)
 
     def function(self) -> Function:
         b = self.b
         for field in range(0, JOB_SIZE, 8):
             self.word(field)
-        multiply = {DOTS: self.dots, ROWS: self.rows, TILES: self.tiles}[self.form.scheme]
+        multiply: Callable[..., Node] = (self.dots, self.rows, self.tiles)[self.form.scheme]
 
         def pair(index: Node, seen: Node) -> list[Node]:
             places = (b.add(self.word(at), b.mul(index, self.word(at + A_STEP))) for at in (A, B, OUT))
@@ -193,12 +197,11 @@ class _Generator:
             factors = [lanes.uniform_factor(left, b.mul(n, self.word(A_K)), width) for n in numbers]
 
             def column(index: Node) -> list[Node]:
-                place = b.mul(index, size)
-                sums = [lanes.load(out, place, size, width), *lanes.zeros(width, 1)[1:]]
+                place, sums = b.mul(index, size), lanes.zeros(width, 1)
                 for factor, row in zip(factors, rows, strict=True):
                     items = lanes.load(row, b.mul(index, stride), stride, width)
                     sums = lanes.accumulate(sums, [(factor, items)])
-                lanes.store(out, place, *lanes.finish(sums))
+                lanes.store(out, place, lanes.add(lanes.load(out, place, size, width), *lanes.finish(sums)))
                 return []
 
             return loop(b, start, self.word(N), width, [], column)[0]
@@ -213,9 +216,9 @@ class _Generator:
 
     def tiles(self, left: Node, right: Node, out: Node, seen: Node) -> Node:
         b, height, width = self.b, self.form.height, self.form.width
-        if height == width == 1:
-            return self.cover(left, right, out, seen, 1, 1)
         fits, ends = b.all(b.op("le", height, self.word(M)), b.op("le", width, self.word(N))), []
+        if height == width == 1 or fits.constant == 1:
+            return self.cover(left, right, out, seen, height, width)
         for block, tile in zip(b.branch(fits), ((height, width), (1, 1)), strict=True):
             b.block = block
             total = self.cover(left, right, out, seen, *tile)

@@ -14,6 +14,8 @@ from bytelift.library.numpy.dtypes import Parts, facts, load_element
 
 #: Wider vectors of small integers would only lengthen the scalar tails.
 _WIDEST = 16
+#: A loop that is known to run no more often than this is written out.
+UNROLLED = 4
 
 
 def native_width(kind: type) -> int:
@@ -24,9 +26,13 @@ def loop(
     b: Builder, start: Operand, stop: Node, step: int, state: Sequence[Node], body: Callable[..., list[Node]]
 ) -> tuple[Node, list[Node]]:
     """Run `body(index, *state)` while a whole step fits before `stop`. Gives the next index and the state."""
-    last = b.sub(stop, step)
+    first, last = b.node(start), b.sub(stop, step)
+    if first.op == last.op == "const" and len(indexes := range(first.attr, last.attr + 1, step)) <= UNROLLED:
+        for number in indexes:
+            state = body(b.const(number), *state)
+        return b.add(first, len(indexes) * step), list(state)
     header = b.loop_header(b.block)
-    b.jump(header, [b.node(start), *state])
+    b.jump(header, [first, *state])
     b.block = header
     index, *current = (header.add_param(type_) for type_ in (I64, *(node.type for node in state)))
     b.block, done = b.branch(b.op("le", index, last))

@@ -10,9 +10,24 @@ from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike, converted
 from bytelift.library.numpy.values import Array, Extent, extent
 
+_DEEPEST = 8
+
+
+def _may_count(node: Node, depth: int) -> bool:
+    """Whether it is computed from a variable that a loop may change."""
+    if node.op == "param" or not depth:
+        return True
+    return node.op != "load" and any(_may_count(arg, depth - 1) for arg in node.args)
+
+
+def usual_length(c: Capture, length: Extent) -> int | None:
+    """The length in the call being captured, unless it is that of a slice which may grow or shrink."""
+    node = c.b.node(length)
+    return None if node.op != "param" and _may_count(node, _DEEPEST) else node.hint
+
 
 def is_one(c: Capture, length: Extent) -> bool:
-    return c.b.node(length).hint == 1 and c.bet("thin", c.b.op("eq", length, 1), "another shape")
+    return usual_length(c, length) == 1 and c.bet("thin", c.b.op("eq", length, 1), "another shape")
 
 
 def product_of(c: Capture, lengths: Shape) -> Node:

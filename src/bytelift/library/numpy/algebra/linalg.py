@@ -1,4 +1,4 @@
-"""`np.linalg` without its Python wrappers. A matrix that LAPACK rejects raises a flag, and is left to them."""
+"""`np.linalg` without its Python wrappers. A matrix that LAPACK rejects is left to them."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ def _kind_of_solution(*matrices: np.ndarray[Any, Any]) -> Any:
 
 
 def _factorize(c: Capture, loop: np.ufunc, operands: list[ArrayLike], ranks: list[int], rank: int) -> Value:
-    """Run a loop on square matrices and what goes with them. The result has the last operand's last `rank` axes."""
+    """Run a loop on square matrices. Each result has the last `rank` axes of the last operand."""
     b = c.b
     if any(
         facts(each.kind).family == "raw" or len(each.shape) < r

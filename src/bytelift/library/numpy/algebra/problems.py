@@ -8,8 +8,8 @@ from typing import NamedTuple
 from bytelift.capture.context import Capture
 from bytelift.ir.nodes import Node
 from bytelift.library.numpy.algebra.kernels import DOTS, HEIGHT, ROWS, Form
-from bytelift.library.numpy.algebra.lanes import native_width
-from bytelift.library.numpy.algebra.layouts import dense, is_one, joined, product_of
+from bytelift.library.numpy.algebra.lanes import UNROLLED, native_width
+from bytelift.library.numpy.algebra.layouts import dense, is_one, joined, product_of, usual_length
 from bytelift.library.numpy.attributes import permuted
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.values import Array, Extent
@@ -73,7 +73,22 @@ def with_vector(problem: Problem) -> tuple[int, Problem]:
     return (DOTS, upright) if m == n or _runs_along_rows(upright.a) else (ROWS, upright.transposed())
 
 
+def _tiny_length(c: Capture, length: Extent) -> int | None:
+    """A few coordinates or components are as many in every call. Longer axes vary."""
+    usual = usual_length(c, length)
+    is_tiny = usual and usual <= UNROLLED and c.bet("tiny", c.b.op("eq", length, usual), "another shape")
+    return usual if is_tiny else None
+
+
 def form_for(c: Capture, scheme: int, problem: Problem) -> Form:
+    """The driver never cuts an axis that is as short as those whose lengths are part of the form."""
+    count = None if problem.stacked else 1
+    return _general_form(c, scheme, problem)._replace(
+        lengths=(count, *(_tiny_length(c, length) for length in problem.lengths))
+    )
+
+
+def _general_form(c: Capture, scheme: int, problem: Problem) -> Form:
     (a, b, out), (m, _, n), kind = problem, problem.lengths, problem.out.kind
     if scheme == DOTS:
         strides = known_stride(c, kind, a.strides[-1]), known_stride(c, kind, b.strides[-2])
@@ -82,8 +97,6 @@ def form_for(c: Capture, scheme: int, problem: Problem) -> Form:
     if scheme == ROWS:
         return form
     # Eight vectors of sums leave registers for the operands.
-    height = min(c.b.node(m).hint or HEIGHT, HEIGHT)
+    height = min(usual_length(c, m) or HEIGHT, HEIGHT)
     widest = native_width(out.kind) * (2 if height > 2 else 4) // facts(kind).count
-    return form._replace(
-        height=max(height, 1), width=1 << min(c.b.node(n).hint or widest, widest).bit_length() - 1
-    )
+    return form._replace(height=height, width=1 << min(usual_length(c, n) or widest, widest).bit_length() - 1)

@@ -1,8 +1,8 @@
 """Multiplies a large matrix by one vector from the right and by another from the left, reading it only once.
 
-The first product is built as usual, with room for a second result. If the second product comes before any array
-has changed, and its vector was already there or is the first's result, the first call is rewritten to do both.
-That only adds work to the call, so it is sound whether or not the second product is then reached.
+The first product is built as usual, with room for a second result. If the second product comes before its
+operands have changed, and its vector was already there or is the first's result, the first call is rewritten
+to do both. That only adds work to the call, so it is sound whether or not the second product is then reached.
 """
 
 from collections.abc import Hashable
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from bytelift.capture.context import Capture
 from bytelift.ir.intrinsics import c_word, call, entry_point, load, scratch, store
 from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, Node
+from bytelift.ir.ops import writes
 from bytelift.ir.routines import routine
 from bytelift.ir.types import VOID
 from bytelift.library.numpy.algebra import kernels
@@ -25,6 +26,7 @@ from bytelift.library.numpy.algebra.kernels import (
     OUT,
     OUT_M,
     ROWS,
+    UNKNOWN_LENGTHS,
     A,
     B,
     Form,
@@ -37,12 +39,12 @@ from bytelift.library.numpy.scalars import FAILED
 from bytelift.library.numpy.values import Array, allocate
 from bytelift.library.workers import share_work
 
-#: The words: a job for DOTS, one for ROWS, and these. `_GIVEN` and `_NEEDED` are lengths of the second vector.
+#: The words: a job for DOTS, one for ROWS, and these. `_GIVEN` is the length of the second vector.
 _ROWS_JOB = JOB_SIZE
 _DOTS_KERNEL, _ROWS_KERNEL, _COLLECTOR, _ITEM_SIZE, _COST, _GIVEN, _NEEDED, _PIECES = range(
     2 * JOB_SIZE, 2 * JOB_SIZE + 8 * 8, 8
 )
-#: The bytes from which a matrix is slow to read again, and those of the rows that are read twice in succession.
+#: The bytes from which a matrix is slow to read again, and those of a block of rows that stays in the cache.
 _LARGE, _BLOCK = 1 << 20, 1 << 16
 #: The fewest rows that are worth a partial sum of their own.
 _PIECE_HEIGHT = 32
@@ -104,10 +106,35 @@ def _matrix_and_vector(form: Form, problem: Problem) -> tuple[Array, Array]:
     return (problem.a, problem.b) if form.scheme == DOTS else (problem.b, problem.a)
 
 
-def _key(c: Capture, form: Form, problem: Problem, scheme: int) -> Hashable:
-    matrix, versions = _matrix_and_vector(form, problem)[0], c.b.block.memory
-    state = versions.get(ARRAY_DATA) or versions[EVERYTHING]
-    return Sweep, scheme, matrix.kind, matrix.data, matrix.shape, matrix.strides, state
+def _key(form: Form, problem: Problem, scheme: int) -> Hashable:
+    matrix = _matrix_and_vector(form, problem)[0]
+    return Sweep, scheme, matrix.kind, matrix.data, matrix.shape, matrix.strides
+
+
+def _span(c: Capture, array: Array) -> tuple[Node, Node]:
+    b, low = c.b, array.data
+    high = b.add(low, facts(array.kind).size)
+    for length, stride in zip(array.shape, array.strides, strict=True):
+        reach = b.mul(b.sub(length, 1), stride)
+        low, high = b.add(low, b.op("smin", reach, 0)), b.add(high, b.op("smax", reach, 0))
+    return low, high
+
+
+def _unchanged_since(c: Capture, start: Node, operands: tuple[Array, Array]) -> bool:
+    """Bet that whatever has been written since a node of this block lies apart from the operands."""
+    b, nodes = c.b, c.b.block.nodes
+    if start.block is not b.block:
+        return False
+    writers = [node for node in nodes[nodes.index(start) + 1 :] if {ARRAY_DATA, EVERYTHING} & {*writes(node)}]
+    targets = [b.recall(("writes only", node)) for node in writers]
+    if None in targets:
+        return False
+    apart = [
+        b.any(b.op("le", high, other_low), b.op("le", other_high, low))
+        for low, high in [_span(c, target.attr) for target in targets if target]
+        for other_low, other_high in [_span(c, operand) for operand in operands]
+    ]
+    return c.bet("apart", b.all(*apart), "arrays that overlap")
 
 
 def spare_result(c: Capture, form: Form, problem: Problem) -> Array | None:
@@ -123,12 +150,12 @@ def spare_result(c: Capture, form: Form, problem: Problem) -> Array | None:
 def offer(c: Capture, sweep: Sweep) -> None:
     wanted = ROWS if sweep.form.scheme == DOTS else DOTS
     sweep.keep.args += (sweep.spare.owner,)
-    c.b.remember(_key(c, sweep.form, sweep.problem, wanted), sweep.call, Node("param", VOID, (), sweep))
+    c.b.remember(_key(sweep.form, sweep.problem, wanted), sweep.call, Node("param", VOID, (), sweep))
 
 
 def join(c: Capture, form: Form, problem: Problem) -> bool:
     """Have an earlier pass over the matrix compute this product, whose vector must be a whole array."""
-    b, found = c.b, c.b.recall(_key(c, form, problem, form.scheme))
+    b, found = c.b, c.b.recall(_key(form, problem, form.scheme))
     if found is None or found.attr.call.attr is _multiply_both.callee:
         return False
     first: Sweep = found.attr
@@ -142,7 +169,9 @@ def join(c: Capture, form: Form, problem: Problem) -> bool:
     stride = vector.strides[not is_dots]
     if not all(_precedes(c, b.node(each), first.call) for each in (vector.owner, vector.data, stride, given)):
         return False
-    # Nor has a bet on its stride been checked by then.
+    if not _unchanged_since(c, first.call, (matrix, vector)):
+        return False
+    # A bet on its stride has not been checked by then either.
     form = form._replace(
         strides=(first.form.strides[1], stride if isinstance(stride, int) else None)
         if is_dots
@@ -152,8 +181,8 @@ def join(c: Capture, form: Form, problem: Problem) -> bool:
     both = (first.form, first.problem), (form, problem._replace(out=out))
     (dots, dots_problem), (rows, rows_problem) = both[::-1] if is_dots else both
     callees = (
-        kernels.kernel(dots),
-        kernels.kernel(rows._replace(accumulates=True)),
+        kernels.kernel(dots._replace(lengths=UNKNOWN_LENGTHS)),
+        kernels.kernel(rows._replace(lengths=UNKNOWN_LENGTHS, accumulates=True)),
         kernels.collector(form.kind),
     )
     words = [
