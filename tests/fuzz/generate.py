@@ -10,6 +10,9 @@ from tests.fuzz.grammar import AT_DEPTH_LIMIT, FEATURES, RULES, WORDS
 
 HOLE = re.compile(r"\$\{(?P<words>[^}]*)\}|\$(?P<name>[a-z_]+)")
 LONGEST = {"n": 300, "m": 6, "k": 3}  # array axes are named after the parameter that holds their length
+# Results above 8 KiB and above 200 KiB take other paths, so some programs get these lengths for n.
+LARGE_LENGTHS = (1100, 5000, 30000)
+SHARE_LARGE = 0.15
 MOST_TRIPS = 2000
 DEEPEST_BLOCK = 3
 SHARE_LEFT_RAISING = 0.15
@@ -35,6 +38,7 @@ class Place:
     nesting: int = 0
     trips: int = 1
     may_jump: bool = False
+    is_large: bool = False
 
     def but(self, **changes):
         return dataclasses.replace(self, **changes)
@@ -87,7 +91,7 @@ class Place:
         return self._pick(["break", "continue"] * self.may_jump)
 
     def _loop_body(self, counter, axis, trips):
-        if self.trips * trips > MOST_TRIPS:
+        if self.trips * trips > (12 if self.is_large else MOST_TRIPS):
             raise NoRoom
         counters = (*self.counters, (counter, axis))
         return self.but(counters=counters, trips=self.trips * trips, may_jump=True).block(1, 4)
@@ -213,6 +217,33 @@ class Place:
         wider = self.but(axes=(*self.axes[:position], extra, *self.axes[position:]))
         return wider.fill(f"($array * 1).${{sum sum max min mean}}(axis={position})")
 
+    def indexes(self):
+        """Integers in range for the first axis of the expression, as many as it is long."""
+        line = self.but(axes=self.axes[:1], trim=self.trim * (len(self.axes) == 1))
+        if line.trim:
+            raise NoRoom
+        return line.fill(f"($int_array.astype(np.int64) % {self.axes[0]} - ${{0 0 {self.axes[0]}}})")
+
+    def small_product(self):
+        """Sums of small whole numbers are exact in any order."""
+        inner = self._pick(self._known_axes())
+        if len(self.axes) > 2 or self.trim or inner in self.axes:
+            raise NoRoom
+        left, right = (self.but(axes=axes) for axes in ((self.axes[0], inner), (inner, *self.axes[1:])))
+        return f"({left.fill('$small_array')} @ {right.fill('$small_array')})"
+
+    def small_vector_product(self):
+        line = self.but(axes=(self._pick(self._known_axes()),), trim=0)
+        return line.fill(self._pick(["($small_array @ $small_array)", "np.dot($small_array, $small_array)"]))
+
+    def masked_statement(self):
+        view, other, mask = self._view(["float"]), self.fill("$array"), f"mask{self.nesting}"
+        values = [f"{view}[{mask}] * 0.5", f"{other}[{mask}]", "$number"]
+        return self.fill(f"{mask} = $mask\n{view}[{mask}] ${{= = +=}} {self._pick(values)}")
+
+    def selection(self):
+        return self._any_shape().fill("$array[$mask]")
+
     def any_array(self):
         return self._any_shape().fill("$array")
 
@@ -275,8 +306,9 @@ def array_argument(place, name):
 def argument_lines(place):
     lines = [place.fill(line) for line in ("p = $int_argument", "x = $float_argument", "s = $argument")]
     if place.arrays:
-        lines += [place.fill(line) for line in ("n = ${2 3 5 8 9 17 33 70 300}", "m = ${2 3 4 6}")]
-        lines += [place.fill("k = ${1 2 3}")]
+        lengths = LARGE_LENGTHS if place.is_large else (2, 3, 5, 8, 9, 17, 33, 70, 300)
+        lines.append(f"n = {place.rng.choice(lengths)}")
+        lines += [place.fill(line) for line in ("m = ${2 3 4 6}", "k = ${1 2 3}")]
         lines += [f"{name} = {array_argument(place, name)}" for name in place.arrays]
     if "containers" in place.features:
         element = place.rng.choice(["$int_literal", "$float_literal", "$argument"])
@@ -313,6 +345,7 @@ def generate(seed, allowed=FEATURES):
     rng = random.Random(seed)
     features = frozenset(feature for feature in FEATURES if rng.random() < 0.7 and feature in allowed)
     place = Place(rng, features, choose_arrays(rng) if "arrays" in features else {})
+    place = place.but(is_large=bool(place.arrays) and rng.random() < SHARE_LARGE)
     functions = []
     for name in ("helper0", "helper1") if "helpers" in features else ():
         functions.append(helper_source(place, name))

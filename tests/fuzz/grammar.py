@@ -9,7 +9,8 @@ Nothing here shows the sign of a NaN or sums an array that NumPy would buffer, s
 """
 
 FEATURES = (
-    "control", "edges", "scalars", "arrays", "layouts", "ufuncs", "reductions",
+    "control", "edges", "scalars", "arrays", "layouts", "ufuncs", "reductions", "products",
+    "shapes", "indexing",
     "containers", "attributes", "helpers", "exceptions", "unknown",
 )  # fmt: skip
 
@@ -55,6 +56,10 @@ INTS = [
     ("arrays", 0.5, "${len(a) a.size a.shape[0] a.ndim}"),
     ("reductions arrays", 1, "$any_array.${argmax argmin}()"),
     ("reductions arrays", 1, "$any_mask.sum()"),
+    ("reductions arrays", 0.5, "np.count_nonzero($any_array)"),
+    ("indexing arrays", 1, "len($selection)"),
+    ("indexing arrays", 0.5, "np.nonzero($any_mask)[${0 -1}].size"),
+    ("indexing arrays", 0.5, "np.searchsorted($vector, $float)"),
     ("containers", 1, "len(${items table})"),
     ("containers", 0.5, "divmod($int, ${3 -7 p})[${0 1}]"),
     ("unknown", 0.5, "note($int)"),
@@ -84,6 +89,11 @@ FLOATS = [
     ("reductions arrays", 1.5, "$vector.${sum sum mean prod}()"),
     ("reductions arrays", 1, "np.sum($any_array * 0.5)"),
     ("reductions arrays", 1, "$any_array.${max min}()"),
+    ("reductions arrays", 0.5, "($vector * 1.0).${var std}()"),
+    ("reductions indexing arrays", 1, "$selection.${sum mean}()"),
+    ("products arrays", 1, "$small_vector_product"),
+    ("shapes", 0.5, "np.array([$float, $number, $number])[${0 -1 p%3}]"),
+    ("shapes", 0.5, "np.round($float, ${0 2 -1})"),
     ("attributes", 0.5, "box.shifted($float)"),
     ("unknown", 0.5, "note($float)"),
 ]
@@ -137,6 +147,21 @@ ARRAYS = [
     ("ufuncs", 1, "np.clip($array, ${-1 0 -0.5 x None}, ${1 2.5 100 p})"),
     ("reductions", 1, "$axis_reduction"),
     ("reductions", 0.5, "$array.cumsum(axis=${0 -1})"),
+    ("products", 1.5, "$small_product"),
+    ("shapes", 1, "np.flip($array, ${None 0 -1})"),
+    ("shapes", 1, "np.roll($array, ${1 -2 p}, ${None 0 -1})"),
+    ("shapes", 1, "$array.${ravel() flatten() reshape(-1)}.reshape($shape)"),
+    ("shapes", 0.7, "np.${stack array}([$array, $array])[${0 1}]"),
+    ("shapes", 0.7, "np.concatenate(($array[:1], $array[1:]))"),
+    ("shapes", 0.5, "np.diff(np.concatenate(($array[:1], $array)), axis=0)"),
+    ("shapes", 0.5, "np.repeat($array, 2, axis=-1)[..., ::2]"),
+    ("shapes", 0.3, "np.tile($array, 2)[..., -$shape[-1]:]"),
+    ("shapes", 0.3, "np.${triu tril}($array[None], ${0 1 -1})[0]"),
+    ("shapes", 0.5, "($array + np.arange($shape[-1]))"),
+    ("shapes", 0.5, "($array * np.linspace($float_leaf, 2, $shape[-1]))"),
+    ("shapes", 0.3, "np.round($array, ${0 1 3})"),
+    ("indexing", 2, "$array[$indexes]"),
+    ("indexing", 0.5, "np.take($array, $indexes, axis=0)"),
     ("unknown", 0.3, "note($array)"),
 ]
 INT_ARRAYS = [
@@ -201,6 +226,9 @@ ARRAY_STATEMENTS = [
     ("", 1.5, "$int_target ${= += *= ^= &=} $int_array"),
     ("", 4, "$temporary ${= = = += *=} $array"),
     ("", 0.5, "$view[$mask] = $number"),
+    ("indexing", 2, "$masked_statement"),
+    ("indexing", 1.5, "$view[$indexes] ${= = +=} $operand"),
+    ("indexing", 0.5, "np.add.at($view, $indexes, $operand)"),
     ("ufuncs", 1, "np.$binary_ufunc($array, $operand, out=$target)"),
 ]
 RISKY_STATEMENTS = [
@@ -225,6 +253,7 @@ RULES = {
     "array": ARRAYS,
     "int_array": INT_ARRAYS,
     "mask": MASKS,
+    "small_array": [("", 1, "($mask * ${1 3 1.0 2.0 np.float32(2)})")],
     "operand": [("", 5, "$array"), ("", 2, "$float_leaf"), ("", 1, "$number"), ("layouts", 2, "$broadcast")],
     "statement": STATEMENTS,
     "array_statement_of_shape": ARRAY_STATEMENTS,

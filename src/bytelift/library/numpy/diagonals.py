@@ -1,0 +1,112 @@
+"""Diagonals and triangles of matrices."""
+
+from typing import Any
+
+import numpy as np
+
+from bytelift.capture.context import Capture, Result
+from bytelift.capture.rules import rule
+from bytelift.capture.values import NONE, Scalar, Value
+from bytelift.ir.nodes import Node
+from bytelift.library.integers import within
+from bytelift.library.numbers import as_index
+from bytelift.library.numpy.broadcasting import in_memory
+from bytelift.library.numpy.conversions import convert, requested_kind
+from bytelift.library.numpy.creation import requested_shape
+from bytelift.library.numpy.expressions import ArrayLike
+from bytelift.library.numpy.indexing import store_all
+from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, blank, c_order, fill, require_c_order, section
+from bytelift.library.numpy.ufuncs import ARRAYS
+from bytelift.library.numpy.values import Array, extent
+
+_FARTHEST = 1 << 30
+
+
+def _offset(c: Capture, k: Value | None) -> Node:
+    number = as_index(c, k or c.integer(0))
+    # NumPy computes with the offset in the type that it has.
+    is_plain = k is None or k.python_type in (int, np.int64)
+    c.guard(c.b.all(c.b.truth(is_plain), within(c.b, number, -_FARTHEST, _FARTHEST)), "an unusual diagonal")
+    return number
+
+
+def diagonal(c: Capture, matrix: Array, offset: Node) -> Array:
+    b, (rows, columns), (down, across) = c.b, matrix.shape, matrix.strides
+    row, column = b.op("smax", b.sub(0, offset), 0), b.op("smax", offset, 0)
+    length = b.op("smax", b.op("smin", b.sub(rows, row), b.sub(columns, column)), 0)
+    skipped = b.select(b.op("eq", length, 0), 0, b.add(b.mul(row, down), b.mul(column, across)))
+    shape = (extent(length),)
+    order = None if matrix.order is None else c_order(shape)
+    return matrix.view(
+        data=b.add(matrix.data, skipped), shape=shape, strides=(b.add(down, across),), order=order
+    )
+
+
+@rule((np.diagonal, np.ndarray.diagonal), ARRAYS)
+def _diagonal(c: Capture, a: ArrayLike, offset: Value | None = None) -> Value | None:
+    if len(a.shape) != 2:
+        return None
+    c.gain(C_GAIN)
+    return diagonal(c, in_memory(c, a), _offset(c, offset)).view(writeable=c.b.truth(False))
+
+
+@rule(np.diag, ARRAYS)
+def _diag(c: Capture, v: ArrayLike, k: Value | None = None) -> Value | None:
+    if len(v.shape) != 1:
+        return _diagonal(c, v, k)
+    c.gain(PYTHON_GAIN)
+    b, offset = c.b, _offset(c, k)
+    side = b.add(v.shape[0], b.op("smax", offset, b.sub(0, offset)))
+    result = blank(c, v.kind, [side, side], zeroed=True)
+    fill(c, diagonal(c, result, offset), v)
+    return result
+
+
+@rule(np.eye, Scalar)
+def _eye(c: Capture, N: Value, M: Value = NONE, k: Value | None = None, dtype: Value = NONE) -> Value | None:
+    if M is not NONE and not isinstance(M, Scalar):
+        return None
+    c.gain(PYTHON_GAIN)
+    shape = requested_shape(c, N) + requested_shape(c, N if M is NONE else M)
+    result = blank(c, requested_kind(c, dtype, np.float64), shape, zeroed=True)
+    fill(c, diagonal(c, result, _offset(c, k)), c.boolean(True))
+    return result
+
+
+rule(np.identity, Scalar)(lambda c, n, dtype=NONE: _eye(c, n, dtype=dtype))
+
+
+@rule(np.fill_diagonal, ARRAYS, Scalar)
+def _fill_diagonal(c: Capture, a: ArrayLike, val: Value) -> Value | None:
+    if len(a.shape) != 2:
+        return None
+    c.gain(PYTHON_GAIN)
+    store_all(c, diagonal(c, in_memory(c, a), c.b.const(0)), val)
+    return NONE
+
+
+def _lower_mask(c: Capture, matrix: ArrayLike, offset: Node) -> Array:
+    """True on and below a diagonal. Each row is the one above moved by a place, so one row holds them all."""
+    b, (rows, columns) = c.b, matrix.shape[-2:]
+    line = blank(c, np.bool_, [b.add(rows, columns)])
+    true = b.op("smax", b.op("smin", b.add(b.add(rows, offset), 1), line.shape[0]), 0)
+    fill(c, section(c, line, 0, 0, true), c.boolean(True))
+    fill(c, section(c, line, 0, true, b.sub(line.shape[0], true)), c.boolean(False))
+    shape = (rows, columns)
+    return line.view(data=b.add(line.data, rows), shape=shape, strides=(b.const(-1), 1), order=c_order(shape))
+
+
+def _triangle(function: Any, *, is_lower: bool) -> None:
+    @rule(function, ARRAYS)
+    def triangle(c: Capture, m: ArrayLike, k: Value | None = None) -> Result | None:
+        if len(m.shape) < 2:
+            return None
+        require_c_order(m)
+        c.gain(3 * PYTHON_GAIN)
+        mask = _lower_mask(c, m, c.b.sub(_offset(c, k), int(not is_lower)))
+        choices = m, convert(c, c.boolean(False), m.kind)
+        return c.apply(np.where, mask, *(choices if is_lower else choices[::-1]))
+
+
+_triangle(np.tril, is_lower=True)
+_triangle(np.triu, is_lower=False)

@@ -1,0 +1,308 @@
+"""Advanced indexing: arrays of integers and masks, for reading and for assigning to.
+
+Every index is checked before anything is written. Values are stored in the order of the indexes, so of those for
+one place the last remains. An assignment whose operands may overlap its target is left to NumPy.
+"""
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bytelift.capture.context import Capture
+from bytelift.capture.rules import rule
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NONE, Known, Scalar, Slice, Value
+from bytelift.ir.nodes import Node
+from bytelift.library.numpy import masks, moves
+from bytelift.library.numpy.attributes import axis_number, permuted
+from bytelift.library.numpy.broadcasting import Shape, broadcast, common_shape, in_memory
+from bytelift.library.numpy.conversions import NATURAL_KINDS, convert
+from bytelift.library.numpy.dtypes import facts
+from bytelift.library.numpy.expressions import ArrayLike, Expression
+from bytelift.library.numpy.indexing import is_basic, is_integer, key_parts, locate, store_all
+from bytelift.library.numpy.joining import as_array
+from bytelift.library.numpy.pieces import (
+    C_GAIN,
+    MISMATCH,
+    blank,
+    c_copy,
+    c_order,
+    fill,
+    guard_same_shape,
+    product,
+    require_c_order,
+)
+from bytelift.library.numpy.reshaping import flat, spacing
+from bytelift.library.numpy.templates import call_template
+from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS, as_scalar
+from bytelift.library.numpy.values import Array, Extent
+
+OUT_OF_RANGE = "an index that is out of range"
+#: Sums in place cannot be redone, so floats are checked first. That pays only up to this many.
+_MOST_CHECKED = 1000
+_WHOLE = Slice(NONE, NONE, NONE)
+
+
+class Selection(NamedTuple):
+    #: A view whose first axes are those that the arrays index.
+    array: Array
+    #: The indexes for each of those axes, broadcast to `shape` and flattened.
+    indexes: list[Array]
+    shape: Shape
+    #: How many of the other axes come before the indexes' in the result.
+    place: int
+
+    @property
+    def rest(self) -> Shape:
+        return self.array.shape[len(self.indexes) :]
+
+    @property
+    def result_axes(self) -> list[int]:
+        """Where each axis of the result is among the indexes' axes and the rest."""
+        ndim = len(self.shape)
+        rest = range(ndim, ndim + len(self.rest))
+        return [*rest[: self.place], *range(ndim), *rest[self.place :]]
+
+    def indexing(self, axis: int) -> tuple[Array, Extent, Extent, Extent]:
+        """The indexes of an axis, their step and count, and the axis's length."""
+        index = self.indexes[axis]
+        return index, index.strides[0], index.shape[0], self.array.shape[axis]
+
+
+def _is_mask(key: Value) -> bool:
+    return isinstance(key, ARRAYS) and key.kind is np.bool_
+
+
+def _rank(key: Value) -> int:
+    """How many axes a key consumes."""
+    return len(key.shape) if isinstance(key, ARRAYS) and _is_mask(key) else int(not isinstance(key, Known))
+
+
+def advanced_keys(c: Capture, key: Value) -> tuple[Value, ...] | None:
+    keys = tuple(as_array(c, part) if part.python_type is list else part for part in key_parts(c, key))
+    arrays = [part for part in keys if isinstance(part, ARRAYS)]
+    is_usable = all(array.shape and facts(array.kind).family in ("b", "i", "u") for array in arrays)
+    return keys if arrays and is_usable and is_basic(tuple(k for k in keys if k not in arrays)) else None
+
+
+def select(c: Capture, source: Array, keys: tuple[Value, ...]) -> Selection:
+    basic: list[Value] = []
+    found: dict[int, ArrayLike] = {}
+    checks: list[tuple[int, Shape]] = []
+    axis, missing, starts = 0, len(source.shape) - sum(map(_rank, keys)), {}
+    for number, key in enumerate(keys):
+        if isinstance(key, ARRAYS) or is_integer(key):
+            starts[number] = axis
+        if isinstance(key, ARRAYS):
+            indexes: Any = masks.nonzero(c, key).items if _is_mask(key) else (key,)
+            checks += [(axis, key.shape)] if _is_mask(key) else []
+            found.update(enumerate(indexes, axis))
+            basic += [_WHOLE] * len(indexes)
+            axis += len(indexes)
+        else:
+            basic.append(key)
+            axis += 0 if is_integer(key) else 1 if key is NONE or isinstance(key, Slice) else missing
+    view = locate(c, source, tuple(basic))[1]
+    assert view
+    for first, shape in checks:
+        guard_same_shape(c, view.shape[first : first + len(shape)], shape)
+    view = permuted(view, [*found, *(each for each in range(len(view.shape)) if each not in found)])
+    require_c_order(*found.values())
+    shape = common_shape(c, [index.shape for index in found.values()])
+    # Integers count as arrays here: if anything lies between them, the indexes' axes come first.
+    are_adjacent = max(starts) - min(starts) < len(starts)
+    indexes = [flat(c, broadcast(c, index, shape)) for index in found.values()]
+    return Selection(view, indexes, shape, starts[min(starts)] if are_adjacent else 0)
+
+
+def _offsets(c: Capture, chosen: Selection) -> Array:
+    """The distance in bytes to each item or row, checked."""
+    offsets = blank(c, np.int64, chosen.indexes[0].shape)
+    for axis, index in enumerate(chosen.indexes):
+        arguments = (offsets, *chosen.indexing(axis), chosen.array.strides[axis])
+        c.checked(
+            call_template(c, moves.add_offsets, *arguments, kind=index.kind, is_first=not axis), OUT_OF_RANGE
+        )
+    return offsets
+
+
+def _axes(array: Array, start: int, stop: int | None = None) -> Array:
+    return array.view(shape=array.shape[start:stop], strides=array.strides[start:stop], order=None)
+
+
+def _row_stride(c: Capture, chosen: Selection) -> Extent:
+    even, stride = spacing(c, _axes(chosen.array, len(chosen.indexes)))
+    c.guard(even, "indexing that leaves several axes whose items are not evenly spaced")
+    return stride
+
+
+def _is_simple(chosen: Selection) -> bool:
+    return len(chosen.indexes) == 1 and not chosen.rest
+
+
+def gathered(c: Capture, chosen: Selection) -> Array:
+    """A new array in C order, with the indexes' axes first."""
+    array, size = chosen.array, facts(chosen.array.kind).size
+    result = blank(c, array.kind, chosen.shape + chosen.rest)
+    if _is_simple(chosen):
+        arguments = (result, array, *chosen.indexing(0), array.strides[0])
+        c.checked(
+            call_template(c, moves.gather, *arguments, kind=chosen.indexes[0].kind, size=size), OUT_OF_RANGE
+        )
+    else:
+        width, offsets = product(c, chosen.rest), _offsets(c, chosen)
+        rows = (array, offsets, offsets.shape[0], width, _row_stride(c, chosen))
+        call_template(
+            c, moves.move_at_offsets, *rows, result, c.b.mul(width, size), size, size=size, is_store=False
+        )
+    return result
+
+
+def _whole_mask(array: ArrayLike, keys: tuple[Value, ...]) -> Any:
+    return keys[0] if len(keys) == 1 and _is_mask(keys[0]) and _rank(keys[0]) == len(array.shape) else None
+
+
+@rule(operator.getitem, ARRAYS, (*ARRAYS, tuple, list))
+def _get(c: Capture, source: ArrayLike, key: Value) -> Value | None:
+    keys = advanced_keys(c, key)
+    if keys is None:
+        return None
+    c.gain(C_GAIN)
+    if mask := _whole_mask(source, keys):
+        return masks.selected(c, source, mask)
+    chosen = select(c, in_memory(c, source), keys)
+    if len(c_order(chosen.rest)) > 1:
+        require_c_order(source)
+    result = gathered(c, chosen)
+    return permuted(result, chosen.result_axes) if chosen.place else result
+
+
+@rule((np.take, np.ndarray.take), ARRAYS)
+def _take(c: Capture, a: ArrayLike, indices: Value, axis: Value = NONE) -> Value | None:
+    index = as_array(c, indices)
+    if not index.shape or not facts(index.kind).is_integer or not np.can_cast(index.kind, np.intp):
+        return None
+    if axis is not NONE and axis_number(c, axis, len(a.shape)):
+        return None
+    c.gain(C_GAIN)
+    array = flat(c, a) if axis is NONE else in_memory(c, a)
+    return gathered(c, Selection(array, [flat(c, index)], index.shape, 0))
+
+
+def _address_range(c: Capture, array: Array) -> tuple[Node, Node]:
+    b = c.b
+    low, high = array.data, b.add(array.data, facts(array.kind).size)
+    for length, stride in zip(array.shape, array.strides, strict=True):
+        span = b.mul(stride, b.op("smax", b.sub(length, 1), 0))
+        low, high = b.add(low, b.op("smin", span, 0)), b.add(high, b.op("smax", span, 0))
+    return low, high
+
+
+def guard_writable(c: Capture, target: Array, *operands: Array) -> None:
+    b, (low, high) = c.b, _address_range(c, target)
+    c.guard(target.writeable, "writing to a read-only array")
+    if target.order is None:
+        raise Unsupported("writing to an array whose items may overlap")
+    for start, end in (_address_range(c, operand) for operand in operands):
+        c.guard(b.any(b.op("le", end, low), b.op("le", high, start)), "an operand that overlaps the target")
+
+
+def stored_values(c: Capture, value: Any, kind: type, shape: Shape) -> Array:
+    """The values in the target's type, broadcast to a shape."""
+    value = as_scalar(c, value)
+    if isinstance(value, Scalar):
+        cell = blank(c, kind, ())
+        fill(c, cell, value)
+        return cell.view(shape=shape, strides=(0,) * len(shape))
+    array = in_memory(c, value) if value.kind is kind else c_copy(c, value, kind)
+    return in_memory(c, broadcast(c, array, shape))
+
+
+def _set_masked(c: Capture, array: Array, mask: ArrayLike, value: Any) -> None:
+    if isinstance(value, Scalar) and isinstance(mask, Expression):
+        guard_same_shape(c, array.shape, mask.shape)
+        store_all(c, array, c.single(c.apply(np.where, mask, convert(c, value, array.kind), array)))
+        return
+    step, truths = masks.step_under(c, array, mask), masks.flat_mask(c, mask)
+    if isinstance(value, Scalar) or not value.shape:
+        values = stored_values(c, value, array.kind, (1,))
+    else:
+        # The number of true items cannot be foreseen, so no bet is made on how the values broadcast.
+        values, b = stored_values(c, value, array.kind, value.shape), c.b
+        if len(values.shape) != 1:
+            raise Unsupported(MISMATCH)
+        is_single = b.op("eq", values.shape[0], 1)
+        c.guard(b.any(is_single, b.op("eq", values.shape[0], masks.count_true(c, truths))), MISMATCH)
+        values = values.view(strides=(b.select(is_single, 0, values.strides[0]),))
+    guard_writable(c, array, truths, values)
+    with c.effect():
+        masks.move_selected(c, "write", array, step, truths, values)
+
+
+def _set_indexed(c: Capture, chosen: Selection, value: Any) -> None:
+    array, axes, size = chosen.array, chosen.result_axes, facts(chosen.array.kind).size
+    shape, ndim = chosen.shape + chosen.rest, len(chosen.shape)
+    if len(chosen.indexes) > 1 or ndim > 1:
+        # NumPy may go through these in the order of their memory.
+        require_c_order(*(() if isinstance(value, Scalar) or ndim == 1 else (value,)))
+        for index in chosen.indexes:
+            c.guard(c.b.op("le", 0, index.strides[0]), "assigning by reversed indexes")
+    values = stored_values(c, value, array.kind, tuple(shape[axis] for axis in axes))
+    values = permuted(values, [axes.index(axis) for axis in range(len(axes))])
+    even = c.b.all(spacing(c, _axes(values, 0, ndim))[0], spacing(c, _axes(values, ndim))[0])
+    if not c.bet("evenly spaced", even, "values that lie differently"):
+        values = c_copy(c, values)
+    row_step, step = spacing(c, _axes(values, 0, ndim))[1], spacing(c, _axes(values, ndim))[1]
+    guard_writable(c, array, values, *chosen.indexes)
+    if _is_simple(chosen):
+        scatter(c, chosen, values, row_step, None)
+        return
+    offsets = _offsets(c, chosen)
+    rows = (array, offsets, offsets.shape[0], product(c, chosen.rest), _row_stride(c, chosen))
+    with c.effect():
+        call_template(c, moves.move_at_offsets, *rows, values, row_step, step, size=size, is_store=True)
+
+
+def scatter(c: Capture, chosen: Selection, values: Array, step: Extent, ufunc: np.ufunc | None) -> None:
+    array, kind = chosen.array, chosen.indexes[0].kind
+    c.checked(call_template(c, moves.are_in_range, *chosen.indexing(0), kind=kind), OUT_OF_RANGE)
+    arguments = (array, *chosen.indexing(0), array.strides[0], values, step)
+    if ufunc and facts(array.kind).family == "f":
+        c.guard(c.b.op("lt", chosen.indexes[0].shape[0], _MOST_CHECKED), "ufunc.at of many floats")
+        is_safe = call_template(c, moves.cannot_overflow, *arguments, kind=kind, item=array.kind)
+        c.checked(is_safe, "a number that is very large or not finite")
+    with c.effect():
+        call_template(c, moves.scatter, *arguments, kind=kind, item=array.kind, ufunc=ufunc)
+
+
+@rule(operator.setitem, ARRAYS, (*ARRAYS, tuple, list), OPERANDS)
+def _set(c: Capture, target: ArrayLike, key: Value, value: Value) -> Value | None:
+    keys = advanced_keys(c, key)
+    if keys is None:
+        return None
+    c.gain(C_GAIN)
+    array = in_memory(c, target)
+    if mask := _whole_mask(array, keys):
+        _set_masked(c, array, mask, value)
+    else:
+        _set_indexed(c, select(c, array, keys), value)
+    return NONE
+
+
+@rule(np.ufunc.at, Known, ARRAYS, ARRAYS, OPERANDS)
+def _at(c: Capture, ufunc: Known, target: ArrayLike, index: ArrayLike, value: Any, /) -> Value | None:
+    families = {np.add: "iuf", np.subtract: "iuf", np.maximum: "iu", np.minimum: "iu"}.get(ufunc.value, "")
+    if facts(target.kind).family not in families or not facts(index.kind).is_integer:
+        return None
+    if (len(target.shape), len(index.shape)) != (1, 1):
+        return None
+    if not np.can_cast(NATURAL_KINDS.get(value.kind, value.kind), target.kind):
+        return None
+    c.gain(4 * C_GAIN)
+    array, indexes = in_memory(c, target), in_memory(c, index)
+    c.guard(c.b.op("le", 0, indexes.strides[0]), "assigning by reversed indexes")
+    values = stored_values(c, value, array.kind, index.shape)
+    guard_writable(c, array, indexes, values)
+    scatter(c, Selection(array, [indexes], index.shape, 0), values, values.strides[0], ufunc.value)
+    return NONE

@@ -1,0 +1,95 @@
+"""Functions that NumPy's own C code computes, called with no break and without their Python wrappers.
+
+What `searchsorted` and `interp` give for unsorted input depends on how they search, which differs by version.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy._core import multiarray
+
+from bytelift.capture import loads
+from bytelift.capture.context import Capture
+from bytelift.capture.makers import make_by_call
+from bytelift.capture.rules import rule
+from bytelift.capture.values import NO_EXAMPLE, NONE, Known, Object, Scalar, Value
+from bytelift.ir.routines import routine
+from bytelift.ir.types import OBJECT
+from bytelift.library.numpy.conversions import NATURAL_KINDS
+from bytelift.library.numpy.dtypes import facts
+from bytelift.library.numpy.indexing import store_all
+from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, require_c_order
+from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS
+from bytelift.library.numpy.values import Array
+
+_multiarray: Any = multiarray
+
+
+@routine(result=OBJECT)
+def call_releasing(words: int, count: int) -> int:
+    """As `make_by_call`, for a function that reads arrays and may let other threads run."""
+    return make_by_call(words, count)
+
+
+def _call_numpy(c: Capture, function: Any, args: tuple[Value, ...], example: Any) -> Value:
+    """The function must change nothing and never warn. Its result has the form of the example."""
+    node = c.b.call_words(call_releasing.callee, c.b.object(function), *map(c.build, args))
+    return loads.unbox(c, c.checked(node, "NumPy raised an error"), type(example), example)
+
+
+def _like(value: Any, kind: type) -> Any:
+    """An example of a result that has one item for each of the value's."""
+    if isinstance(value, Scalar) or not value.shape:
+        return kind(0)
+    require_c_order(value)
+    return np.empty((2,) * len(value.shape), kind)
+
+
+def _are_real(*values: Any) -> bool:
+    return all(facts(NATURAL_KINDS.get(x.kind, x.kind)).family in ("b", "i", "u", "f") for x in values)
+
+
+@rule((np.searchsorted, np.ndarray.searchsorted), ARRAYS, OPERANDS)
+def _search_sorted(c: Capture, a: Value, v: Value, /, side: Value | None = None) -> Value | None:
+    if not _are_real(a, v) or (side and c.known(side) not in ("left", "right")):
+        return None
+    c.gain(C_GAIN)
+    return _call_numpy(c, np.ndarray.searchsorted, (a, v, side) if side else (a, v), _like(v, np.int64))
+
+
+@rule(np.interp, OPERANDS, ARRAYS, ARRAYS)
+def _interpolate(c: Capture, x: Value, xp: Value, fp: Value, left: Value = NONE, right: Value = NONE) -> Any:
+    ends = [end for end in (left, right) if end is not NONE]
+    if not all(isinstance(end, Scalar) for end in ends) or not _are_real(x, xp, fp, *ends):
+        return None
+    c.gain(PYTHON_GAIN)
+    return _call_numpy(c, _multiarray.interp, (x, xp, fp, left, right), _like(x, np.float64))
+
+
+@rule(np.bincount, ARRAYS)
+def _count_bins(c: Capture, x: Any, /, weights: Any = NONE, minlength: Value | None = None) -> Value | None:
+    is_weighted = isinstance(weights, ARRAYS) and _are_real(weights)
+    least = minlength or c.integer(0)
+    if not facts(x.kind).is_integer or not (is_weighted or weights is NONE) or least.python_type is not int:
+        return None
+    c.gain(C_GAIN)
+    example = np.empty(2, np.float64 if is_weighted else np.int64)
+    return _call_numpy(c, _multiarray.bincount.__wrapped__, (x, weights, least), example)
+
+
+@rule(operator.getitem, np.ndarray, str)
+def _field(c: Capture, records: Value, name: Value) -> Value | None:
+    example = records.example(c) if isinstance(records, Object) else NO_EXAMPLE
+    if example is NO_EXAMPLE or c.known(name) not in (example.dtype.names or ()):
+        return None
+    return _call_numpy(c, operator.getitem, (records, name), example[c.known(name)])
+
+
+@rule(operator.setitem, np.ndarray, str, OPERANDS)
+def _set_field(c: Capture, records: Value, name: Value, value: Value) -> Known | None:
+    field = _field(c, records, name)
+    if not isinstance(field, Array):
+        return None
+    store_all(c, field, value)
+    return NONE

@@ -1,0 +1,184 @@
+"""Evenly spaced numbers: `arange`, `linspace` and `mgrid`."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from bytelift.capture.context import Capture
+from bytelift.capture.rules import recognizes, rule
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NONE, Known, Scalar, Slice, Tuple, Value
+from bytelift.ir.builder import Builder, Operand
+from bytelift.ir.intrinsics import Intrinsic
+from bytelift.ir.nodes import ARRAY_DATA, Node
+from bytelift.ir.target import ARCHITECTURE, vector_bytes
+from bytelift.ir.types import F64, I64, vector
+from bytelift.library.identities import by_identity
+from bytelift.library.integers import within
+from bytelift.library.numbers import as_index
+from bytelift.library.numpy import abi, errors
+from bytelift.library.numpy.conversions import convert, requested_kind
+from bytelift.library.numpy.dtypes import cast, facts, store_element
+from bytelift.library.numpy.expressions import converted
+from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, blank, fill, layer
+from bytelift.library.numpy.templates import call_template
+from bytelift.library.numpy.tiling import along
+from bytelift.library.numpy.values import Array, NumpyScalar
+
+#: NumPy counts the items in floats, which is exact for ints up to here.
+_EXACT = 1 << 50
+#: Between these sizes, the arithmetic of a ramp raises no flag.
+_TINY, _HUGE = 1e-140, 1e140
+_INTEGERS, _REALS = (int, np.int64), (int, np.int64, float, np.float64)
+_LANES = vector_bytes() // 8
+
+
+@Intrinsic
+def _store_ramp(b: Builder, out: Node, index: Node, first: Node, step: Node, kind: type, lanes: int) -> None:
+    offsets = b.const(0, vector(I64, lanes))
+    for lane in range(1, lanes):
+        offsets = b.pure("insert", offsets.type, (offsets, b.const(lane)), lane)
+    indexes, first, step = (b.convert("splat", x, vector(x.type, lanes)) for x in (index, first, step))
+    indexes = b.add(indexes, offsets)
+    if first.type.is_float:
+        parts = (b.op("fadd", b.op("fmul", b.convert("sitofp", indexes, first.type), step), first),)
+    else:
+        parts = (b.add(b.mul(indexes, step), first),)
+    items = cast(b, np.float64 if first.type.is_float else np.int64, kind, parts)
+    store_element(b, kind, out, b.mul(index, facts(kind).size), items, ARRAY_DATA)
+
+
+def _integer_ramp(out: int, count: int, first: int, step: int, *, kind: type) -> None:
+    for index in range(0, count & -_LANES, _LANES):
+        _store_ramp(out, index, first, step, kind, _LANES)
+    for index in range(count & -_LANES, count):
+        _store_ramp(out, index, first, step, kind, 1)
+
+
+def _float_ramp(out: int, count: int, first: float, step: float) -> None:
+    for index in range(0, count & -_LANES, _LANES):
+        _store_ramp(out, index, first, step, np.float64, _LANES)
+    for index in range(count & -_LANES, count):
+        _store_ramp(out, index, first, step, np.float64, 1)
+
+
+def _integer_range(c: Capture, start: Node, stop: Node, step: Node, kind: type) -> Array:
+    b, form = c.b, facts(kind)
+    if form.family not in ("i", "u", "f"):
+        raise Unsupported(f"a range of {form.dtype}")
+    # Where every number is exact in the type, it does not matter in which NumPy steps.
+    limit = 1 << np.finfo(form.dtype).nmant - 2 if form.family == "f" else min(_EXACT, np.iinfo(kind).max)
+    for bound in (start, stop, step, b.add(start, step)):
+        c.guard(within(b, bound, 0 if form.family == "u" else -limit, limit), "a range of very large numbers")
+    c.guard(b.op("ne", step, 0), "a step of zero")
+    distance = b.select(b.op("lt", 0, step), b.sub(stop, start), b.sub(start, stop))
+    stride, count = b.op("smax", step, b.sub(0, step)), b.op("smax", distance, 0)
+    count = count if stride.constant == 1 else b.op("sdiv", b.add(count, b.sub(stride, 1)), stride)
+    result = blank(c, kind, [count])
+    call_template(c, _integer_ramp, result, count, start, step, kind=kind)
+    return result
+
+
+def moderate(c: Capture, number: Node, *, may_be_zero: bool = True) -> Node:
+    b, size = c.b, c.b.op("fabs", number)
+    is_zero = b.op("feq", size, 0.0) if may_be_zero else b.truth(False)
+    fits = b.any(is_zero, b.all(b.op("flt", _TINY, size), b.op("flt", size, _HUGE)))
+    c.guard(fits, "a bound or step that is very large or very small")
+    return number
+
+
+def real_bound(c: Capture, value: Value) -> Node:
+    if not isinstance(value, Scalar) or value.kind not in _REALS:
+        raise Unsupported(f"{value.describe()} as a bound")
+    if value.kind in _INTEGERS:
+        c.guard(within(c.b, value.node, -_EXACT, _EXACT), "a range of very large numbers")
+    return moderate(c, convert(c, value, np.float64).node)
+
+
+def _put(c: Capture, array: Array, index: Operand, number: Node) -> None:
+    fill(c, layer(c, array, 0, index), NumpyScalar(np.float64, (number,)))
+
+
+def _float_range(c: Capture, start: Node, stop: Node, step: Node) -> Array:
+    b = c.b
+    steps = b.op("ceil", b.op("fdiv", b.op("fsub", stop, start), moderate(c, step, may_be_zero=False)))
+    c.guard(
+        b.all(b.op("fle", 2.0, steps), b.op("flt", steps, float(_EXACT))), "a range of fewer than two floats"
+    )
+    count, second = b.convert("fptosi", steps, I64), b.op("fadd", start, step)
+    result = blank(c, np.float64, [count])
+    call_template(c, _float_ramp, result, count, start, b.op("fsub", second, start))
+    _put(c, result, 0, start)
+    _put(c, result, 1, second)
+    return result
+
+
+@rule(np.arange, Scalar)
+def _arange(
+    c: Capture, first: Scalar, /, stop: Value = NONE, step: Value = NONE, dtype: Value = NONE
+) -> Value | None:
+    c.gain(C_GAIN)
+    ends = (c.integer(0), first) if stop is NONE else (first, stop)
+    bounds = (*ends, c.integer(1) if step is NONE else step)
+    if all(bound.python_type in _INTEGERS for bound in bounds):
+        start, end, stride = (as_index(c, bound) for bound in bounds)
+        return _integer_range(c, start, end, stride, requested_kind(c, dtype, np.int64))
+    # Elsewhere, NumPy's compiler may have fused the product and the sum.
+    if ARCHITECTURE != "x86_64" or requested_kind(c, dtype, np.float64) is not np.float64:
+        return None
+    return _float_range(c, *(real_bound(c, bound) for bound in bounds))
+
+
+def evenly_spaced(c: Capture, start: Node, stop: Node, count: Node, *, endpoint: bool = True) -> Array:
+    b = c.b
+    c.guard(within(b, count, 1 + endpoint, _EXACT), "too few numbers to have a step")
+    c.guard(errors.ignores(c, abi.UNDERFLOW), errors.FLOATING_POINT_ERROR)
+    step = b.op("fdiv", b.op("fsub", stop, start), b.convert("sitofp", b.sub(count, int(endpoint)), F64))
+    result = blank(c, np.float64, [count])
+    call_template(c, _float_ramp, result, count, start, moderate(c, step, may_be_zero=False))
+    if endpoint:
+        _put(c, result, b.sub(count, 1), stop)
+    return result.view()
+
+
+@rule(np.linspace, Scalar)
+def _linspace(
+    c: Capture,
+    start: Value,
+    stop: Value,
+    num: Value | None = None,
+    endpoint: Value | None = None,
+    *,
+    dtype: Value = NONE,
+) -> Value | None:
+    kind = requested_kind(c, dtype, np.float64)
+    if facts(kind).family not in ("f", "c"):
+        return None
+    c.gain(3 * PYTHON_GAIN)
+    count, is_closed = as_index(c, num or c.integer(50)), endpoint is None or bool(c.known(endpoint))
+    result = evenly_spaced(c, real_bound(c, start), real_bound(c, stop), count, endpoint=is_closed)
+    return result if kind is np.float64 else c.concrete(converted(c, result, kind))
+
+
+_Grid: Any = type(np.mgrid)
+recognizes(_Grid)(by_identity)
+
+
+@rule(operator.getitem, _Grid, Tuple)
+def _mgrid(c: Capture, grid: Value, key: Tuple) -> Value | None:
+    slices = [item for item in key.items if isinstance(item, Slice) and item.step is NONE]
+    bounds = [(c.integer(0) if each.start is NONE else each.start, each.stop) for each in slices]
+    if not (isinstance(grid, Known) and grid.value is np.mgrid and 0 < len(slices) == len(key.items)):
+        return None
+    if any(bound.python_type is not int for pair in bounds for bound in pair):
+        return None
+    c.gain(5 * PYTHON_GAIN)
+    vectors = []
+    for start, stop in ((as_index(c, start), as_index(c, stop)) for start, stop in bounds):
+        c.guard(c.b.op("le", start, stop), "a grid of negative length")
+        vectors.append(_integer_range(c, start, stop, c.b.const(1), np.int64))
+    result = blank(c, np.int64, [len(vectors), *(each.shape[0] for each in vectors)])
+    for axis, each in enumerate(vectors):
+        fill(c, layer(c, result, 0, axis), along(each, axis, len(vectors)))
+    return result

@@ -1,0 +1,238 @@
+"""The same items in another shape: a view where NumPy makes one, and a copy where it does not."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bytelift.capture.context import Capture, Result
+from bytelift.capture.instructions import unpack
+from bytelift.capture.rules import rule
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NONE, Scalar, Tuple, Value
+from bytelift.ir.nodes import Node
+from bytelift.library.numpy.attributes import axis_number, permuted, size_of
+from bytelift.library.numpy.broadcasting import Shape, in_memory
+from bytelift.library.numpy.creation import requested_shape
+from bytelift.library.numpy.dtypes import facts
+from bytelift.library.numpy.expressions import ArrayLike
+from bytelift.library.numpy.objects import MOST_AXES
+from bytelift.library.numpy.pieces import (
+    C_GAIN,
+    PYTHON_GAIN,
+    blank,
+    c_copy,
+    c_order,
+    fill,
+    product,
+    replaced,
+    reversed_along,
+    with_axis,
+    without_axis,
+)
+from bytelift.library.numpy.ufuncs import ARRAYS
+from bytelift.library.numpy.values import Array, Extent, extent
+
+_WRONG_SIZE = "a shape of another size"
+_LAYOUT_CHANGED = "an array whose items lie differently"
+
+
+def spacing(c: Capture, array: Array, step: Extent | None = None) -> tuple[Node, Extent]:
+    """Whether the items, in C order, lie one step apart. The step is that of the last axis unless given."""
+    b, axes = c.b, c_order(array.shape)
+    if step is None:
+        step = array.strides[axes[-1]] if axes else facts(array.kind).size
+    span, tests = b.node(step), []
+    for axis in reversed(axes):
+        tests.append(b.any(b.op("eq", array.strides[axis], span), b.op("eq", array.shape[axis], 1)))
+        span = b.mul(span, array.shape[axis])
+    return b.any(b.all(*tests), b.op("eq", size_of(c, array), 0)), step
+
+
+def is_contiguous(c: Capture, array: Array) -> Node:
+    return spacing(c, array, facts(array.kind).size)[0]
+
+
+def laid_out(c: Capture, array: Array, shape: Shape, step: Extent) -> Array:
+    """The view in which items that lie one step apart have this shape."""
+    strides: list[Extent] = []
+    for length in reversed(shape):
+        strides.insert(0, step)
+        step = step if length == 1 else c.b.mul(step, length)
+    return array.view(
+        shape=shape, strides=tuple(strides), order=None if array.order is None else c_order(shape)
+    )
+
+
+def flattened(c: Capture, source: ArrayLike) -> Array:
+    result = blank(c, source.kind, [size_of(c, source)])
+    fill(c, laid_out(c, result, source.shape, facts(source.kind).size), source)
+    return result
+
+
+def flat(c: Capture, source: ArrayLike, *, adjacent: bool = False) -> Array:
+    """The items in C order on one axis, for reading: a view if that is likely to be possible."""
+    array = in_memory(c, source)
+    even, step = spacing(c, array, facts(array.kind).size if adjacent else None)
+    if c.bet("evenly spaced", even, _LAYOUT_CHANGED):
+        return laid_out(c, array, (extent(size_of(c, array)),), step)
+    return flattened(c, array)
+
+
+def _view_or_copy(c: Capture, test: Node, view: Callable[[], Value], copy: Callable[[], Value]) -> Result:
+    if c.bet("view", test, _LAYOUT_CHANGED):
+        return view()
+    if test.hint == 0 and c.bet("view", c.b.negate(test), _LAYOUT_CHANGED):
+        return copy()
+    return c.choose(test, view, copy)
+
+
+def _resolved(c: Capture, shape: Shape, size: Node) -> Shape:
+    """With its unknown length filled in, and checked against the size."""
+    b = c.b
+    unknown = [axis for axis, length in enumerate(shape) if (b.node(length).hint or 0) < 0][:1]
+    known = b.const(1)
+    for axis, length in enumerate(shape):
+        if axis not in unknown:
+            c.guard(
+                b.all(b.op("le", 0, length), b.negate(b.op("smul_overflows", known, length))), _WRONG_SIZE
+            )
+            known = b.mul(known, length)
+    for axis in unknown:
+        c.guard(b.all(b.op("eq", shape[axis], -1), b.op("lt", 0, known)), _WRONG_SIZE)
+        shape = replaced(shape, axis, size if known.constant == 1 else b.op("sdiv", size, known))
+    c.guard(b.op("eq", product(c, shape), size), _WRONG_SIZE)
+    if not unknown and len(shape) > 1:
+        # NumPy refuses even an empty shape if its other lengths are too large.
+        c.guard(
+            b.any(b.op("ne", size, 0), b.all(*(b.op("lt", n, 1 << 56 // len(shape)) for n in shape))),
+            _WRONG_SIZE,
+        )
+    return tuple(map(extent, shape))
+
+
+@rule(np.reshape, ARRAYS)
+def _reshape(c: Capture, a: ArrayLike, /, shape: Value, order: Value | None = None) -> Result | None:
+    if order is not None and c.known(order) != "C":
+        return None
+    c.gain(C_GAIN)
+    array = in_memory(c, a)
+    lengths = _resolved(c, requested_shape(c, shape), size_of(c, array))
+    if len(lengths) > MOST_AXES:
+        return None
+    old, new = c_order(array.shape), c_order(lengths)
+    if [array.shape[axis] for axis in old] == [lengths[axis] for axis in new] and len(old) > 1:
+        moved = dict(zip(old, new, strict=True))
+        strides = dict(zip(new, (array.strides[axis] for axis in old), strict=True))
+        return array.view(
+            shape=lengths,
+            strides=tuple(strides.get(axis, 0) for axis in range(len(lengths))),
+            order=array.order and tuple(moved[axis] for axis in array.order if axis in moved),
+        )
+    even, step = spacing(c, array)
+
+    def copy() -> Value:
+        if len(new) > 1:
+            raise Unsupported("reshaping an array whose items are not evenly spaced")
+        # Otherwise the items may be evenly spaced by the step of another axis.
+        c.guard(c.b.op("ne", array.shape[old[-1]], 1), "flattening an array whose last axis has one item")
+        return laid_out(c, c_copy(c, array), lengths, facts(array.kind).size)
+
+    return _view_or_copy(c, even, lambda: laid_out(c, array, lengths, step), copy)
+
+
+@rule(np.ndarray.reshape, ARRAYS, Value)
+def _reshape_method(c: Capture, a: ArrayLike, *shape: Value, order: Value | None = None) -> Result | None:
+    return _reshape(c, a, shape[0] if len(shape) == 1 else Tuple(shape), order)
+
+
+@rule((np.ravel, np.ndarray.ravel), ARRAYS)
+def _ravel(c: Capture, a: ArrayLike) -> Result:
+    c.gain(C_GAIN)
+    array = in_memory(c, a)
+    shape, step = (extent(size_of(c, array)),), facts(array.kind).size
+    return _view_or_copy(
+        c, is_contiguous(c, array), lambda: laid_out(c, array, shape, step), lambda: flattened(c, array)
+    )
+
+
+@rule(np.ndarray.flatten, ARRAYS)
+def _flatten(c: Capture, a: ArrayLike) -> Value:
+    c.gain(C_GAIN)
+    return flattened(c, a)
+
+
+@rule(np.ascontiguousarray, ARRAYS)
+def _as_contiguous(c: Capture, a: ArrayLike) -> Result | None:
+    array = in_memory(c, a)
+    return (
+        _view_or_copy(c, is_contiguous(c, array), lambda: array, lambda: c_copy(c, array))
+        if a.shape
+        else None
+    )
+
+
+def axis_numbers(c: Capture, axes: Value, ndim: int) -> list[int]:
+    numbers = [
+        axis_number(c, axis, ndim) for axis in ((axes,) if isinstance(axes, Scalar) else unpack(c, axes))
+    ]
+    if len(set(numbers)) < len(numbers):
+        raise Unsupported("an axis that is named twice")
+    return numbers
+
+
+@rule((np.squeeze, np.ndarray.squeeze), ARRAYS)
+def _squeeze(c: Capture, a: ArrayLike, axis: Value = NONE) -> Value | None:
+    if axis.python_type is list:
+        return None
+    b, array = c.b, in_memory(c, a)
+    c.gain(C_GAIN)
+    named = None if axis is NONE else axis_numbers(c, axis, len(a.shape))
+    for number, length in reversed(list(enumerate(a.shape))):
+        if b.node(length).hint == 1 if named is None else number in named:
+            c.guard(b.op("eq", length, 1), "an axis that has more than one item")
+            array = without_axis(array, number)
+        elif named is None:
+            c.guard(b.op("ne", length, 1), "another axis that has one item")
+    return array
+
+
+@rule(np.expand_dims, ARRAYS)
+def _expand_dims(c: Capture, a: ArrayLike, axis: Value) -> Value:
+    c.gain(PYTHON_GAIN)
+    array, added = in_memory(c, a).view(), 1 if isinstance(axis, Scalar) else len(unpack(c, axis))
+    for number in sorted(axis_numbers(c, axis, len(a.shape) + added)):
+        array = with_axis(array, number)
+    return array
+
+
+def at_least(c: Capture, value: ArrayLike, ndim: int) -> ArrayLike:
+    """With leading axes added."""
+    while len(value.shape) < ndim:
+        value = with_axis(in_memory(c, value), 0)
+    return value
+
+
+rule(np.atleast_1d, ARRAYS)(lambda c, a, /: at_least(c, a, 1))
+rule(np.atleast_2d, ARRAYS)(lambda c, a, /: at_least(c, a, 2))
+
+
+@rule(np.flip, ARRAYS)
+def _flip(c: Capture, m: ArrayLike, axis: Value = NONE) -> Value | None:
+    c.gain(PYTHON_GAIN)
+    array, ndim = in_memory(c, m).view(), len(m.shape)
+    for number in range(ndim) if axis is NONE else axis_numbers(c, axis, ndim):
+        array = reversed_along(c, array, number)
+    return array if ndim else None
+
+
+rule(np.flipud, ARRAYS)(lambda c, m: _flip(c, m, c.integer(0)))
+rule(np.fliplr, ARRAYS)(lambda c, m: _flip(c, m, c.integer(1)))
+
+
+@rule(np.moveaxis, ARRAYS, Scalar, Scalar)
+def _move_axis(c: Capture, a: ArrayLike, source: Value, destination: Value) -> Value:
+    c.gain(PYTHON_GAIN)
+    ndim = len(a.shape)
+    axes = list(range(ndim))
+    axes.insert(axis_number(c, destination, ndim), axes.pop(axis_number(c, source, ndim)))
+    return permuted(in_memory(c, a), axes)

@@ -1,0 +1,192 @@
+"""Arrays made of copies of one array's parts: `roll`, `repeat`, `tile`, `pad` and `meshgrid`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bytelift.capture.context import Capture
+from bytelift.capture.instructions import unpack
+from bytelift.capture.rules import rule
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NONE, Scalar, Tuple, Value
+from bytelift.ir.nodes import Node
+from bytelift.library.integers import floor_divmod
+from bytelift.library.numbers import as_index
+from bytelift.library.numpy.attributes import axis_number
+from bytelift.library.numpy.broadcasting import in_memory, result_order
+from bytelift.library.numpy.creation import requested_shape
+from bytelift.library.numpy.dtypes import facts
+from bytelift.library.numpy.expressions import ArrayLike
+from bytelift.library.numpy.joining import SEQUENCES
+from bytelift.library.numpy.moves import repeat_items
+from bytelift.library.numpy.pieces import (
+    C_GAIN,
+    PYTHON_GAIN,
+    blank,
+    fill,
+    replaced,
+    require_c_order,
+    reversed_along,
+    section,
+    with_axis,
+)
+from bytelift.library.numpy.reshaping import at_least, flat, laid_out
+from bytelift.library.numpy.templates import call_template
+from bytelift.library.numpy.ufuncs import ARRAYS
+from bytelift.library.numpy.values import Array, Extent, allocate, extent
+
+#: Counts below this cannot overflow a length.
+_MOST_COPIES = 1 << 31
+
+
+def _count(c: Capture, count: Extent) -> Extent:
+    c.guard(c.b.op("ult", count, _MOST_COPIES), "a count that is negative or very large")
+    return count
+
+
+def _times(c: Capture, length: Extent, count: Extent) -> Node:
+    c.guard(c.b.negate(c.b.op("smul_overflows", length, _count(c, count))), "an array that is too large")
+    return c.b.mul(length, count)
+
+
+def _rolled(c: Capture, array: Array, shift: Value, axis: int) -> Array:
+    b, length = c.b, array.shape[axis]
+    moved = floor_divmod(c, as_index(c, shift), b.op("smax", length, 1))[1]
+    kept = b.sub(length, moved)
+    result = allocate(c, array.kind, array.shape, result_order(array.shape, [array]))
+    fill(c, section(c, result, axis, moved, kept), section(c, array, axis, 0, kept))
+    fill(c, section(c, result, axis, 0, moved), section(c, array, axis, kept, moved))
+    return result
+
+
+@rule(np.roll, ARRAYS)
+def _roll(c: Capture, a: ArrayLike, shift: Value, axis: Value = NONE) -> Value:
+    c.gain(3 * PYTHON_GAIN)
+    if axis is NONE:
+        return laid_out(c, _rolled(c, flat(c, a), shift, 0), a.shape, facts(a.kind).size)
+    shifts, axes = ((x,) if isinstance(x, Scalar) else unpack(c, x) for x in (shift, axis))
+    if len(shifts) != len(axes) or not axes:
+        raise Unsupported("shifts that do not match the axes")
+    array = in_memory(c, a)
+    for each, number in zip(shifts, axes, strict=True):
+        array = _rolled(c, array, each, axis_number(c, number, len(a.shape)))
+    return array
+
+
+@rule((np.repeat, np.ndarray.repeat), ARRAYS)
+def _repeat(c: Capture, a: ArrayLike, repeats: Value, axis: Value = NONE) -> Value | None:
+    if not isinstance(repeats, Scalar):
+        return None
+    c.gain(C_GAIN)
+    array, size = flat(c, a) if axis is NONE else in_memory(c, a), facts(a.kind).size
+    number = 0 if axis is NONE else axis_number(c, axis, len(a.shape))
+    count, length = extent(as_index(c, repeats)), array.shape[number]
+    result = blank(c, a.kind, replaced(array.shape, number, _times(c, length, count)))
+    if all(inner == 1 for inner in array.shape[number + 1 :]):
+        items = flat(c, array)
+        call_template(c, repeat_items, result, items, items.strides[0], items.shape[0], count, size=size)
+    else:
+        split = laid_out(c, result, replaced(array.shape, number, length, count), size)
+        fill(c, split, with_axis(array, number + 1))
+    return result
+
+
+@rule(np.tile, ARRAYS)
+def _tile(c: Capture, A: ArrayLike, reps: Value) -> Value | None:
+    c.gain(PYTHON_GAIN)
+    require_c_order(A)
+    counts = requested_shape(c, reps)
+    array = in_memory(c, at_least(c, A, len(counts)))
+    pairs = list(zip((1,) * (len(array.shape) - len(counts)) + counts, array.shape, strict=True))
+    result = blank(c, A.kind, [_times(c, length, count) for count, length in pairs])
+    for axis in reversed(range(len(pairs))):
+        array = with_axis(array, axis)
+    fill(c, laid_out(c, result, tuple(n for pair in pairs for n in pair), facts(A.kind).size), array)
+    return result.view()
+
+
+def _repeated_along(array: Array, axis: int) -> Array:
+    return array.view(strides=replaced(array.strides, axis, 0))
+
+
+def _widths(c: Capture, widths: Value, ndim: int) -> list[Sequence[Value]]:
+    """How much is added before and after, on each axis."""
+    items = (widths,) if isinstance(widths, Scalar) else unpack(c, widths)
+    if len(items) == ndim and all(item.python_type in SEQUENCES for item in items):
+        return [unpack(c, item, 2) for item in items]
+    if len(items) not in (1, 2):
+        raise Unsupported("widths that do not match the array")
+    return [(items[0], items[-1])] * ndim
+
+
+def _border(c: Capture, inner: Array, axis: int, mode: str, width: Extent, *, at_end: bool) -> Array:
+    """What is copied to one side of the items that are already in place."""
+    b, length = c.b, inner.shape[axis]
+    skipped = int(mode == "reflect")
+    c.guard(
+        b.op("le", 1 if mode == "edge" else b.add(width, skipped), length), "padding wider than the array"
+    )
+    if mode == "edge":
+        return _repeated_along(section(c, inner, axis, b.sub(length, 1) if at_end else 0, 1), axis)
+    start = b.sub(length, b.add(width, skipped)) if at_end != (mode == "wrap") else skipped
+    part = section(c, inner, axis, start, width)
+    return part if mode == "wrap" else reversed_along(c, part, axis)
+
+
+@rule(np.pad, ARRAYS)
+def _pad(
+    c: Capture,
+    array: ArrayLike,
+    pad_width: Value,
+    mode: Value | None = None,
+    *,
+    constant_values: Value | None = None,
+) -> Value | None:
+    b, how = c.b, c.known(mode) if mode else "constant"
+    constant = constant_values or c.boolean(False)
+    if how != "constant" and (constant_values or how not in ("edge", "wrap", "reflect", "symmetric")):
+        return None
+    if not isinstance(constant, Scalar) or not array.shape or pad_width.python_type not in (int, *SEQUENCES):
+        return None
+    require_c_order(array)
+    c.gain(5 * PYTHON_GAIN)
+    pairs = _widths(c, pad_width, len(array.shape))
+    if any(width.python_type is not int for pair in pairs for width in pair):
+        return None
+    widths = [[_count(c, extent(as_index(c, width))) for width in pair] for pair in pairs]
+    result = blank(
+        c, array.kind, [b.add(n, b.add(*pair)) for n, pair in zip(array.shape, widths, strict=True)]
+    )
+    # Each of these lacks the borders of one more axis, from the last.
+    cores = [result]
+    for axis in reversed(range(len(widths))):
+        cores.insert(0, section(c, cores[0], axis, widths[axis][0], array.shape[axis]))
+    fill(c, cores[0], array)
+    for axis, (before, after) in enumerate(widths):
+        for start, width, at_end in ((0, before, False), (b.add(before, array.shape[axis]), after, True)):
+            source = (
+                constant if how == "constant" else _border(c, cores[axis], axis, how, width, at_end=at_end)
+            )
+            fill(c, section(c, cores[axis + 1], axis, start, width), source)
+    return result
+
+
+def along(vector: Array, axis: int, ndim: int) -> Array:
+    """A view in which the vector runs along one axis, and is broadcast along the others."""
+    for number in range(ndim):
+        vector = vector if number == axis else with_axis(vector, number)
+    return vector
+
+
+@rule(np.meshgrid, ARRAYS, ARRAYS)
+def _meshgrid(c: Capture, *xi: Value, indexing: Value | None = None) -> Value | None:
+    style = c.known(indexing) if indexing else "xy"
+    vectors = [flat(c, x) for x in xi if isinstance(x, ARRAYS)]
+    if style not in ("xy", "ij") or len(vectors) < len(xi):
+        return None
+    c.gain(5 * PYTHON_GAIN)
+    axes = [*((1, 0) if style == "xy" else (0, 1)), *range(2, len(xi))]
+    grids = tuple(blank(c, vector.kind, [vectors[axis].shape[0] for axis in axes]) for vector in vectors)
+    for grid, vector, axis in zip(grids, vectors, axes, strict=True):
+        fill(c, grid, along(vector, axis, len(axes)))
+    return Tuple(grids)

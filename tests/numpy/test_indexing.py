@@ -1,0 +1,135 @@
+"""Basic and advanced indexing, and the functions that look things up."""
+
+import numpy as np
+import pytest
+
+import bytelift
+from tests.numpy.trials import check
+from tests.oracle import differences
+
+MASKED = ("*[200] ?[200]", "*[0] ?[0]", "*[64] ?[64]", "*[9,15] ?[9,15]", "*[5] ?[4]", "*[5,3] ?[5]")
+INDEXED = (
+    "*[9] i8[20]<9",
+    "*[9] i8[0]<9",
+    "*[9] i4[30]<10",
+    "*[9] u1[2,3]<9",
+    "*[9,40] i2[5]<9",
+    "*[0] i8[1]<1",
+)
+
+CASES = [
+    (
+        "a[b], a[b:], a[::-1, b], a[None, ..., 1:b:2], a[b, -1]",
+        "*[4,5] 2",
+        "*[4,5] -4",
+        "*[4,5] 4",
+        "*[0,5] 0",
+    ),
+    ("a[b:c] = a[:c - b]; a[-1] = 3; a", "*[9] 2 7", "*[9] 5 20", "*[3000] 1 3000", "*[4,3] 1 3"),
+    ("a[b]", *MASKED),
+    ("a[a > b]", "f8[300] 0", "f4[300] -9", "i1[300] 99", "f8[400000] 3.9", "f8[400000] -3.9"),
+    ("a[b] = 1; a", *MASKED),
+    ("a[a > b] = c; a", "f8[300] 0 1.5", "i1[300] 0 300", "i8[5,5] 0 np.nan", "f4[9] 9 1e300"),
+    ("a[b] = a[b] * 2 + c[b]; a", "*[200] ?[200] *[200]", "*[9,15] ?[9,15] *[9,15]", "*[9] ?[9] *[8]"),
+    ("m = a > b; a[m] = 1 / a[m]; a", "f8[30,30] 0", "f8[300] -9", "f8[400000] -3", "i8[300] -5"),
+    ("a[b] += c; a", "*[70] ?[70] 2", "*[70] ?[70] *[1]", "*[70] ?[70] *[3]"),
+    ("a[b] = c; a", "*[70] ?[70] *[1]", "*[70] ?[70] *[]", "*[70] ?[70] *[70]", "*[4,3] ?[4] *[3]"),
+    ("a[b] = a[1:][b[1:]]; a[b] = a[:1]; a", "*[70] ?[70]"),
+    ("a[a] = False; a", "?[70]"),
+    ("a[b]", *INDEXED),
+    ("np.take(a, b), a.take(b, 0)", *INDEXED, "*[9] u8[3]<9"),
+    ("a[b] = 1; a", *INDEXED),
+    (
+        "a[b] = c; a",
+        "*[9] i8[20]<9 *[20]",
+        "*[9] i8[20]<10 *[20]",
+        "*[9,3] i8[4]<9 *[3]",
+        "*[9] i8[2,3]<9 *[3]",
+    ),
+    ("a[b] += a[b[::-1]]; a", *INDEXED),
+    ("a[b] = a[:3]; a[a] = 0; a", "i8[20]<20 i8[3]<20"),
+    (
+        "a[b, c]",
+        "*[5,6] i8[7]<5 i4[7]<6",
+        "*[5,6] i8[3,1]<5 i8[4]<6",
+        "*[5,6] i8[2]<5 i8[3]<6",
+        "*[5,6,2] i8[7]<5 1",
+    ),
+    (
+        "a[b, c] = d; a",
+        "*[2,3] i8[9]<2 i8[9]<3 *[9]",
+        "*[2,3] i8[9]<2 i8[9]<4 1",
+        "*[2,3] i8[4,1]<2 i8[4]<3 *[4,4]",
+    ),
+    (
+        "a[:, b], a[1:, b, None], a[..., b]",
+        "*[4,6] i8[3]<6",
+        "*[4,6] ?[6]",
+        "*[4,6] ?[5]",
+        "*[4,6] i8[2,2]<6",
+    ),
+    ("a[b, :, 1], a[:, b, b], a[0, :, b], a[b, ..., b]", "*[3,4,5] i8[6]<3", "*[3,3,3] ?[3]"),
+    (
+        "a[:, b] = c; a",
+        "*[4,6] i8[3]<6 *[4,3]",
+        "*[4,6] i8[9]<6 *[4,1]",
+        "*[4,6] ?[6] 2",
+        "*[4,6,2] i8[3]<6 *[2]",
+    ),
+    ("a[b]", "*[3,4,5] ?[3,4]", "*[3,4,5] ?[4,3]", "*[3,4,5] i8[4]<3"),
+    ("a[[b, c]] = a[[c, b]]; a", "*[4,5] 0 2", "*[4] -1 1", "*[4] 0 4", "*[2] True False"),
+    ("np.nonzero(a) + np.where(a > 0), np.flatnonzero(a)", "*[200]", "*[0]", "*[9,15]", "*[3,4,5]", "*[3,0]"),
+    ("a[np.where(a > 0)]", "*[9,15]", "*[30]"),
+    (
+        "np.add.at(a, b, c); a",
+        "*[5] i8[30]<5 *[30]",
+        "*[5] i8[30]<6 1",
+        "i8[5] u1[3000]<5 1",
+        "f8[2] i8[9]<2 1e308",
+    ),
+    ("np.maximum.at(a, b, c); np.subtract.at(a, b, 1); a", "i8[5] i8[30]<5 i4[30]"),
+    (
+        "np.searchsorted(a, b), a.searchsorted(b, side='right')",
+        "*[9] *[4]",
+        "*[9] 0.5",
+        "*[0] *[2,2]",
+        "*[2,2] 1",
+    ),
+    (
+        "np.interp(a, b, c), np.interp(0.5, b, c, right=2)",
+        "*[5] *[7] *[7]",
+        "*[2,2] *[1] *[1]",
+        "*[5] *[7] *[6]",
+    ),
+    ("np.bincount(a), np.bincount(a, b, minlength=30)", "u1[40] *[40]", "i8[40] *[40]", "i8[0] *[0]"),
+    ("np.histogram(a, b)", "f8[300] 7", "f8[1] 3", "f8[0] 3", "f8[5,6] 1", "f8[9] 0", "f8[150000] 1000"),
+    (
+        "np.histogram(a, 9, (b, 3), weights=c)",
+        "f8[300] -1.5 f8[300]",
+        "f8[150000] 0 f8[150000]",
+        "f8[9] 4 f8[9]",
+    ),
+    ("np.histogram(np.linspace(a, b, 2001), 100)", "0.1 0.7", "-3 1e9", "1 1+1e-14"),
+]
+#: Their operands overlap, which is left to NumPy.
+OVERLAPPING = ("a[b] = a[1:][b[1:]]; a[b] = a[:1]; a", "a[a] = False; a", "a[b] = a[:3]; a[a] = 0; a")
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
+def test_agrees_with_numpy(case):
+    check(*case, compiled=case[0] not in OVERLAPPING)
+
+
+def test_fields_of_a_structured_array():
+    def update(records):
+        records["x"] = records["x"] * records["n"]
+        records["n"][0] += 1
+        return records["x"]
+
+    jitted = bytelift.jit(update)
+    for align in (True, False):
+        dtype = np.dtype([("n", "i4"), ("x", "f8")], align=align)
+        expected, actual = (np.array([(1, 2.5), (3, 4.5)], dtype) for _ in range(2))
+        assert list(differences(update(expected), jitted(actual))) == []
+        assert expected.tolist() == actual.tolist()
+        assert not align or bytelift.explain(jitted).breaks == []

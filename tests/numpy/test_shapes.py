@@ -1,0 +1,72 @@
+"""Reshaping, joining and constructing arrays."""
+
+import pytest
+
+from tests.numpy.trials import check
+
+VECTORS = ("*[7]", "*[0]", "*[1]", "*[3000]")
+MATRICES = ("*[3,4]", "*[0,4]", "*[12,1]", "*[1,12]", "*[70,90]")
+CUBES = ("*[2,3,4]", "*[2,1,4]", "*[3,0,2]", "*[3,2,1]")
+
+
+def each(arrays, *rest):
+    return tuple(f"{array} {other}" for other in rest for array in arrays)
+
+
+CASES = [
+    ("a.reshape(-1), a.reshape(2, -1), np.reshape(a, (a.size, 1))", *MATRICES),
+    ("a.reshape(b)", *each(CUBES[:1], "(4,6)", "(-1,3)", "(5,5)", "(-1,-1)", "(0,-1)", "(-2,12)", "(-4,-6)")),
+    ("a.T.reshape(-1)", *MATRICES),
+    ("a.reshape(a.shape[0], 1, a.shape[1])", *MATRICES),
+    ("b = a.ravel(); b[:1] = 1; b, a.flatten(), np.ascontiguousarray(a)", *CUBES),
+    ("a.squeeze(), np.expand_dims(a, (0, -1)), np.moveaxis(a, 0, -1)", *CUBES),
+    ("np.squeeze(a, 1), np.atleast_2d(a[0, 0]), np.atleast_1d(a)", "*[2,1,4]", *CUBES),
+    ("np.flip(a), np.flip(a, 1), np.flipud(a), np.fliplr(a) * 2", *MATRICES),
+    ("np.array([a, b, 2])", "1.5 2", "1 2", "True 1j", "np.float32(1) np.int8(3)", "2**63 1", "None 1"),
+    ("np.array(((a, b), (b, a)), np.float32), np.asarray(a)", "1.5 2", "1e300 2**40", "1j 2"),
+    ("np.array((a, b), dtype=np.uint8)", "1 2", "300 1", "-1 1", "2.7 np.int64(-1)", "float('nan') 1"),
+    ("np.array([a, b + b])", "*[4] *[4]", "*[4] *[3]", "*[2,3] *[2,3]"),
+    ("np.arange(a), np.arange(b, a), np.arange(a, b, -3)", "40 3", "0 0", "-5 7", "2**62 2**62"),
+    ("np.arange(a, b, c, dtype=np.int8), np.arange(b, dtype=np.float32)", "1 50 2", "1 500 1", "1 5 0"),
+    ("np.arange(a, b, c)", "0.1 7.3 0.13", "-0.0 3 1", "5 -1 -0.1", "1 1.05 0.1", "0 1 0.0", "0 np.nan 1"),
+    (
+        "np.linspace(a, b, c)",
+        "0.1 7.3 33",
+        "-0.0 -1 2",
+        "1 1 5",
+        "0 1 1",
+        "0 1 0",
+        "0 1 -1",
+        "-1e308 1e308 4",
+    ),
+    ("np.linspace(a, b, 21, endpoint=False, dtype=np.float32)", "3 -8.5", "0 1e100", "np.float32(1) 2"),
+    ("np.mgrid[0:a, 1:b]", "3 5", "0 1", "-1 3"),
+    ("np.eye(a), np.eye(a, b, c, np.int8), np.identity(b)", "3 4 1", "3 4 -2", "0 1 0", "2 2 5", "-1 2 0"),
+    ("np.diag(a), np.diag(a, b)", *each(VECTORS[:3], "2", "-1")),
+    ("np.diag(a, b), a.diagonal()", *each(MATRICES, "1", "-2", "9")),
+    ("np.fill_diagonal(a, b); a", *each(MATRICES, "2"), "i1[2,2] 300", "i4[2,2] 2.5"),
+    ("np.triu(a, b), np.tril(a + a, b)", *each(MATRICES, "1", "-2", "100", "-100"), "*[2,3,4] 0", "*[3] 0"),
+    ("np.diff(a), np.diff(a, 2, axis=0)", *MATRICES, *VECTORS),
+    ("np.round(a), a.round(2), np.round(a * 100, -1)", *MATRICES, "np.float64(2.675)", "np.float64(1e308)"),
+    ("round(a, 3), np.round(b, 1)", "np.float64(2.6755) 0.25", "np.float32(1.2345) np.inf"),
+    ("np.concatenate((a, b + b, a))", "*[3] *[4]", "*[0] *[1]", "*[2,3] *[4,3]", "*[2,3] *[2,4]", "*[] *[]"),
+    ("np.concatenate([a, b], axis=-1)", "*[2,3] *[2,1]", "*[2,3] *[3]", "*[90,70] *[90,3]", "*[2,0] *[2,0]"),
+    ("np.stack((a, b)), np.stack([a, b], axis=-1)", "*[3] *[3]", "*[2,3] *[2,3]", "*[3] *[1]"),
+    ("np.hstack((a, b)), np.vstack((a, b)), np.column_stack((a, b))", "*[3] *[3]", "*[3,1] *[3,1]"),
+    ("np.append(a, b), np.hstack((b, a))", "*[3] 1.5", "*[0] 1", "*[3] *[2]", "*[2,2] *[2,2]"),
+    ("np.roll(a, b), np.roll(a, b, 0)", *each(MATRICES, "1", "-14", "0")),
+    ("np.roll(a, (1, -2), axis=(0, 1))", *MATRICES),
+    ("np.repeat(a, b), a.repeat(b, 0), np.repeat(a, b, axis=-1)", *each(MATRICES, "3", "0", "21", "-1")),
+    ("np.tile(a, b), np.tile(a, (2, 1, b))", *each(MATRICES[:4] + VECTORS[:1], "3", "0", "-1")),
+    ("np.pad(a, b), np.pad(a, ((1, 0), (b, 2)), constant_values=7)", *each(MATRICES, "2", "0", "-1")),
+    *(
+        (f"np.pad(a, (b, 1), mode={mode!r})", *each(MATRICES, "2", "0", "5"))
+        for mode in ("edge", "wrap", "reflect", "symmetric")
+    ),
+    ("np.meshgrid(a, b) + np.meshgrid(a, b, a, indexing='ij')", "*[3] *[4]", "*[0] *[1]", "*[2,2] *[3]"),
+]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
+def test_agrees_with_numpy(case):
+    check(*case)
