@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from bytelift.capture import walker
+from bytelift.capture import generators, recursion, walker
 from bytelift.capture.makers import make_cell
 from bytelift.capture.source import Source, source_of
 from bytelift.capture.state import Activation, Frame, Path, Unsupported
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 MOST_NESTED_CALLS = 16
 _CALL_COST = 50
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_AWAITS = inspect.CO_COROUTINE | inspect.CO_ITERABLE_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 def function_part(c: Capture, function: Value, name: str) -> Value:
@@ -132,8 +132,7 @@ def activate(
         raise Unsupported(f"calls nested more than {MOST_NESTED_CALLS} deep")
     if not trusted and any(frame.activation.source is source for frame in frames):
         raise Unsupported(f"a recursive call of {function.describe()}")
-    c.activations += 1
-    return Activation(source, function, c.activations, atomic or c.frame.activation.atomic, trusted)
+    return c.activation(source, function, atomic=atomic or c.frame.activation.atomic, trusted=trusted)
 
 
 def inline(
@@ -145,14 +144,23 @@ def inline(
         raise Unsupported(f"a call of {function.describe()}, which may inspect its frame")
     if not c.may_bet("inline"):
         raise Unsupported(f"a call of {function.describe()}, which often needs the interpreter")
-    # Comprehensions are given an iterator that nothing else can name.
-    hidden = code.co_varnames[:1] == (".0",)
-    args = [arg if hidden and isinstance(arg, Iterating) else c.shareable(arg) for arg in args]
+    # An iterator moves into a parameter that is read once, as that of a comprehension is.
+    args = [
+        arg
+        if isinstance(arg, Iterating) and slot < code.co_argcount and source.reads_once(slot)
+        else c.shareable(arg)
+        for slot, arg in enumerate(args)
+    ]
     variables = _bind(c, function, code, args, {name: c.shareable(value) for name, value in keywords.items()})
     if variables is None:
         raise Unsupported(f"a call of {function.describe()} with the wrong arguments")
-    if code.co_flags & _SUSPENDS:
-        raise Unsupported(f"a call of the generator or coroutine {function.describe()}")
+    if code.co_flags & _AWAITS:
+        raise Unsupported(f"a call of the coroutine {function.describe()}")
+    if code.co_flags & inspect.CO_GENERATOR:
+        return generators.create(c, function, source, variables)
+    is_recursive = any(frame.activation.source is source for frame in c.path.frames)
+    if is_recursive and resumable and not c.frame.activation.atomic:
+        return recursion.call_procedure(c, function, source, variables)
     return run(c, new_frame(c, activate(c, source, function, atomic=not resumable), variables))
 
 
@@ -168,6 +176,10 @@ def inline_library(
 
 
 def run(c: Capture, frame: Frame) -> Forks:
+    return [return_from(c, path, value) for path, value in capture_body(c, frame).returns]
+
+
+def capture_body(c: Capture, frame: Frame) -> walker.Walker:
     path, activation = c.here(), frame.activation
     path.callers, path.frame = path.frames, frame
     mark, saved = len(c.exits), path.saved
@@ -176,13 +188,13 @@ def run(c: Capture, frame: Frame) -> Forks:
     body.run()
     exits = c.exits[mark:]
     worthwhile = body.found_loop or any(exit_.saved - saved > 2 * walker.RESUME_COST for exit_ in exits)
-    if not body.returns and (activation.atomic or not worthwhile):
+    if not (body.returns or body.yields) and (activation.atomic or not worthwhile):
         first = next((exit_ for exit_ in exits if exit_.kind == "break"), None)
         raise Unsupported(first.reason, first.site) if first else Unsupported("a call that never returns")
-    return [_return(c, path, value) for path, value in body.returns]
+    return body
 
 
-def _return(c: Capture, path: Path, value: Value) -> tuple[Path, Value]:
+def return_from(c: Capture, path: Path, value: Value) -> tuple[Path, Value]:
     c.enter(path)
     activation = path.frame.activation
     path.frame = path.callers[-1].copy()

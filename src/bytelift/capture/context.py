@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -9,10 +10,19 @@ from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any
 
-from bytelift.capture import calls, loads, merge, snapshots
+from bytelift.capture import calls, generators, loads, merge, recursion, snapshots
 from bytelift.capture.rules import refused_arguments, rules_for
 from bytelift.capture.source import Source
-from bytelift.capture.state import Activation, CannotLeave, Checkpoint, Frame, Path, Profile, Unsupported
+from bytelift.capture.state import (
+    Activation,
+    CannotLeave,
+    Checkpoint,
+    Frame,
+    Linker,
+    Path,
+    Profile,
+    Unsupported,
+)
 from bytelift.capture.values import (
     NONE,
     NULL,
@@ -54,9 +64,9 @@ class Capture:
         self.b = Builder()
         self.profile = profile
         #: Gives the list in which a resumer's code is kept, after a function that puts it there.
-        self.resumer = resumer
-        self.root = Activation(source, None, 0)
-        self.activations = 1
+        self.resumer = functools.cache(resumer)
+        self.activations = 0
+        self.root = self.activation(source, None)
         self.port_site = source.site(index)
         self.thread = self.b.entry.add_param(I64)
         self.real_frame = self.b.entry.add_param(I64)
@@ -74,6 +84,10 @@ class Capture:
         self.meanings: dict[Node, Value] = {}
         self.exits: list[Exit] = []
         self.steps = 0
+        self.link: Linker | None = None
+        #: The recursive functions that the region calls, by their signatures, and the one being captured.
+        self.procedures: dict[Hashable, recursion.Procedure] = {}
+        self.procedure: recursion.Procedure | None = None
         #: How often each instruction has been captured, by the calls that lead to it.
         self.visits: Counter[tuple[int, ...]] = Counter()
         self._declining = self._unobserved = False
@@ -81,6 +95,19 @@ class Capture:
         # The entry block stays open to the end, since variables are checked there when first used.
         self.body = self.b.block_after([self.b.entry])
         self.enter(Path(self.body, (), Frame(self.root, index, {}, frozenset(), [])))
+
+    def nested(self, source: Source, procedure: recursion.Procedure) -> Capture:
+        """The capture of a procedure that this region calls."""
+        c = Capture(source, source.listing.start, self.profile, self.resumer)
+        c.link, c.procedures, c.procedure = self.link, self.procedures, procedure
+        c.examples, c.stored = self.examples, self.stored
+        return c
+
+    def activation(
+        self, source: Source, function: Value | None, *, atomic: bool = False, trusted: bool = False
+    ) -> Activation:
+        self.activations += 1
+        return Activation(source, function, self.activations, atomic, trusted)
 
     # Paths
 
@@ -181,9 +208,14 @@ class Capture:
         if checkpoint is None:
             raise CannotLeave(str(reason), site)
         plan, args = snapshots.snapshot(self, checkpoint)
-        if bet is None and kind == "break" and len(checkpoint.frames) > 1:
-            caller = checkpoint.frames[-2]
-            bet = Bet("inline", caller.activation.source.site(caller.index))
+        if self.procedure and (kind == "break" or (kind == "check" and bet is None)):
+            kind, bet = "check", self.procedure.bet
+        elif bet is None and (kind == "break" or reason == "yield"):
+            frames = checkpoint.frames
+            if len(frames) > 1 and not frames[-1].activation.consumer:
+                bet = Bet("inline", frames[-2].activation.source.site(frames[-2].index))
+            elif bet := generators.wager_on(frames):
+                kind = "break"
         return args, Exit(kind, str(reason), site, plan, len(args), bet, checkpoint.saved)
 
     def exit(self, checkpoint: Checkpoint | None, kind: ExitKind, reason: str | Unsupported) -> None:

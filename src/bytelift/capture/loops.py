@@ -41,7 +41,7 @@ def open_circuit(c: Capture, path: Path) -> Circuit:
     assigned = {slot for slot in source.assigned(source.headers[frame.index]) if live >> slot & 1}
     frame.variables = frame.variables | {slot: merge.variable(c, frame, slot) for slot in assigned}
     frame.dirty -= assigned
-    if frame.activation.atomic:
+    if not frame.activation.can_spill:
         snapshots.shed(c, frame, live_too=False)
     else:
         path.callers = tuple(caller.copy() for caller in path.callers)
@@ -56,6 +56,17 @@ def open_circuit(c: Capture, path: Path) -> Circuit:
     return Circuit(c.b.block, merge.places(path), changing, path.rollback)
 
 
+def poll(c: Capture, checkpoint: Checkpoint) -> None:
+    """Leave if a signal or another thread is waiting."""
+    b, word = c.b, c.thread
+    with c.at_entry():
+        for offset in layout().eval_breaker[:-1]:
+            word = b.load(I64, word, offset)
+    waiting = b.load(I32, word, layout().eval_breaker[-1], EVERYTHING)
+    args, exit_ = c.leaving(checkpoint, "quiet", POLL)
+    b.guard((b.op("eq", b.op("and", waiting, layout().eval_breaker_mask), 0), *args), exit_)
+
+
 def come_round(c: Capture, path: Path, circuit: Circuit | None) -> None:
     """Finish an iteration: park the dead variables, and let signals and other threads in."""
     c.enter(path)
@@ -66,13 +77,7 @@ def come_round(c: Capture, path: Path, circuit: Circuit | None) -> None:
         raise CannotLeave("a loop with side effects in a function that cannot be resumed")
     checkpoint = path.rollback if frame.activation.atomic else c.checkpoint("poll")
     if checkpoint:
-        b, word = c.b, c.thread
-        with c.at_entry():
-            for offset in layout().eval_breaker[:-1]:
-                word = b.load(I64, word, offset)
-        waiting = b.load(I32, word, layout().eval_breaker[-1], EVERYTHING)
-        args, exit_ = c.leaving(checkpoint, "quiet", POLL)
-        b.guard((b.op("eq", b.op("and", waiting, layout().eval_breaker_mask), 0), *args), exit_)
+        poll(c, checkpoint)
     if circuit:
         values = merge.places(c.here())
         merge.solidify(

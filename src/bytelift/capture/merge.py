@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import loads, snapshots
 from bytelift.capture.state import Frame, Path
-from bytelift.capture.values import NULL, Plain, Value, fields_of, form, walk, with_fields
+from bytelift.capture.values import NULL, Plain, Scalar, Value, fields_of, form, walk, with_fields
 from bytelift.ir.nodes import Block, Node
 
 if TYPE_CHECKING:
@@ -133,6 +133,12 @@ def solidify(c: Capture, path: Path, changing: list[Place]) -> None:
         c.replace(changes)
 
 
+def _is_one_scalar(frames: list[Frame], slot: int) -> bool:
+    """Such a variable is cheaper to pass along than to spill on each path."""
+    values = [frame.variables.get(slot) for frame in frames]
+    return isinstance(values[0], Scalar) and len({form(value, {}) for value in values}) == 1
+
+
 def align(c: Capture, paths: list[Path], *, may_spill: bool) -> None:
     """Give all the paths the same variables, and nothing pending unless it is the same."""
     frames = [path.frame for path in paths]
@@ -140,7 +146,7 @@ def align(c: Capture, paths: list[Path], *, may_spill: bool) -> None:
     live = source.live(frames[0].index) if may_spill else -1
     slots = {slot for frame in frames for slot in frame.variables}
     differing = {slot for slot in slots if any(f.variables.get(slot) is not first.get(slot) for f in frames)}
-    dead = {slot for slot in differing if not live >> slot & 1}
+    dead = {slot for slot in differing if not live >> slot & 1 and not _is_one_scalar(frames, slot)}
     must_settle = bool(dead) or any(path.pending != paths[0].pending for path in paths)
     for path in paths:
         c.enter(path)

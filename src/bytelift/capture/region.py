@@ -9,8 +9,8 @@ from types import FrameType
 from bytelift.capture import loads
 from bytelift.capture.context import Capture
 from bytelift.capture.source import Source
-from bytelift.capture.state import Profile, Unsupported
-from bytelift.capture.values import NULL
+from bytelift.capture.state import Linker, Profile, Unsupported
+from bytelift.capture.values import NULL, Value
 from bytelift.capture.walker import Walker
 from bytelift.cpython.frames import TaggedInt, read_frame
 from bytelift.ir.nodes import Function
@@ -27,13 +27,19 @@ def adopt(iterator: object) -> object:
 
 
 def capture_region(
-    source: Source, index: int, frame: FrameType, profile: Profile, resumer: Callable[[Source], object]
+    source: Source,
+    index: int,
+    frame: FrameType,
+    profile: Profile,
+    resumer: Callable[[Source], object],
+    link: Linker | None = None,
 ) -> Function:
     """The region takes the thread state and the interpreter's frame.
 
     Raises Unsupported if there is nothing to capture here, and Abandon if nothing may be.
     """
     c = Capture(source, index, profile, resumer)
+    c.link = link
     try:
         found = read_frame(frame, source.slot_count, source.listing.instructions[index].depth)
         # The stack, the list just read and the argument of the call account for three references.
@@ -54,18 +60,28 @@ def capture_region(
             holder.clear()
 
 
+def take_over(c: Capture, values: list[Value], found: list[object]) -> list[Value]:
+    """A stack with its iterators moved into registers, given the objects that it held."""
+    stack: list[Value] = []
+    for value, content in zip(values, found, strict=True):
+        if isinstance(content, TaggedInt):
+            # A loop may hold a sequence and a position in place of an iterator.
+            iterator = c.try_rules(iterator_at, (stack[-1], value)) if stack else None
+            if iterator is None:
+                raise Unsupported("a stack that cannot be read")
+            stack[-1:] = c.single(iterator), NULL
+        else:
+            stack.append(c.single(c.try_rules(adopt, (value,)) or value))
+    return stack
+
+
 def _read_stack(c: Capture) -> None:
-    stack = c.frame.stack
-    for slot in range(c.root.source.slot_count, len(c.found)):
-        value = loads.incoming(c, slot)
-        with c.at_entry():
-            if isinstance(c.found[slot], TaggedInt):
-                # A loop may hold a sequence and a position in place of an iterator. Both are written back.
-                iterator = c.try_rules(iterator_at, (stack[-1], value)) if stack else None
-                if iterator is None:
-                    raise Unsupported("a stack that cannot be read")
-                stack[-1], value = c.single(iterator), NULL
-                del c.incoming[slot - 1], c.incoming[slot]
-            elif (adopted := c.try_rules(adopt, (value,))) is not None:
-                value = c.incoming[slot] = c.single(adopted)
-        stack.append(value)
+    first = c.root.source.slot_count
+    values = [loads.incoming(c, slot) for slot in range(first, len(c.found))]
+    with c.at_entry():
+        c.frame.stack += take_over(c, values, c.found[first:])
+    for slot, value in enumerate(c.frame.stack, first):
+        c.incoming[slot] = value
+        if isinstance(c.found[slot], TaggedInt):
+            # Both are written back, as an iterator.
+            del c.incoming[slot - 1], c.incoming[slot]

@@ -6,10 +6,13 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from bytelift.capture import handover
+from bytelift.capture.makers import make_by_call
+from bytelift.capture.source import Source
 from bytelift.capture.state import Checkpoint, Frame
 from bytelift.capture.values import NULL, Made, Scalar, Value, walk
 from bytelift.cpython.landings import Landing, returns_at
 from bytelift.cpython.versions import NULL_BELOW_CALLABLE
+from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Plan, Recipe, Spill, flatten
 from bytelift.ir.nodes import Node
 from bytelift.ir.types import VOID
@@ -17,10 +20,11 @@ from bytelift.ir.types import VOID
 if TYPE_CHECKING:
     from bytelift.capture.context import Capture
 
+Slots = dict[int, Node | Recipe]
 
-def recipes(c: Capture) -> Made:
+
+def recipes(c: Capture, known: dict[Value, Node | Recipe]) -> Made:
     """A function from values to recipes that gives one recipe for one value."""
-    known: dict[Value, Node | Recipe] = {}
 
     def made(value: Value) -> Node | Recipe:
         if value not in known:
@@ -36,17 +40,49 @@ def recipes(c: Capture) -> Made:
 
 def snapshot(c: Capture, checkpoint: Checkpoint) -> tuple[Plan, tuple[Node, ...]]:
     if checkpoint.snapshot is None:
-        made, landing = recipes(c), checkpoint.landing
-        resumer: Recipe | None = None
+        known: dict[Value, Node | Recipe] = {}
+        made, landing = recipes(c, known), checkpoint.landing
+        resumer: Node | Recipe | None = checkpoint.unfinished
+        consumer = None
         for frame in reversed(checkpoint.frames):
             stack = [made(value) for value in frame.stack]
-            if resumer:
+            if resumer and consumer:
+                landing = "before", frame.index
+                known[consumer.generator] = generator_of(resumer)
+                stack += map(made, consumer.iterator)
+            elif resumer:
                 landing = "call", frame.index
                 stack += (made(NULL), resumer) if NULL_BELOW_CALLABLE else (resumer, made(NULL))
             resumer = _frame_recipe(c, frame, landing, stack, made)
+            consumer = frame.activation.consumer
         assert resumer
         checkpoint.snapshot = flatten(resumer)
     return checkpoint.snapshot
+
+
+def landed(b: Builder, source: Source, landing: Landing, stack: list[Node | Recipe]) -> Slots:
+    """The stack that takes a host or a resumer to a landing."""
+    route = [b.object(bit) for bit in source.landings.routes[landing]]
+    return dict(enumerate(stack + route, source.slot_count))
+
+
+def _pairs(b: Builder, slots: Slots) -> list[Node | Recipe]:
+    return [word for slot, item in slots.items() for word in (b.const(slot), item)]
+
+
+def resumer_of(
+    b: Builder, source: Source, holder: object, function: Node | Recipe, slots: Slots, shadows: Node
+) -> Recipe:
+    free = range(source.slot_count - len(source.code.co_freevars), source.slot_count)
+    size = b.const(source.slot_count + source.landings.width)
+    head = b.object(holder), function, size, shadows
+    pairs = _pairs(b, slots | dict.fromkeys(free, b.object(handover.KEEP)))
+    return Recipe(handover.make_resumer.callee, (*head, *pairs))
+
+
+def generator_of(resumer: Node | Recipe) -> Recipe:
+    """The resumer of a generator function gives a generator, which starts at the landing."""
+    return Recipe(make_by_call.callee, (resumer,))
 
 
 def _frame_recipe(
@@ -54,32 +90,20 @@ def _frame_recipe(
 ) -> Recipe:
     b, activation = c.b, frame.activation
     source = activation.source
-    slots: dict[int, Node | Recipe] = {}
+    slots: Slots = {}
     shadows = b.const(0)
     if not (landing[0] == "before" and returns_at(source.listing, landing[1])):
-        slots = {slot: made(frame.variables[slot]) for slot in sorted(frame.dirty)}
+        written = frame.dirty if activation.can_spill else frame.variables
+        slots = {slot: made(frame.variables[slot]) for slot in sorted(written)}
         shadows = b.shadows(activation.number)
-    route = [b.object(bit) for bit in source.landings.routes[landing]]
-    slots.update(enumerate(stack + route, source.slot_count))
-    if activation.function is None:
-        # The port's own padding, and what it found on the stack, need not be written again.
-        found = {slot: made(value) for slot, value in c.incoming.items() if slot >= source.slot_count}
-        found |= dict.fromkeys(
-            range(len(c.found), source.slot_count + source.landings.width), b.object(False)
-        )
-        slots = {slot: item for slot, item in slots.items() if found.get(slot) is not item}
-        maker, head = handover.write_frame, [c.real_frame, shadows]
-    else:
-        free = range(source.slot_count - len(source.code.co_freevars), source.slot_count)
-        slots |= dict.fromkeys(free, b.object(handover.KEEP))
-        size = b.const(source.slot_count + source.landings.width)
-        maker, head = (
-            handover.make_resumer,
-            [b.object(c.resumer(source)), made(activation.function), size, shadows],
-        )
-    return Recipe(
-        maker.callee, (*head, *(word for slot, item in slots.items() for word in (b.const(slot), item)))
-    )
+    slots |= landed(b, source, landing, stack)
+    if activation.function is not None:
+        return resumer_of(b, source, c.resumer(source), made(activation.function), slots, shadows)
+    # The port's own padding, and what it found on the stack, need not be written again.
+    found = {slot: made(value) for slot, value in c.incoming.items() if slot >= source.slot_count}
+    found |= dict.fromkeys(range(len(c.found), source.slot_count + source.landings.width), b.object(False))
+    slots = {slot: item for slot, item in slots.items() if found.get(slot) is not item}
+    return Recipe(handover.write_frame.callee, (c.real_frame, shadows, *_pairs(b, slots)))
 
 
 def can_save(value: Value) -> bool:
@@ -91,8 +115,8 @@ def spill(c: Capture, frame: Frame, slots: Collection[int]) -> None:
     """Park variables where exits find them, so that snapshots need not list them."""
     if not slots:
         return
-    if not frame.activation.atomic:
-        made = recipes(c)
+    if frame.activation.can_spill:
+        made = recipes(c, {})
         for slot in sorted(slots):
             plan, args = flatten(made(frame.variables[slot]))
             c.b.append("spill", VOID, args, Spill(frame.activation.number, slot, plan))

@@ -9,6 +9,7 @@ from typing import Any
 
 from bytelift.cpython.landings import Plan, plan_landings
 from bytelift.cpython.sites import port_sites
+from bytelift.cpython.stubs import behind_stub
 from bytelift.flow import Block, analyze
 from bytelift.graph import Loop
 from bytelift.ir.exits import Site
@@ -68,6 +69,15 @@ class Source:
         """The slots that may be read from this instruction on, as a bit mask."""
         return self.flow.live_before(index) | self._cells
 
+    def reads_once(self, slot: int) -> bool:
+        """Whether no run of the code can load a variable twice."""
+        loads = [
+            index
+            for index, step in enumerate(self.listing.instructions)
+            if step.op in ("load_local", "take_local") and step.arg == slot
+        ]
+        return len(loads) == 1 and not self.live(loads[0] + 1) >> slot & 1
+
     def assigned(self, loop: Loop[Block]) -> set[int]:
         return {step.arg for block in loop.blocks for step in block.instructions if step.op in _ASSIGNMENTS}
 
@@ -82,6 +92,7 @@ SOURCES: dict[int, Source] = {}
 
 def source_of(code: CodeType) -> Source:
     """The source of a function's code, or of the function that a host was built from."""
+    code = behind_stub(code)
     source = SOURCES.get(id(code))
     return source or register(code, Source(code))
 

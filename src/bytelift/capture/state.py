@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from bytelift.capture.source import Source
 from bytelift.capture.values import Deferred, Value
 from bytelift.cpython.landings import Landing
 from bytelift.ir.exits import Bet, Plan, Site
-from bytelift.ir.nodes import Block, Node
+from bytelift.ir.nodes import Block, Function, Node
 
 _BETS_LOST_PER_KIND = 2
 
@@ -33,6 +34,13 @@ class Abandon(Exception):
     """No part of this function may be compiled."""
 
 
+class Consumer(NamedTuple):
+    """A `for` loop that is running a generator: its slots on the stack, and the generator among them."""
+
+    iterator: tuple[Value, ...]
+    generator: Value
+
+
 @dataclass(eq=False)
 class Activation:
     """One call of a function: the region's own, or one that is inlined."""
@@ -46,6 +54,12 @@ class Activation:
     #: It belongs to the library: its globals are constants, and breaks are blamed on its caller.
     trusted: bool = False
     has_spills: bool = False
+    consumer: Consumer | None = None
+
+    @property
+    def can_spill(self) -> bool:
+        """A generator outlives its activation, so it carries its variables along."""
+        return not self.atomic and self.consumer is None
 
 
 @dataclass(slots=True, eq=False)
@@ -70,6 +84,8 @@ class Checkpoint:
     frames: tuple[Frame, ...]
     landing: Landing
     saved: int
+    #: The resumer of a call that the last frame has made, and that native code did not finish.
+    unfinished: Node | None = None
     snapshot: tuple[Plan, tuple[Node, ...]] | None = None
 
 
@@ -106,6 +122,18 @@ class Path:
         return (*self.callers, self.frame)
 
 
+class Linked(NamedTuple):
+    """The machine code of a recursive function."""
+
+    entry: int
+    #: The address of a word that is set once its exits have something to teach.
+    attention: int
+    owner: object
+
+
+Linker = Callable[[Function, Site], Linked]
+
+
 @dataclass
 class Profile:
     """What earlier versions of a function's regions have learnt from their exits."""
@@ -118,6 +146,8 @@ class Profile:
     lessons: Counter[Hashable] = field(default_factory=Counter)
     #: Sites whose checks fail so often that they are breaks, with the reason.
     breaks: dict[Hashable, str] = field(default_factory=dict)
+    #: The runtime's records of the recursive functions that were compiled for the regions.
+    procedures: list[Any] = field(default_factory=list)
 
     def note_classes(self, site: Hashable, classes: list[type]) -> bool:
         """True if any of them is new at the site."""

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from bytelift.capture import makers
-from bytelift.capture.source import Source
+from bytelift.capture.source import Source, source_of
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.nodes import Node
@@ -241,6 +242,7 @@ class Function(Plain):
 
     node: Node
     source: Source
+    python_type: ClassVar[type] = FunctionType
 
     def recipe(self, b: Builder, made: Made) -> Node:
         return self.node
@@ -262,6 +264,18 @@ class Closure(Value):
     cells: Value
     defaults: Value
     origin: Node | None = None
+    python_type: ClassVar[type] = FunctionType
+
+    def on_heap(self) -> Value:
+        assert self.origin
+        return Function(self.origin, source_of(self.code.value))
+
+    def example(self, c: Capture) -> Any:
+        parts = [part.example(c) for part in (self.globals, self.defaults, self.cells)]
+        try:
+            return FunctionType(self.code.value, parts[0], None, parts[1], parts[2])
+        except TypeError:
+            return NO_EXAMPLE
 
     def recipe(self, b: Builder, made: Made) -> Recipe:
         operands = (self.code, self.globals, self.cells, self.defaults)

@@ -23,6 +23,8 @@ _MOST_DIRTY = 16
 _INSTRUCTION_COST = 14
 RESUME_COST = 600
 _LOOP_END = 1 << 40
+#: The back edges of a loop meet this long before its end, where new versions of it start.
+_LATCH = 1
 
 
 class Walker:
@@ -31,7 +33,7 @@ class Walker:
         self.source = c.frame.activation.source
         #: The paths on which an inlined call returns, and those on which a generator yields.
         self.returns: Forks = []
-        self.yields: Forks = []
+        self.yields: list[Path] = []
         self.found_loop = False
         self._waiting: dict[tuple[int, int], list[tuple[Path, loops.Circuit | None]]] = {}
         self._keys: list[tuple[int, int]] = []
@@ -44,7 +46,13 @@ class Walker:
             key = heapq.heappop(self._keys)
             arrivals = self._waiting.pop(key)
             index = arrivals[0][0].frame.index
-            paths = self._enter_loop(arrivals) if index in self.source.headers else self._merge(arrivals)
+            if index not in self.source.headers:
+                paths = self._merge(arrivals)
+            elif key == self._end_of_loop(index, _LATCH):
+                self._come_round([path for path, _ in arrivals])
+                continue
+            else:
+                paths = self._enter_loop(arrivals)
             for path in paths:
                 self._run_block(path)
 
@@ -68,9 +76,9 @@ class Walker:
             heapq.heappush(self._keys, key)
         self._waiting.setdefault(key, []).append((path, circuit))
 
-    def _end_of_loop(self, index: int) -> tuple[int, int]:
+    def _end_of_loop(self, index: int, lead: int = 0) -> tuple[int, int]:
         loop = self.source.headers[index]
-        return self.source.ranks[loop.header] + len(loop.blocks) - 1, _LOOP_END - loop.depth
+        return self.source.ranks[loop.header] + len(loop.blocks) - 1, _LOOP_END - 2 * loop.depth - lead
 
     def _schedule(self, path: Path, previous: Block | None) -> None:
         source, index = self.source, path.frame.index
@@ -84,13 +92,18 @@ class Walker:
         elif (loop and index not in source.polled) or (retreats and not loop):
             self.leave("break", "a loop with several entries, or one that awaits")
         elif loop and retreats:
-            circuit = self._circuits.get(index)
-            loops.come_round(self.c, path, circuit)
-            self.found_loop |= circuit is not None
-            if not (circuit and any(version.admit(self.c, path) for version in circuit.versions)):
-                self._wait(self._end_of_loop(index), path, circuit)
+            self._wait(self._end_of_loop(index, _LATCH), path)
         else:
             self._wait((source.ranks[block], index), path)
+
+    def _come_round(self, paths: list[Path]) -> None:
+        c, index = self.c, paths[0].frame.index
+        circuit = self._circuits.get(index)
+        self.found_loop |= circuit is not None
+        for path in merge.merge(c, paths, may_spill=True):
+            loops.come_round(c, path, circuit)
+            if not (circuit and any(version.admit(c, path) for version in circuit.versions)):
+                self._wait(self._end_of_loop(index), path, circuit)
 
     def _merge(self, arrivals: list[tuple[Path, loops.Circuit | None]]) -> list[Path]:
         index = arrivals[0][0].frame.index
@@ -179,7 +192,12 @@ class Walker:
                 raise Unsupported(c.profile.breaks[c.site])
             if step.op not in TRIVIAL_OPS:
                 c.gain(_INSTRUCTION_COST)
-            instructions.execute(c, self, step)
+            if step.op == "yield" and c.frame.activation is not c.root:
+                c.frame.stack.append(c.shareable(c.frame.stack.pop()))
+                c.settle()
+                self.yields.append(c.here())
+            else:
+                instructions.execute(c, self, step)
         except Unsupported as reason:
             c.b.undo(mark)
             c.enter(before)

@@ -1,0 +1,259 @@
+"""Recursive functions, each compiled as a procedure: a region of its own that is called like a C function.
+
+A procedure takes the thread state, the number of frames that Python's recursion limit still allows, the lowest
+address that the native stack may reach, an area for its result, and the parts of its arguments. It returns the
+number of its result's form. Or it exits, and returns a resumer; its caller then exits too, with that resumer as
+the callee that is still to be finished, and so the whole native stack turns into interpreter frames.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from bytelift.capture import calls, loops, walker
+from bytelift.capture.makers import MAKER
+from bytelift.capture.source import Source
+from bytelift.capture.state import Checkpoint, Linked, Unsupported
+from bytelift.capture.values import Plain, Scalar, Tuple, Value, fields_of, form, with_fields
+from bytelift.cpython.layout import layout
+from bytelift.ir.exits import Bet
+from bytelift.ir.intrinsics import address, c_word, retain, store
+from bytelift.ir.nodes import EVERYTHING, Function, Node, Symbol
+from bytelift.ir.routines import routine
+from bytelift.ir.types import I32, I64, OBJECT, VOID
+
+if TYPE_CHECKING:
+    from bytelift.capture.context import Capture, Forks, Result
+
+#: Results are numbered from here, since null is an error.
+_FIRST_RESULT, _MOST_RESULTS, _MOST_RESULT_WORDS = 1, 4, 16
+_MOST_PROCEDURES = 8
+#: The bytes of native stack that a recursion may take before the interpreter goes on with it.
+_STACK_BUDGET = 192 << 10
+_SAVED_PER_CALL = 1000
+
+
+@dataclass(eq=False)
+class Procedure:
+    #: That it needs no interpreter. An exit unwinds every native frame, which is too dear to repeat.
+    bet: Bet
+    #: Holds the address of its code, which is only known once it has been captured.
+    entry: ctypes.c_int64 = field(default_factory=ctypes.c_int64)
+    #: A value of each form that it has been seen to return.
+    results: list[Value] = field(default_factory=list)
+    linked: Linked | None = None
+    #: While it is captured: its parameters for the depth, the stack and the result.
+    controls: tuple[Node, ...] = ()
+
+
+@routine(**MAKER)
+def take_reference(word: int) -> int:
+    """Makes a region the owner of a reference that it was handed as a plain word."""
+    return word
+
+
+@routine(**MAKER)
+def take_resumer(status: int) -> int:
+    """If memory ran out while it was built, calling what this gives raises the error in its place."""
+    if status:
+        return status
+    c_word.PyErr_Clear()
+    retain(address(_lost_frame))
+    return address(_lost_frame)
+
+
+def _lost_frame() -> None:
+    raise MemoryError
+
+
+@routine(writes=(EVERYTHING,))
+def hand_reference(place: int, value: int) -> None:
+    retain(value)
+    store(place, value)
+
+
+def _nodes(item: Any) -> Iterator[Node]:
+    if isinstance(item, Node):
+        yield item
+    elif isinstance(item, Value | tuple):
+        for part in fields_of(item) if isinstance(item, Value) else item:
+            yield from _nodes(part)
+
+
+def _refilled(item: Any, nodes: Iterator[Node]) -> Any:
+    """An item of the same form, made of other nodes."""
+    if isinstance(item, Node):
+        return next(nodes)
+    if isinstance(item, tuple):
+        return tuple([_refilled(part, nodes) for part in item])
+    if isinstance(item, Value) and fields_of(item):
+        return with_fields(item, [_refilled(part, nodes) for part in fields_of(item)])
+    return item
+
+
+def _like(c: Capture, node: Node, model: Node) -> Node:
+    node.hint = model.hint
+    if model in c.examples:
+        c.examples[node] = c.examples[model]
+    return node
+
+
+def _passable(c: Capture, value: Value) -> Value:
+    """The value in a form that keeps its identity when only its parts are passed."""
+    value = c.concrete(value)
+    if isinstance(value, Plain):
+        return value
+    if value.is_virtual:
+        c.build(value)
+        value = c.concrete(c.path.computed[value]) if value in c.path.computed else value
+    return value.on_heap() if value.origin else value
+
+
+def call_procedure(c: Capture, function: Value, source: Source, arguments: dict[int, Value]) -> Result:
+    """The result goes straight onto the stack."""
+    b, landing = c.b, ("call", c.frame.index)
+    if c.link is None or landing not in c.frame.activation.source.landings.routes:
+        raise Unsupported(f"a recursive call of {function.describe()}")
+    slots = sorted(arguments)
+    passed = tuple([_passable(c, value) for value in (function, *map(arguments.get, slots)) if value])
+    procedure = _procedure(c, source, slots, passed)
+    area = b.append("scratch", I64, (), 8 * _MOST_RESULT_WORDS)
+    controls = _guard_room(c, procedure, area)
+    entry = b.load(I64, b.symbol(Symbol("procedure", ctypes.addressof(procedure.entry), _kept(procedure))), 0)
+    c.gain(_SAVED_PER_CALL)
+    with c.effect():
+        status = b.copy(Node("call_address", I64), (entry, c.thread, *controls, area, *_nodes(passed)))
+
+    def unfinished() -> Forks:
+        resumer = b.call(take_resumer.callee, status)
+        checkpoint = Checkpoint((*c.path.callers, c.frame.copy()), landing, c.path.saved, unfinished=resumer)
+        c.exit(checkpoint, "quiet", "a recursive call that needs the interpreter")
+        return []
+
+    def outcome(number: int) -> Result:
+        if number == len(procedure.results):
+            return unfinished()
+        is_it = b.op("eq", status, _FIRST_RESULT + number)
+        return c.choose(
+            is_it, lambda: _receive(c, procedure.results[number], area), lambda: outcome(number + 1)
+        )
+
+    return outcome(0)
+
+
+def _kept(procedure: Procedure) -> object:
+    return procedure.entry, procedure.linked
+
+
+def _guard_room(c: Capture, procedure: Procedure, area: Node) -> tuple[Node, Node]:
+    """The callee's frames and stack limit. Every call polls, since a recursion need have no loop."""
+    b = c.b
+    if c.procedure:
+        remaining, floor, _ = c.procedure.controls
+    else:
+        count = b.load(I32, c.thread, layout().recursion_remaining, EVERYTHING)
+        remaining, floor = b.resize(count, I64, signed=True), b.sub(area, _STACK_BUDGET)
+    remaining = b.sub(remaining, len(c.path.frames))
+    c.guard(
+        b.all(b.op("lt", 2 * calls.MOST_NESTED_CALLS, remaining), b.op("ult", floor, area)),
+        "a deep recursion",
+    )
+    if c.path.rollback:
+        loops.poll(c, c.path.latest or c.path.rollback)
+    if procedure.linked:
+        flag = b.load(I64, b.symbol(Symbol("attention", procedure.linked.attention)), 0, EVERYTHING)
+        c.guard(b.op("eq", flag, 0), "a recursive function that is compiled again", "procedure")
+    return remaining, floor
+
+
+def _receive(c: Capture, model: Value, area: Node) -> Value:
+    b, nodes = c.b, []
+    for position, node in enumerate(_nodes(model)):
+        part = b.load(I64 if node.type is OBJECT else node.type, area, 8 * position, EVERYTHING)
+        nodes.append(_like(c, b.call(take_reference.callee, part) if node.type is OBJECT else part, node))
+    value: Value = _refilled(model, iter(nodes))
+    return value
+
+
+def _procedure(c: Capture, source: Source, slots: list[int], passed: tuple[Value, ...]) -> Procedure:
+    key: Hashable = form(passed, {})
+    procedure = c.procedures.get(key)
+    if procedure:
+        if procedure.linked or procedure is c.procedure:
+            return procedure
+        raise Unsupported(f"a recursive call of {passed[0].describe()} with types that alternate")
+    if len(c.procedures) >= _MOST_PROCEDURES:
+        raise Unsupported(f"a recursive call of {passed[0].describe()} with too many different types")
+    bet = Bet("recursion", id(source))
+    if bet in c.profile.lost_bets:
+        raise Unsupported(f"a recursive call of {passed[0].describe()}, which needs the interpreter")
+    procedure = c.procedures[key] = Procedure(bet)
+    # Its own calls can only be followed for the results that are known, so it is captured until none is new.
+    known = -1
+    while known < len(procedure.results):
+        known = len(procedure.results)
+        function = _capture(c, procedure, source, slots, passed)
+    assert c.link
+    procedure.linked = c.link(function, source.site(source.listing.start))
+    procedure.entry.value = procedure.linked.entry
+    return procedure
+
+
+def _capture(
+    outer: Capture, procedure: Procedure, source: Source, slots: list[int], passed: tuple[Value, ...]
+) -> Function:
+    c = outer.nested(source, procedure)
+    b = c.b
+    procedure.controls = c.real_frame, b.entry.add_param(I64), b.entry.add_param(I64)
+    parts = []
+    with c.at_entry():
+        for node in _nodes(passed):
+            # As plain words, objects are borrowed from the caller.
+            param = b.entry.add_param(I64 if node.type is OBJECT else node.type)
+            parts.append(_like(c, b.convert("bitcast", param, node.type), node))
+    function, *arguments = _refilled(passed, iter(parts))
+    activation = c.activation(source, function)
+    c.path.frame = calls.new_frame(c, activation, dict(zip(slots, arguments, strict=True)))
+    body = walker.Walker(c)
+    body.run()
+    for path, value in body.returns:
+        c.enter(path)
+        _deliver(c, procedure, value)
+    b.block = b.entry
+    b.jump(c.body)
+    return Function(source.code.co_qualname, b.entry)
+
+
+def _returnable(c: Capture, value: Value) -> Value:
+    if (
+        isinstance(value, Tuple)
+        and value.is_virtual
+        and all(isinstance(item, Scalar) for item in value.items)
+    ):
+        return value
+    return _passable(c, c.shareable(value))
+
+
+def _deliver(c: Capture, procedure: Procedure, value: Value) -> None:
+    b, area = c.b, procedure.controls[2]
+    c.frame.stack.append(value)
+    c.settle()
+    c.path.rollback = c.checkpoint() or c.path.rollback
+    value = _returnable(c, c.frame.stack.pop())
+    forms, nodes = [form(result, {}) for result in procedure.results], list(_nodes(value))
+    if form(value, {}) not in forms:
+        if len(forms) >= _MOST_RESULTS or len(nodes) > _MOST_RESULT_WORDS:
+            c.exit(c.path.rollback, "break", "a recursive function with results of many different types")
+            return
+        procedure.results.append(value)
+        forms.append(form(value, {}))
+    for position, node in enumerate(nodes):
+        if node.type is OBJECT:
+            b.call(hand_reference.callee, b.add(area, 8 * position), node)
+        else:
+            b.store(area, 8 * position, node, EVERYTHING)
+    b.append("unspill", VOID, (), c.frame.activation.number)
+    b.append("return", VOID, (b.const(_FIRST_RESULT + forms.index(form(value, {}))),))

@@ -1,0 +1,305 @@
+"""Single draws from `Generator`, `RandomState` and `np.random.*`, by the C functions that NumPy itself calls.
+
+A region holds the GIL, so a generator whose lock is free cannot be taken by another thread during a draw.
+"""
+
+import ctypes
+import functools
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator, RandomState
+
+from bytelift.capture.context import Capture
+from bytelift.capture.rules import recognizes, refused_arguments, rule, rules_for
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NONE, Known, Method, Object, Scalar, Value
+from bytelift.cpython.memory import WORD, read_word, read_words
+from bytelift.ir.builder import Operand
+from bytelift.ir.intrinsics import (
+    c_double,
+    call,
+    call_float,
+    load,
+    load32,
+    load_float,
+    op,
+    store32,
+    store_float,
+)
+from bytelift.ir.nodes import EVERYTHING, Node, Symbol
+from bytelift.ir.routines import routine
+from bytelift.ir.target import ARCHITECTURE
+from bytelift.ir.types import I64, VOID
+from bytelift.library import integers
+from bytelift.library.floats import c_math
+from bytelift.library.identities import by_identity
+from bytelift.library.numbers import as_float, as_index, real
+from bytelift.library.numpy.values import NumpyScalar
+from bytelift.library.twister import RANDOM_STATE
+
+#: In a `bitgen_t`: where the function that gives a double is, and its size.
+_NEXT_DOUBLE, _BITS_SIZE = 3 * WORD, 5 * WORD
+#: A `RandomState` keeps the second of two normal deviates after its `bitgen_t` and a pointer to that.
+_HAS_SPARE, _SPARE = _BITS_SIZE + WORD, _BITS_SIZE + 2 * WORD
+_DRAW_COST = 300
+_DRAW: dict[str, Any] = {"reads": RANDOM_STATE, "writes": (RANDOM_STATE,)}
+_BAD_PARAMETER = "a parameter of a distribution that is out of range"
+
+
+@routine(**_DRAW)
+def draw_fraction(bits: int) -> float:
+    return call_float(load(bits + _NEXT_DOUBLE), load(bits))
+
+
+@routine(**_DRAW)
+def draw_float(function: int, bits: int, first: float, second: float) -> float:
+    """A C function ignores the parameters that it does not have."""
+    return call_float(function, bits, first, second)
+
+
+@routine(**_DRAW)
+def draw_count(function: int, bits: int, parameter: float) -> int:
+    return call(function, bits, parameter)
+
+
+@routine(**_DRAW)
+def draw_bounded(function: int, bits: int, low: int, span: int, masked: int) -> int:
+    return call(function, bits, low, span, _mask(span) if masked else 0, masked)
+
+
+@routine()
+def _mask(span: int) -> int:
+    shift = 1
+    while shift < 64:
+        span |= span >> shift
+        shift *= 2
+    return span
+
+
+@routine(**_DRAW)
+def draw_legacy_normal(bits: int) -> float:
+    """Marsaglia's polar method. NumPy does not export its own."""
+    if load32(bits + _HAS_SPARE):
+        spare = load_float(bits + _SPARE)
+        store32(bits + _HAS_SPARE, 0)
+        store_float(bits + _SPARE, 0.0)
+        return spare
+    while 1:
+        x = 2.0 * draw_fraction(bits) - 1.0
+        y = 2.0 * draw_fraction(bits) - 1.0
+        square = x * x + y * y
+        if square < 1.0 and square != 0.0:
+            factor: float = op("sqrt", -2.0 * c_double.log(square) / square)
+            store32(bits + _HAS_SPARE, 1)
+            store_float(bits + _SPARE, factor * x)
+            return factor * y
+    return 0.0
+
+
+class _Fields(NamedTuple):
+    """The offsets of a generator's `bitgen_t` and lock, and of a word that is zero while the lock is free."""
+
+    bits: int
+    lock: int
+    held: int
+
+
+def _words_of(value: object) -> list[int]:
+    return list(read_words(id(value), type(value).__basicsize__ // WORD))
+
+
+@functools.cache
+def _fields(cls: type) -> _Fields | None:
+    source = np.random.MT19937(0)
+    sample = cls(source)
+    words, free = _words_of(sample), _words_of(source.lock)
+    with source.lock:
+        taken = _words_of(source.lock)
+    changed = [index for index in range(2, len(free)) if taken[index] and not free[index]]
+    state = source.ctypes.state_address
+    if state not in words or id(source.lock) not in words or not changed:
+        return None
+    bits = WORD * words.index(state)
+    if cls is RandomState and read_word(id(sample) + bits + _BITS_SIZE) != id(sample) + bits:
+        return None
+    return _Fields(bits, WORD * words.index(id(source.lock)), WORD * changed[0])
+
+
+@functools.cache
+def _exported(name: str) -> Symbol | None:
+    function = getattr(ctypes.CDLL(sys.modules[Generator.__module__].__file__), f"random_{name}", None)
+    return function and Symbol(name, ctypes.cast(function, ctypes.c_void_p).value or 0)
+
+
+def _function(c: Capture, name: str) -> Node:
+    symbol = _exported(name)
+    if symbol is None:
+        raise Unsupported(f"a NumPy that does not export random_{name}")
+    return c.b.symbol(symbol)
+
+
+def _draw(c: Capture, generator: Object, how: Any, *operands: Operand, function: str | None = None) -> Node:
+    """Nothing may fail after this."""
+    b, fields = c.b, _fields(generator.cls)
+    if fields is None:
+        raise Unsupported("a random generator whose layout is not known")
+    head = (_function(c, function),) if function else ()
+    lock = b.load(I64, generator.node, fields.lock, RANDOM_STATE)
+    c.guard(b.op("eq", b.load(I64, lock, fields.held, EVERYTHING), 0), "a random generator that is in use")
+    c.gain(_DRAW_COST)
+    with c.effect():
+        drawn = b.call(
+            how.callee, *head, b.add(b.convert("bitcast", generator.node, I64), fields.bits), *operands
+        )
+        b.append("keep", VOID, (generator.node,))
+    return drawn
+
+
+def _parameter(c: Capture, value: Value | float, test: str | None = None) -> Node:
+    """`test` compares zero with it. Zero itself is left to NumPy, which looks at its sign."""
+    number = c.b.node(value) if isinstance(value, float) else as_float(c, value)
+    if test:
+        c.guard(c.b.op(test, 0.0, number), _BAD_PARAMETER)
+    return number
+
+
+def _positive(c: Capture, value: Value | float) -> Node:
+    return _parameter(c, value, "flt")
+
+
+#: By the method's function, its rule.
+_METHODS: dict[Any, Callable[..., Value | None]] = {}
+
+
+def _method(cls: type, *names: str) -> Callable[[Callable[..., Value | None]], Callable[..., Value | None]]:
+    def register(function: Callable[..., Value | None]) -> Callable[..., Value | None]:
+        _METHODS.update({vars(cls)[name]: function for name in names})
+        return function
+
+    return register
+
+
+def _distribution(name: str, **parameters: tuple[Callable[..., Node], float | None]) -> None:
+    """A method of `Generator` that is the C function of its name. Each parameter has a check and a default."""
+
+    @_method(Generator, name)
+    def draw(c: Capture, generator: Object, *args: Value, **keywords: Value) -> Value | None:
+        given: dict[str, Any] = dict(zip(parameters, args, strict=False))
+        if len(args) > len(given) or not keywords.keys() <= parameters.keys() - given.keys():
+            return None
+        given = {key: default for key, (_, default) in parameters.items()} | given | keywords
+        if None in given.values():
+            return None
+        numbers = [check(c, given[key]) for key, (check, _) in parameters.items()]
+        return real(_draw(c, generator, draw_float, *(*numbers, 0.0, 0.0)[:2], function=name))
+
+
+for _name in ("standard_normal", "standard_exponential", "standard_cauchy"):
+    _distribution(_name)
+for _name in ("normal", "laplace", "gumbel", "logistic"):
+    _distribution(_name, loc=(_parameter, 0.0), scale=(_positive, 1.0))
+for _name in ("exponential", "rayleigh"):
+    _distribution(_name, scale=(_positive, 1.0))
+for _name in ("chisquare", "standard_t"):
+    _distribution(_name, df=(_positive, None))
+for _name in ("pareto", "weibull", "power"):
+    _distribution(_name, a=(_positive, None))
+_distribution("lognormal", mean=(_parameter, 0.0), sigma=(_positive, 1.0))
+_distribution("standard_gamma", shape=(_positive, None))
+_distribution("gamma", shape=(_positive, None), scale=(_positive, 1.0))
+_distribution("beta", a=(_positive, None), b=(_positive, None))
+
+
+@_method(Generator, "random")
+@_method(RandomState, "random", "random_sample", "rand")
+def _fraction(c: Capture, generator: Object) -> Value:
+    return real(_draw(c, generator, draw_fraction))
+
+
+@_method(Generator, "uniform")
+@_method(RandomState, "uniform")
+def _uniform(c: Capture, generator: Object, low: Value | float = 0.0, high: Value | float = 1.0) -> Value:
+    start = _parameter(c, low)
+    width = c.b.op("fsub", _parameter(c, high), start)
+    c.guard(c.b.all(c.b.op("finite", width), c.b.op("flt", 0.0, width)), _BAD_PARAMETER)
+    return real(_draw(c, generator, draw_float, start, width, function="uniform"))
+
+
+@_method(Generator, "poisson")
+def _poisson(c: Capture, generator: Object, lam: Value | float = 1.0) -> Value:
+    mean = _positive(c, lam)
+    c.guard(c.b.op("flt", mean, 1e18), _BAD_PARAMETER)
+    return c.integer(_draw(c, generator, draw_count, mean, function="poisson"))
+
+
+def _bounded(c: Capture, generator: Object, low: Value, high: Value, *, closed: bool) -> Node:
+    b = c.b
+    first, end = (b.const(0), as_index(c, low)) if high is NONE else (as_index(c, low), as_index(c, high))
+    c.guard(b.op("le" if closed else "lt", first, end), "an empty range")
+    span = b.sub(integers.checked(c, "sub", end, first), int(not closed))
+    masked = int(generator.cls is RandomState)
+    return _draw(c, generator, draw_bounded, first, span, masked, function="bounded_uint64")
+
+
+@_method(Generator, "integers")
+def _integers(
+    c: Capture, generator: Object, low: Value, high: Value = NONE, *, endpoint: Value = NONE
+) -> Value:
+    return NumpyScalar(np.int64, (_bounded(c, generator, low, high, closed=bool(c.known(endpoint))),))
+
+
+@_method(RandomState, "randint")
+def _legacy_integer(c: Capture, generator: Object, low: Value, high: Value = NONE) -> Value | None:
+    is_wide = ctypes.sizeof(ctypes.c_long) == WORD
+    return c.integer(_bounded(c, generator, low, high, closed=False)) if is_wide else None
+
+
+@_method(RandomState, "standard_normal", "randn")
+def _legacy_standard_normal(c: Capture, generator: Object) -> Scalar:
+    if ARCHITECTURE != "x86_64":
+        raise Unsupported("a legacy normal deviate, which NumPy may compute with fused multiplications here")
+    return real(_draw(c, generator, draw_legacy_normal))
+
+
+@_method(RandomState, "normal")
+def _legacy_normal(
+    c: Capture, generator: Object, loc: Value | float = 0.0, scale: Value | float = 1.0
+) -> Value:
+    mean, spread = _parameter(c, loc), _positive(c, scale)
+    return real(c.b.op("fadd", mean, c.b.op("fmul", spread, _legacy_standard_normal(c, generator).node)))
+
+
+@_method(RandomState, "exponential")
+def _legacy_exponential(c: Capture, generator: Object, scale: Value | float = 1.0) -> Value:
+    b, mean = c.b, _positive(c, scale)
+    logarithm = b.call(c_math("log"), b.op("fsub", 1.0, _draw(c, generator, draw_fraction)))
+    return real(b.op("fmul", mean, b.op("fneg", logarithm)))
+
+
+@rule(getattr, (Generator, RandomState), str)
+def _bind(c: Capture, generator: Value, name: Value) -> Value | None:
+    function = vars(generator.python_type).get(c.known(name))
+    return Method(Known(function), generator) if callable(function) and function in _METHODS else None
+
+
+@recognizes(type(vars(Generator)["random"]))
+def _recognize_function(c: Capture, node: Node, cls: type, example: Any) -> Value | None:
+    return by_identity(c, node, cls, example) if example in _METHODS or rules_for(example) else None
+
+
+@rule(operator.call, Known, (Generator, RandomState))
+def _call(c: Capture, function: Known, generator: Object, /, *args: Value, **keywords: Value) -> Value | None:
+    """Rules of the functions themselves would be taken for those of attributes."""
+    name = getattr(function.value, "__name__", None)
+    if vars(generator.cls).get(name or "") is not function.value or function.value not in _METHODS:
+        return None
+    try:
+        return _METHODS[function.value](c, generator, *args, **keywords)
+    except TypeError as error:
+        if refused_arguments(error):
+            return None
+        raise

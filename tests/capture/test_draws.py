@@ -1,0 +1,102 @@
+"""Random draws in compiled loops give the same stream, and leave the same state."""
+
+import random
+import threading
+
+import numpy as np
+import pytest
+
+import bytelift
+from tests.capture.comparing import assert_same
+
+
+def continuous(rng, n):
+    total = 0.0
+    for i in range(1, n):
+        total += rng.random() + rng.uniform(-1, i) + rng.normal(2, scale=0.5) + rng.standard_normal()
+        total += rng.exponential(3.0) + rng.standard_exponential() + rng.standard_cauchy() + rng.laplace()
+        total += rng.gumbel(1, 2) + rng.logistic() + rng.rayleigh(2) + rng.chisquare(3) + rng.standard_t(4)
+        total += rng.pareto(3) + rng.weibull(2) + rng.power(2) + rng.lognormal(sigma=0.5) + rng.beta(0.5, i)
+        total += rng.standard_gamma(0.3) + rng.gamma(i, 2.0) + rng.poisson(i)
+    return total, rng.poisson(3)
+
+
+def discrete(rng, n):
+    mixed = np.int64(0)
+    for i in range(n):
+        mixed ^= (
+            rng.integers(i + 1) ^ rng.integers(-5, 1 << i % 62) ^ rng.integers(0, 2**32 - 1, endpoint=True)
+        )
+    return mixed, rng.integers(3, 4)
+
+
+def legacy(rng, n):
+    total, mixed = 0.0, 0
+    for i in range(n):
+        total += rng.rand() + rng.random() + rng.uniform(2, 3) + rng.randn() + rng.exponential(2)
+        total += rng.normal(1.5, 0.1) + rng.standard_normal()
+        mixed ^= rng.randint(i + 1) ^ rng.randint(-5, 1 << i % 62)
+    return total, mixed, rng.randint(7)
+
+
+def twister(rng, n):
+    total, mixed = 0.0, 0
+    for i in range(n):
+        total += rng.random() + rng.uniform(2, 3) + rng.gauss(1.0, 2.0) + rng.expovariate(2.0)
+        mixed ^= rng.randrange(i + 1) ^ rng.randint(-5, 1 << i % 62) ^ rng.getrandbits(i % 63 + 1)
+        mixed += rng.choice((3, 5, 7))
+    return total, mixed
+
+
+@pytest.mark.parametrize("function", [continuous, discrete])
+@pytest.mark.parametrize("bits", [np.random.PCG64, np.random.MT19937])
+def test_generator(function, bits):
+    assert_same(
+        function, lambda: (np.random.Generator(bits(1)), 201), state=lambda rng, n: rng.bit_generator.state
+    )
+
+
+@pytest.mark.parametrize("source", [np.random, np.random.RandomState()], ids=["global", "own"])
+def test_legacy(source):
+    assert_same(legacy, lambda: (source.seed(1) or source, 201), state=lambda rng, n: rng.get_state())
+
+
+@pytest.mark.parametrize("source", [random, random.Random()], ids=["global", "own"])
+def test_twister(source):
+    assert_same(twister, lambda: (source.seed(1) or source, 301), state=lambda rng, n: rng.getstate())
+
+
+def test_a_subclass_keeps_its_own_source():
+    class Counting(random.Random):
+        def random(self):
+            return super().random() / 2
+
+    assert_same(twister, lambda: (Counting(1), 20), state=lambda rng, n: rng.getstate(), breaks=True, calls=1)
+
+
+def test_bad_parameters_raise_before_a_draw():
+    def shrinking(rng, scale):
+        while True:
+            rng.normal(0, scale)
+            scale -= 1.0
+
+    assert_same(
+        shrinking, lambda: (np.random.default_rng(1), 9.0), state=lambda rng, _: rng.random(), breaks=True
+    )
+
+
+def test_a_draw_waits_for_the_lock():
+    @bytelift.jit
+    def draw(rng, n):
+        for _ in range(n):
+            rng.random()
+
+    rng = np.random.default_rng(1)
+    draw(rng, 5)
+    thread = threading.Thread(target=draw, args=(rng, 5))
+    with rng.bit_generator.lock:
+        thread.start()
+        thread.join(0.1)
+        assert thread.is_alive()
+    thread.join()
+    assert rng.random() == np.random.default_rng(1).random(11)[-1]
