@@ -161,12 +161,15 @@ def test_the_first_extreme_and_the_first_nan_are_found():
     calls[2][0][[1500, 3000, 4000]] = 1, np.nan, np.nan
     calls[3][0][4999] = -1
     check("a.argmax(), a.argmin(), a.any(), (a == 0).all(), a.max()", *calls)
+    check("(a > 0).argmax(), (a >= 0).argmin()", *calls, [np.resize(calls[1][0], 30_000)], [np.zeros(0)])
 
 
-def test_zeros_of_both_signs_are_left_to_numpy():
+def test_extremes_among_zeros_have_numpys_sign():
     random = np.random.default_rng(0)
     calls = [[random.choice([0.0, -0.0, -1.0], (n, n))] for n in (3, 9, 20, 70, 70)]
-    check("a.max(), a.max(0), a.max(1), np.nanmax(a, 0)", *calls, compiled=False)
+    check("a.max(0), (-a).min(0), np.maximum.accumulate(a, 0), np.maximum.accumulate(a, 1)", *calls)
+    for text in ("a.max()", "a.max(1)", "np.nanmax(a)", "np.nanmax(a, 0)"):
+        check(text, *calls, compiled=False)
 
 
 def test_a_broadcast_product_summed_over_several_axes():
@@ -229,6 +232,13 @@ def test_norms_of_whole_arrays_are_close():
 )
 def test_errors_are_numpys(text):
     check(text, [np.ones((3, 4)), np.ones(5)], compiled=False)
+
+
+def test_an_error_state_that_raises_is_obeyed():
+    tiny, huge = np.full((40, 40), 1e-200), np.full((40, 40), 1e308)
+    with np.errstate(all="raise"):
+        for text in ("(a * a).sum()", "a.prod(0)", "a.cumsum(1)", "a[0, :3].prod()"):
+            check(text, [np.ones((40, 40))], [tiny], [huge])
 
 
 def test_a_named_producer_survives_and_an_update_may_overlap():

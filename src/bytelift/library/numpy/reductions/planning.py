@@ -159,7 +159,7 @@ def _stride_in_memory(c: Capture, source: ArrayLike, order: Axes) -> Extent | No
 def _along(c: Capture, reducer: Reducer, source: ArrayLike, axes: Axes, order: Axes, result: Array) -> None:
     b, old, new = c.b, facts(source.kind), facts(reducer.kind)
     length = count_of(c, source.shape, axes)
-    if reducer.is_extreme:
+    if reducer.is_extreme or reducer.finds_index:
         c.guard(b.op("ne", length, 0), _EMPTY)
     widens = new.is_integer and (old.is_integer or (old.family == "b" and reducer.ufunc is np.add))
     source = taken_over(c, source if widens else in_kind(c, source, reducer.kind))
