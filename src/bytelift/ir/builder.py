@@ -57,7 +57,7 @@ class Builder:
 
     def branch(self, test: Node, *, protects: bool = True) -> tuple[Block, Block]:
         """A branch that `protects` stands in for a guard: what follows may be unsafe without it."""
-        self.append("branch", VOID, (test,), protects or None)
+        self.append("branch", VOID, (test,), "protects" if protects else None)
         yes, no = self.block.successors = self.block_after([self.block]), self.block_after([self.block])
         # A loop's exit is taken sooner or later, whatever its first test gives.
         yes.is_off_example |= test.hint == 0
@@ -68,19 +68,21 @@ class Builder:
             self.remember(("holds", test), arrival)
         return yes, no
 
+    def join(self, blocks: Sequence[Block], args: Sequence[Sequence[Node]] = ()) -> list[Node]:
+        """Go on in a block that all these jump to, each with its own arguments. Returns its parameters."""
+        merge = self.block_after(blocks)
+        for self.block, passed in zip(blocks, args or [()] * len(blocks), strict=True):
+            self.jump(merge, passed)
+        self.block = merge
+        return [merge.add_param(node.type) for node in passed]
+
     def usually(self, test: Node, value: Node, otherwise: Callable[[], Node]) -> Node:
         """`value` if the test holds, and else what `otherwise` builds."""
         if test.op == "const":
             return value if test.attr else otherwise()
         yes, self.block = self.branch(test)
-        ends = {yes: value}
         other = otherwise()
-        ends[self.block] = other
-        merge = self.block_after(list(ends))
-        for self.block, result in ends.items():
-            self.jump(merge, [result])
-        self.block = merge
-        return merge.add_param(value.type)
+        return self.join([yes, self.block], [[value], [other]])[0]
 
     def guard(self, args: tuple[Node, ...], exit_: Exit) -> None:
         if not self.holds(args[0]):

@@ -140,5 +140,7 @@ class Callee:
     define: Callable[[], Function] | None = None
     #: Functions of one unit are compiled together, once, and shared by all regions.
     unit: str | None = None
+    #: Any thread may call it at any time, without the GIL, although it has effects.
+    concurrent: bool = False
     #: For an allocator: a function that makes a pool, and a twin that takes such a pool as its first word.
     recycling: tuple[Callee, Callee] | None = None

@@ -243,9 +243,9 @@ class _Translator:
         raise SyntaxError(f"not in the routine subset: {ast.unparse(node)}")
 
     def choice(self, test: ast.expr, *arms: ast.expr) -> Any:
-        body, orelse = ([ast.Assign([ast.Name("_", ast.Store())], arm, lineno=0)] for arm in arms)
+        body, orelse = ([ast.Assign([ast.Name("<choice>", ast.Store())], arm, lineno=0)] for arm in arms)
         self.statement(ast.If(test, [*body], [*orelse]))
-        return self.variables.pop("_")
+        return self.variables.pop("<choice>")
 
     def binary(self, op: type, left: Any, right: Any) -> Any:
         if op in _MIRRORED:

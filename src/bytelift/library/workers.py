@@ -10,15 +10,20 @@ import os
 import sys
 import time
 
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
+
 from bytelift import settings
+from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import (
     atomic_add,
     c_int,
     c_word,
     call,
+    call_int,
     entry_point,
     linked,
     load,
+    load32,
     pause,
     scratch,
     store,
@@ -34,7 +39,8 @@ _WORTH_SHARING, _WORTH_WAKING, _WORTH_RELEASING = 6_000, 120_000, 50_000
 _SPINS = 2500
 
 # The pool. Words that different threads write lie in different cache lines.
-_LIMIT, _STARTED, _TAKEN, _DEMAND, _LAST_CALL = (8 * index for index in range(5))
+_LIMIT, _ALLOWED, _STARTED, _BLAS_THREADS = (8 * index for index in range(4))
+_CALLERS, _DEMAND, _LAST_CALL = (64 + 8 * index for index in range(3))
 #: `_CLAIMS` holds the pieces not yet claimed: the first in its low half, and the one after the last above it.
 _CLAIMS, _TASK, _CONTEXT = (128 + 8 * index for index in range(3))
 _DONE, _RESULT = 256, 264
@@ -44,6 +50,10 @@ _pool = (ctypes.c_int64 * 128)()
 # Workers may look at it after this module is gone.
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_pool))
 _POOL = Symbol("pool", ctypes.addressof(_pool))
+_BLAS_THREAD_COUNTS = (
+    *("scipy_openblas_get_num_threads64_", "scipy_openblas_get_num_threads", "openblas_get_num_threads"),
+    "MKL_Get_Max_Threads",
+)
 _HAS_THREADS = sys.platform != "win32"
 _MONOTONIC = getattr(time, "CLOCK_MONOTONIC", 0)
 
@@ -52,7 +62,7 @@ def default_thread_count() -> int:
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     openmp = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     asked = settings.current.threads or (int(openmp) if openmp.isdecimal() else 0)
-    return min(asked or available, available)
+    return min(asked or available, available) if _HAS_THREADS else 1
 
 
 def thread_count() -> int:
@@ -60,17 +70,30 @@ def thread_count() -> int:
 
 
 def set_thread_count(count: int) -> None:
-    _pool[_LIMIT // 8] = max(1, count)
+    """Use this many threads, whatever BLAS does."""
+    _pool[_LIMIT // 8], _pool[_BLAS_THREADS // 8] = max(1, count), 0
+
+
+def _follow_blas() -> None:
+    """Use no more threads than NumPy's BLAS does at the time, which is what threadpoolctl sets."""
+    numpy = ctypes.CDLL(_multiarray_umath.__file__)
+    for name in _BLAS_THREAD_COUNTS:
+        if hasattr(numpy, name):
+            _pool[_BLAS_THREADS // 8] = ctypes.cast(numpy[name], ctypes.c_void_p).value or 0
+            return
 
 
 def _forget_workers() -> None:
     """A forked child has none of the threads, and starts its own when it needs them."""
-    count = thread_count()
+    kept = {field: _pool[field // 8] for field in (_LIMIT, _BLAS_THREADS)}
     ctypes.memset(_pool, 0, ctypes.sizeof(_pool))
-    set_thread_count(count)
+    for field, word in kept.items():
+        _pool[field // 8] = word
 
 
 set_thread_count(default_thread_count())
+if settings.current.threads is None:
+    _follow_blas()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_workers)
 
@@ -103,7 +126,7 @@ def _has_work(pool: int) -> int:
 def _work(number: int) -> int:
     pool, idle = linked(_POOL), 0
     while True:
-        if number < load(pool + _LIMIT) and _has_work(pool):
+        if number < load(pool + _ALLOWED) and _has_work(pool):
             _run_pieces(1)
             idle = 0
         elif idle < _SPINS:
@@ -134,11 +157,26 @@ def _wake(pool: int) -> None:
 
 
 @routine()
+def clock() -> int:
+    """Nanoseconds."""
+    reading = scratch(16)
+    c_int.clock_gettime(_MONOTONIC, reading)
+    return load(reading) * 1_000_000_000 + load(reading + 8)
+
+
+@routine()
+def is_awaited() -> int:
+    """Whether a signal or another thread waits for the caller, which holds the GIL."""
+    place, path = c_word.PyThreadState_Get(), layout().eval_breaker
+    if len(path) > 1:
+        place = load(place + path[0])
+    return load32(place + path[-1]) & layout().eval_breaker_mask != 0
+
+
+@routine()
 def _is_in_demand(pool: int, nanoseconds: int) -> int:
     """Whether this work, with what came in quick succession before it, is worth waking the workers for."""
-    clock = scratch(16)
-    c_int.clock_gettime(_MONOTONIC, clock)
-    now = load(clock) * 1_000_000_000 + load(clock + 8)
+    now = clock()
     demand = nanoseconds + (load(pool + _DEMAND) if now - load(pool + _LAST_CALL) < 4 * nanoseconds else 0)
     store(pool + _LAST_CALL, now)
     store(pool + _DEMAND, demand if demand < _WORTH_WAKING else 0)
@@ -166,21 +204,40 @@ def _run_on_pool(pool: int, task: int, context: int, pieces: int, nanoseconds: i
 
 
 @routine()
-def share_work(task: int, context: int, pieces: int, nanoseconds: int) -> int:
+def threads_allowed() -> int:
+    pool = linked(_POOL)
+    allowed = load(pool + _LIMIT)
+    if load(pool + _BLAS_THREADS):
+        allowed = min(allowed, call_int(load(pool + _BLAS_THREADS)))
+    if allowed != load(pool + _ALLOWED):
+        store(pool + _ALLOWED, allowed)
+    return allowed
+
+
+@routine()
+def share_pieces(task: int, context: int, pieces: int, nanoseconds: int) -> int:
     """Call `task(context, piece)` for each piece, in any order and on any thread, and OR the results.
 
-    Call it with the GIL, and an estimate of the time that one thread would take. A task must not touch Python
-    objects, and finds the floating-point flags of its thread in any state.
+    `nanoseconds` estimates the time that one thread would take. A task must not touch Python objects, and
+    finds the floating-point flags of its thread in any state.
     """
     pool, results = linked(_POOL), 0
-    thread = c_word.PyEval_SaveThread() if nanoseconds >= _WORTH_RELEASING else 0
-    is_worth = (pieces > 1) & (nanoseconds >= _WORTH_SHARING) & (load(pool + _LIMIT) > 1)
-    if _HAS_THREADS and is_worth and swap_if(pool + _TAKEN, 0, 1):
+    is_long = nanoseconds >= _WORTH_SHARING
+    if _HAS_THREADS and is_long and not atomic_add(pool + _CALLERS, 1) and min(pieces, threads_allowed()) > 1:
         results = _run_on_pool(pool, task, context, pieces, nanoseconds)
-        swap_if(pool + _TAKEN, 1, 0)
     else:
         for piece in range(pieces):
             results |= call(task, context, piece)
+    if is_long:
+        atomic_add(pool + _CALLERS, -1)
+    return results
+
+
+@routine()
+def share_work(task: int, context: int, pieces: int, nanoseconds: int) -> int:
+    """`share_pieces`, with the GIL released if the work is long."""
+    thread = c_word.PyEval_SaveThread() if nanoseconds >= _WORTH_RELEASING else 0
+    results = share_pieces(task, context, pieces, nanoseconds)
     if thread:
         c_word.PyEval_RestoreThread(thread)
     return results

@@ -15,6 +15,7 @@ from bytelift.passes.params import remove_trivial_params
 from bytelift.passes.recycling import recycle_allocations
 from bytelift.passes.selects import convert_ifs
 from bytelift.passes.tallies import drop_tally_checks
+from bytelift.passes.threads import thread_loops
 from bytelift.passes.vectors import vectorise_loops
 
 
@@ -30,6 +31,7 @@ PASSES = (
     Pass("tallies", drop_tally_checks),
     Pass("hoist", hoist_invariants),
     Pass("dead", remove_dead_code, optional=False),
+    Pass("threads", thread_loops),
     # After hoisting, which could no longer tell an invariant guard once it has a condition.
     Pass("selects", convert_ifs),
     Pass("vectors", vectorise_loops),

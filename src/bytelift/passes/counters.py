@@ -7,6 +7,7 @@ from bytelift.graph import Loop
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import Block, Node
 from bytelift.ir.rewrites import split_offset
+from bytelift.ir.types import I64
 
 Invariant = Callable[[Node], bool]
 #: Within this distance of zero, no span of a counter wraps.
@@ -38,11 +39,24 @@ def find_counter(loop: Loop[Block], entering: Node, invariant: Invariant) -> Cou
     return None
 
 
+def counter_steps(loop: Loop[Block]) -> list[int] | None:
+    """How much each of the header's parameters grows in an iteration, if they are all counters."""
+    steps = []
+    for position, param in enumerate(loop.header.params):
+        (base, step), *others = {split_offset(latch.nodes[-1].args[position]) for latch in loop.latches}
+        if base is not param or others or param.type is not I64:
+            return None
+        steps.append(step)
+    return steps
+
+
 def _at(b: Builder, node: Node, counter: Counter, value: Node, invariant: Invariant) -> Node | None:
-    """The node when the counter has a value, if it is the counter, or its negation, plus an invariant."""
+    """The node when the counter has a value, if it is a linear function of the counter."""
     if node is counter.param:
         return value
-    if node.op not in ("add", "sub") or sum(map(invariant, node.args)) != 1:
+    # A product has bounds only if it cannot wrap.
+    is_scaled = node.op == "mul" and max(-node.low, node.high) <= _REACH // 2
+    if not (is_scaled or node.op in ("add", "sub")) or sum(map(invariant, node.args)) != 1:
         return None
     left, right = (arg if invariant(arg) else _at(b, arg, counter, value, invariant) for arg in node.args)
     return left and right and b.op(node.op, left, right)

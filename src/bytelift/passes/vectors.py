@@ -12,10 +12,9 @@ from bytelift.graph import Loop, loop_tree
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import ARRAY_DATA, Block, Function, Node, successors_of
 from bytelift.ir.ops import OPS
-from bytelift.ir.rewrites import split_offset
 from bytelift.ir.target import vector_bytes
 from bytelift.ir.types import I64, OBJECT, vector
-from bytelift.passes.counters import Counter, find_counter
+from bytelift.passes.counters import Counter, counter_steps, find_counter
 
 _MOST_LANES, _MOST_ACCESSES, _SHORT_BODY = 16, 40, 60
 
@@ -52,8 +51,7 @@ def _body(loop: Loop[Block]) -> list[Node]:
 
 
 def _can_vectorise(loop: Loop[Block]) -> bool:
-    carried = zip(loop.header.params, loop.latches[0].nodes[-1].args, strict=True)
-    if any(split_offset(following)[0] is not param or param.type is not I64 for param, following in carried):
+    if counter_steps(loop) is None:
         return False
     body = _body(loop)
     stores = [node for node in body if node.op == "store"]
@@ -78,11 +76,11 @@ class _Widener:
         self.lanes = min(8 * vector_bytes() // widest, _MOST_LANES)
         # Two vectors at a time spread the cost of the tests, where that leaves few iterations over.
         self.lanes *= 2 if self.lanes <= 4 and len(self.body) < _SHORT_BODY else 1
-        self.steps = [self.b.const(split_offset(arg)[1]) for arg in loop.latches[0].nodes[-1].args]
+        self.steps = [self.b.const(step) for step in counter_steps(loop) or ()]
         self.linear: dict[Node, _Linear] = {}
         self.vectors: dict[Node, Node] = {}
         #: The blocks that fall back to the original loop, with the counters there.
-        self.fallbacks: list[tuple[Block, list[Node]]] = []
+        self.fallbacks: dict[Block, list[Node]] = {}
         self.counters = list(self.starts)
 
     def as_linear(self, node: Node) -> _Linear | None:
@@ -118,7 +116,7 @@ class _Widener:
     def require(self, test: Node) -> None:
         if test.constant != 1:
             self.b.block, failed = self.b.branch(test)
-            self.fallbacks.append((failed, self.counters))
+            self.fallbacks[failed] = self.counters
 
     def build(self) -> bool:
         b = self.b
@@ -146,11 +144,7 @@ class _Widener:
             return False
         self.require(apart)
         self.vector_loop()
-        rest = b.block_after([block for block, _ in self.fallbacks])
-        for b.block, counters in self.fallbacks:
-            b.jump(rest, counters)
-        b.block = rest
-        b.jump(self.loop.header, [rest.add_param(I64) for _ in self.counters])
+        b.jump(self.loop.header, b.join(list(self.fallbacks), list(self.fallbacks.values())))
         return True
 
     def independent(self, accesses: list[_Access], trips: Node) -> Node:

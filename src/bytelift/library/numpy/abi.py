@@ -86,4 +86,7 @@ def inner_loop(ufunc: np.ufunc, kinds: tuple[type, ...], *, reduction: bool = Fa
         address = _capsule_pointer(capsule, b"numpy_1.24_ufunc_call_info")
     except (AttributeError, TypeError, ValueError) as error:
         raise Unsupported(f"{ufunc.__name__}, whose inner loop NumPy does not offer") from error
-    return InnerLoop(ufunc, kinds, Symbol(ufunc.__name__, address, capsule), bool(read_byte(address + 24)))
+    # A loop that is not NumPy's own may do anything, and a power of integers may raise.
+    is_foreign = getattr(np, ufunc.__name__, None) is not ufunc and ufunc is not vars(umath)["clip"]
+    needs_gil = is_foreign or (ufunc is np.power and dtypes[0].kind == "i") or bool(read_byte(address + 24))
+    return InnerLoop(ufunc, kinds, Symbol(ufunc.__name__, address, capsule), needs_gil)

@@ -215,10 +215,7 @@ class _Generator:
         for b.block, width in zip(arms, (lanes, 1), strict=True):
             run(width)
             ends.append(b.block)
-        done = b.block_after(ends)
-        for b.block in ends:
-            b.jump(done)
-        b.block = done
+        b.join(ends)
 
     def is_uniform(self, number: int) -> bool:
         stream = self.streams.get(number)

@@ -107,7 +107,7 @@ def call_loop(info: int, pointers: int, sizes: int, strides: int) -> int:
     return take_flags() | (FAILED if status < 0 else 0)
 
 
-@routine(reads=FROZEN, writes=(ALLOCATOR,))
+@routine(reads=FROZEN, writes=(ALLOCATOR,), concurrent=True)
 def call_loop_once(info: int, slots: int, inputs: int, output_size: int) -> int:
     words = scratch(16 * _MOST_OPERANDS + 8)
     for index in range(_MOST_OPERANDS):
@@ -118,6 +118,11 @@ def call_loop_once(info: int, slots: int, inputs: int, output_size: int) -> int:
     return call_loop(info, words, words + 16 * _MOST_OPERANDS, words + 8 * _MOST_OPERANDS)
 
 
+@routine()
+def call_foreign_loop_once(info: int, slots: int, inputs: int, output_size: int) -> int:
+    return call_loop_once(info, slots, inputs, output_size)
+
+
 def _borrow(
     c: Capture, ufunc: np.ufunc, kinds: tuple[type, ...], args: list[NumpyScalar]
 ) -> list[NumpyScalar]:
@@ -126,8 +131,9 @@ def _borrow(
     b, slots = c.b, c.b.append("scratch", I64, (), _SLOT * _MOST_OPERANDS)
     for index, arg in enumerate(args):
         store_element(b, arg.kind, slots, b.const(_SLOT * index), arg.parts, "operands")
-    info = b.symbol(abi.inner_loop(ufunc, kinds).info)
-    flags = b.call(call_loop_once.callee, info, slots, ufunc.nin, facts(kinds[-1]).size)
+    loop = abi.inner_loop(ufunc, kinds)
+    caller = call_foreign_loop_once if loop.needs_gil else call_loop_once
+    flags = b.call(caller.callee, b.symbol(loop.info), slots, ufunc.nin, facts(kinds[-1]).size)
     c.guard(
         b.op("eq", b.op("and", flags, b.op("or", errors.policy(c), FAILED)), 0), errors.FLOATING_POINT_ERROR
     )

@@ -5,7 +5,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy._core.umath import clip  # type: ignore[attr-defined]
 
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.rules import rule
@@ -82,9 +81,7 @@ def _operation(ufunc: np.ufunc, kinds: tuple[type, ...], output: int) -> Operati
         return Operation(rule, ufunc, jobs.FLAGGING if facts(kinds[0]).part.is_float else 0)
     loop = abi.inner_loop(ufunc, kinds)
     traits = jobs.FLAGGING | (jobs.FRAGILE if ufunc.nout > 1 else 0)
-    # A loop that is not NumPy's own may do anything, and integer powers raise.
-    is_foreign = getattr(np, ufunc.__name__, None) is not ufunc and ufunc is not clip
-    if loop.needs_gil or is_foreign or (ufunc is np.power and facts(kinds[0]).family == "i"):
+    if loop.needs_gil:
         traits |= jobs.FRAGILE | jobs.NEEDS_GIL
     return Operation((loop, output), ufunc, traits)
 

@@ -1,0 +1,70 @@
+"""Every operator and numeric built-in on Python's numbers, over values at the edges."""
+
+import itertools
+import math
+
+import pytest
+
+import bytelift
+from tests.oracle import differences, fresh_compiler, ran_native_code
+
+INTS = [0, 1, -1, 2, -3, 7, 63, 64, 2**31, -(2**53) - 1, 2**62, -(2**63), 2**63 - 1]
+FLOATS = [0.0, -0.0, 0.5, -2.5, 3.0, 0.1, 1e-320, 1e300, 2.0**63, math.inf, -math.inf, math.nan]
+COMPLEX = [0j, complex(-0.0, 1), 1.5 - 2j, complex(math.inf, 1), complex(1e200, 1e200), complex(math.nan, 0)]
+VALUES = {"int": INTS, "float": FLOATS, "bool": [False, True], "complex": COMPLEX}
+
+ARITHMETIC = ["x + y", "x - y", "x * y", "x / y", "x == y"]
+ORDERED = [
+    "x // y",
+    "x % y",
+    "x < y",
+    "x >= y",
+    "min(x, y)",
+    "max(x, y)",
+    "math.atan2(x, y)",
+    "math.log(x, y)",
+]
+BITWISE = ["x & y", "x ^ y", "x >> y", "x << (y % 80)", "(x % 9 - 4) ** (y % 50 - 3)", "~(x + 0)"]
+UNARY = "-x abs(x) int(x) float(x) round(x) x**2 x**0.5 math.floor(x) math.sqrt(x) math.exp(x) math.gamma(x)"
+CASES = [
+    *itertools.product([("int", "int"), ("int", "float"), ("float", "float")], [ARITHMETIC, ORDERED]),
+    *itertools.product([("complex", "complex"), ("float", "complex"), ("complex", "int")], [ARITHMETIC]),
+    *itertools.product([("int", "int"), ("bool", "bool")], [BITWISE]),
+    *itertools.product([("int", "bool"), ("float", "bool")], [UNARY.split()]),
+]
+
+
+def outcome(function, *args):
+    try:
+        return function(*args)
+    except (ArithmeticError, ValueError) as error:
+        return repr(error)
+
+
+@pytest.mark.parametrize(("kinds", "expressions"), CASES, ids=str)
+def test_same_as_cpython(kinds, expressions):
+    pairs = list(itertools.product(*(VALUES[kind] for kind in kinds)))
+    for expression in expressions:
+        plain = eval(f"lambda x, y: {expression}", {"math": math})
+        with fresh_compiler():
+            compiled = bytelift.jit(plain)
+            for pair in pairs:
+                found = differences(
+                    outcome(plain, *pair), outcome(compiled, *pair), path=f"{expression} of {pair}"
+                )
+                assert not list(found)
+            assert ran_native_code(compiled)
+
+
+def test_a_square_is_what_pow_gives_even_where_the_product_is_not():
+    def squares(n):
+        x, odd = 1.0, []
+        for _ in range(n):
+            x = x * 1.00037 + 0.1
+            if x**2 != x * x:
+                odd.append(x**2)
+        return odd
+
+    compiled = bytelift.jit(squares)
+    assert compiled(100_000) == squares(100_000)
+    assert ran_native_code(compiled)

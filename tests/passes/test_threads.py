@@ -1,0 +1,93 @@
+"""Plain loops and array expressions on several threads."""
+
+import math
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from bytelift.library import workers
+from bytelift.passes import threads
+from tests.passes.inspecting import callees, regions_of
+
+
+@pytest.fixture(autouse=True)
+def three_threads():
+    before = workers.thread_count()
+    workers.set_thread_count(3)
+    with mock.patch.object(threads, "_WORTH_COMPILING", 1):
+        yield
+    workers.set_thread_count(before)
+
+
+def rows(out, a, stop):
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            out[i, j] += math.sin(a[i, j]) * math.cos(j) + 1 / (i - stop)
+            if i == 17 and j == 3:
+                rare = out[i, j]
+    return sorted((name, value) for name, value in locals().items() if np.isscalar(value))
+
+
+def matrices():
+    return np.random.default_rng(0).random((2, 300, 60))
+
+
+@pytest.mark.parametrize("stop", [-1, 1, 150, 299])
+def test_an_error_leaves_what_the_serial_loop_would(stop):
+    assert "run_rows" in callees(regions_of(rows, (*matrices(), -1), (*matrices(), stop))[0])
+
+
+def test_an_input_that_overlaps_the_output_is_read_in_order():
+    def overlapping():
+        whole = np.random.default_rng(1).random((301, 60))
+        return whole[1:], whole[:-1], -1
+
+    assert "run_rows" in callees(regions_of(rows, overlapping)[0])
+
+
+def test_a_store_outside_the_row_falls_back():
+    def columns(out, a):
+        for i in range(out.shape[0]):
+            for j in range(out.shape[1]):
+                out[i, j] = math.sin(a[i, j]) + out[i, j - 1]
+
+    def transposed():
+        out, a = matrices()
+        return out[:, ::-1], a
+
+    assert "run_rows" in callees(regions_of(columns, transposed)[0])
+
+
+def test_iterations_that_depend_on_each_other_are_not_shared():
+    def recurrence(a):
+        for i in range(1, a.shape[0]):
+            for j in range(a.shape[1]):
+                a[i, j] = math.sin(a[i - 1, j])
+
+    assert "run_rows" not in callees(regions_of(recurrence, (matrices()[0],))[0])
+
+
+@pytest.mark.parametrize("shape", [(300, 1001), (3, 100_001), (50_000, 3)])
+@pytest.mark.parametrize("has_errors", [False, True])
+def test_large_expressions_warn_once_and_store_all(shape, has_errors):
+    def update(a, b, c):
+        a[1:] /= b[1:] * c
+        a[:, ::2] += np.sqrt(b[:, ::2])
+        a[1:] = a[:-1] * 2 + np.log(b[1:])
+
+    a, b = np.random.default_rng(0).random((2, *shape))
+    if has_errors:
+        b[-2, 2], b[1, 0] = 0, -1
+    assert "run_job" in callees(regions_of(update, (a, b, 2.0))[0])
+
+
+def test_temporaries_are_recycled_but_not_those_that_are_kept():
+    def integrate(x, kept):
+        for i in range(50):
+            x = x * 0.5 + 1
+            if i % 7 == 0:
+                kept.append(x[1:])
+        return x
+
+    assert "recycle_array" in callees(regions_of(integrate, (np.arange(5.0), []))[0])
