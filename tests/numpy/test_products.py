@@ -182,7 +182,7 @@ def test_a_store_between_two_products(target):
 
 
 FUNCTIONS = [
-    (lambda a, b: np.dot(a, b), [(4, 3, 5), (2, 5, 6)]),
+    (lambda a, b: np.dot(a, b), [(5,), (2, 5, 6)]),
     (lambda a, b: a.dot(b), [(4, 3, 5), (5,)]),
     (lambda a, b: np.inner(a, b), [(4, 5), (3, 5)]),
     (lambda a, b: np.vdot(a, b), [(4, 9), (36,)]),
@@ -222,6 +222,34 @@ def test_other_products(number, seed):
 def test_cross_has_the_same_bits(shapes):
     rng = np.random.default_rng(3)
     check(lambda a, b: np.cross(a, b), [rng.normal(size=shapes[0]), rng.random(shapes[1], np.float32)])
+
+
+def store_products(a, b, c):
+    a, b, c = a.copy(), b.copy(), c.copy()
+    for _ in range(2):
+        np.dot(a, b, out=c)
+        a @= b
+        same = np.matmul(b, b, b)
+    return a, b, c, same is b
+
+
+def test_products_into_arrays():
+    rng = np.random.default_rng(9)
+    a, b, c = (sample(rng, shape) for shape in [(5, 6), (6, 6), (5, 6)])
+    check(store_products, [a, b, c])
+    check(
+        store_products, [a, b, c], [a, b, c[1:]], [a, b[:, 1:], c[:, 1:]], [a, b, c.astype("f")], native=False
+    )
+
+
+@pytest.mark.parametrize("function", [lambda m: np.cov(m), lambda m: np.cov(m.T, rowvar=False)])
+@pytest.mark.parametrize(("shape", "kind"), [((3, 20), np.int32), ((50, 70), np.float32)])
+def test_covariance(function, shape, kind):
+    samples, jitted = sample(np.random.default_rng(10), shape, kind), compiled(function)
+    expected, actual = function(samples), jitted(samples)
+    assert not list(differences(comparable(expected), comparable(actual), approximate=True))
+    assert np.array_equal(actual, actual.T)
+    assert not bytelift.explain(jitted).breaks
 
 
 LINALG = [

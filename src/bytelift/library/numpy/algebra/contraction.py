@@ -20,17 +20,17 @@ from bytelift.library.numpy.algebra import driver, kernels, sweeps
 from bytelift.library.numpy.algebra.gufuncs import call_gufunc, keep_alive, loop_arguments, stack_together
 from bytelift.library.numpy.algebra.kernels import HEIGHT, ROWS, TILES, Form
 from bytelift.library.numpy.algebra.lanes import Lanes
-from bytelift.library.numpy.algebra.layouts import c_order, dense, is_one, product_of
+from bytelift.library.numpy.algebra.layouts import dense, is_one
 from bytelift.library.numpy.algebra.problems import Problem, form_for, known_stride, simplified, with_vector
 from bytelift.library.numpy.attributes import permuted
 from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike, Expression, Job, converted, run, tree
+from bytelift.library.numpy.pieces import MISMATCH, blank, c_order, product
 from bytelift.library.numpy.scalars import FAILED
 from bytelift.library.numpy.ufuncs import as_scalar
-from bytelift.library.numpy.values import Array, NumpyScalar, allocate
+from bytelift.library.numpy.values import Array, NumpyScalar
 
-MISMATCH = "shapes that do not match"
 _NOT_FINITE, _LARGE = "a product that is not finite", "a larger product"
 _PRODUCT_GAIN = 600
 #: Multiplications up to which a kernel is called directly.
@@ -78,7 +78,7 @@ def multiply(
         right = right.view(shape=(*right.shape, 1), strides=(*right.strides, 0), order=(0,))
     stack, (left, right) = stack_together(c, (left, right), (2, 2))
     shape = stack + x.shape[-2:-1] + y.shape[1:][-1:]
-    result = into or allocate(c, kind, shape, c_order(shape))
+    result = into or blank(c, kind, shape)
     problem = Problem(left, right, dense(c, result, (*stack, left.shape[-2], right.shape[-1])))
     if producer:
         _run_fused(c, problem, producer, is_left=left.data.op == "const")
@@ -173,7 +173,7 @@ def _run_kernel(c: Capture, problem: Problem, conjugate: bool, has_whole_vector:
         c.guard(b.op("eq", status, 0), _NOT_FINITE, "finite product")
         return True
     if 1 not in (m, n) and not facts(kind).is_integer:
-        is_thin = b.any(is_shallow, b.op("le", product_of(c, (m, k, n)), _SMALL))
+        is_thin = b.any(is_shallow, b.op("le", product(c, (m, k, n)), _SMALL))
         fits = b.all(b.op("le", form.height, m), b.op("le", form.width, n))
         if not c.bet("thin product", b.all(is_thin, fits), _LARGE):
             return False

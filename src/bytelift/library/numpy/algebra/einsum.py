@@ -14,11 +14,12 @@ from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import Value
 from bytelift.library.numpy import jobs
-from bytelift.library.numpy.algebra.contraction import MISMATCH, multiply
-from bytelift.library.numpy.algebra.layouts import c_order, diagonal, is_one, regrouped
+from bytelift.library.numpy.algebra.contraction import multiply
+from bytelift.library.numpy.algebra.layouts import diagonal, is_one, regrouped
 from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.dtypes import facts, kind_of
 from bytelift.library.numpy.expressions import ArrayLike, Expression, run
+from bytelift.library.numpy.pieces import MISMATCH, blank, c_order
 from bytelift.library.numpy.ufuncs import ARRAYS, apply_ufunc, as_scalar
 from bytelift.library.numpy.values import Array, Extent, NumpyScalar, allocate, complete
 
@@ -110,7 +111,7 @@ def _product(c: Capture, x: _Term, y: _Term, wanted: list[Label], kind: type, in
         return _Term(multiply(c, left, right, kind), [])
     lengths = dict(zip(x.labels + y.labels, x.value.shape + y.value.shape, strict=True))
     shape = tuple(lengths[label] for label in labels)
-    result = into if into and labels == wanted else allocate(c, kind, shape, c_order(shape))
+    result = into if into and labels == wanted else blank(c, kind, shape)
     multiply(c, left, right, kind, result)
     return _Term(result, labels)
 
@@ -129,8 +130,8 @@ def _down_to_two(c: Capture, terms: list[_Term], output: list[Label], kind: type
         pair = pairs[ranks.index(min(ranks))]
         if min(ranks) > highest_rank:
             raise Unsupported("an einsum that would need a large temporary")
-        product = _product(c, terms[pair[0]], terms[pair[1]], _needed(terms, pair, output), kind, None)
-        terms = [product, *(term for n, term in enumerate(terms) if n not in pair)]
+        merged = _product(c, terms[pair[0]], terms[pair[1]], _needed(terms, pair, output), kind, None)
+        terms = [merged, *(term for n, term in enumerate(terms) if n not in pair)]
     return terms
 
 

@@ -223,11 +223,7 @@ class _Generator:
             b.block = block
             total = self.cover(left, right, out, seen, *tile)
             ends.append((b.block, total))
-        done = b.block_after([block for block, _ in ends])
-        for b.block, total in ends:
-            b.jump(done, [total])
-        b.block = done
-        return done.add_param(seen.type)
+        return b.join([block for block, _ in ends], [[total] for _, total in ends])[0]
 
     def cover(self, left: Node, right: Node, out: Node, seen: Node, height: int, tile_width: int) -> Node:
         """The last tiles overlap those before them, and give the same results again."""

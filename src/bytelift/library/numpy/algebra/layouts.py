@@ -1,6 +1,5 @@
 """Views that present an array of any rank as the vectors and matrices of a product."""
 
-from functools import reduce
 from itertools import pairwise
 
 from bytelift.capture.context import Capture
@@ -8,6 +7,8 @@ from bytelift.ir.nodes import Node
 from bytelift.library.numpy.broadcasting import Shape, in_memory
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike, converted
+from bytelift.library.numpy.pieces import product
+from bytelift.library.numpy.reshaping import laid_out
 from bytelift.library.numpy.values import Array, Extent, extent
 
 _DEEPEST = 8
@@ -30,20 +31,9 @@ def is_one(c: Capture, length: Extent) -> bool:
     return usual_length(c, length) == 1 and c.bet("thin", c.b.op("eq", length, 1), "another shape")
 
 
-def product_of(c: Capture, lengths: Shape) -> Node:
-    return reduce(c.b.mul, lengths, c.b.const(1))
-
-
-def c_order(shape: Shape) -> tuple[int, ...]:
-    return tuple(axis for axis, length in enumerate(shape) if length != 1)
-
-
 def dense(c: Capture, array: Array, shape: Shape) -> Array:
-    """The memory from an array's first item on, as an array in C order."""
-    strides: list[Extent] = [facts(array.kind).size]
-    for length in reversed(shape[1:]):
-        strides.append(strides[-1] if length == 1 else c.b.mul(strides[-1], length))
-    return array.view(shape=shape, strides=tuple(reversed(strides[: len(shape)])), order=c_order(shape))
+    """The memory from the first item of a new array on, as an array in C order."""
+    return laid_out(c, array, shape, facts(array.kind).size)
 
 
 def joined(c: Capture, array: Array, groups: list[list[int]]) -> Array | None:
@@ -58,7 +48,7 @@ def joined(c: Capture, array: Array, groups: list[list[int]]) -> Array | None:
         return None
     places = {group[-1]: place for place, group in enumerate(long) if group}
     return array.view(
-        shape=tuple(extent(product_of(c, tuple(array.shape[axis] for axis in group))) for group in long),
+        shape=tuple(extent(product(c, tuple(array.shape[axis] for axis in group))) for group in long),
         strides=tuple(array.strides[group[-1]] if group else 0 for group in long),
         order=array.order and tuple(places[axis] for axis in array.order if axis in places),
     )
@@ -73,7 +63,7 @@ def regrouped(c: Capture, operand: ArrayLike, groups: list[list[int]]) -> ArrayL
     if view:
         return view
     order = tuple(axis for group in groups for axis in group if array.shape[axis] != 1)
-    shape = tuple(extent(product_of(c, tuple(array.shape[axis] for axis in group))) for group in groups)
+    shape = tuple(extent(product(c, tuple(array.shape[axis] for axis in group))) for group in groups)
     return dense(c, in_memory(c, converted(c, array, array.kind, order)), shape)
 
 

@@ -10,17 +10,16 @@ from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import Value
 from bytelift.library.numpy import abi, errors
-from bytelift.library.numpy.algebra.contraction import MISMATCH
 from bytelift.library.numpy.algebra.gufuncs import call_gufunc, require_ordered_stack, stack_together
-from bytelift.library.numpy.algebra.layouts import c_order, product_of
 from bytelift.library.numpy.algebra.products import result_kind
 from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.conversions import convert
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike, converted
+from bytelift.library.numpy.pieces import MISMATCH, blank, c_order, product
 from bytelift.library.numpy.scalars import FAILED
 from bytelift.library.numpy.ufuncs import ARRAYS, as_scalar
-from bytelift.library.numpy.values import Array, NumpyScalar, allocate
+from bytelift.library.numpy.values import Array, NumpyScalar
 
 _WRAPPER_GAIN = 3000
 _LOOPS: Any = _umath_linalg
@@ -53,12 +52,12 @@ def _factorize(c: Capture, loop: np.ufunc, operands: list[ArrayLike], ranks: lis
     ]
     stack, arrays = stack_together(c, arrays, ranks)
     shape = stack + (arrays[-1].shape[-rank:] if rank else ())
-    out = allocate(c, wide, shape, c_order(shape))
+    out = blank(c, wide, shape)
     lengths = (size, shape[-1]) if ranks == [2, 2] else (size,)
-    work = product_of(c, (*arrays[-1].shape, size, size) if ranks[-1] == 1 else (*arrays[-1].shape, size))
+    work = product(c, (*arrays[-1].shape, size, size) if ranks[-1] == 1 else (*arrays[-1].shape, size))
     c.guard(b.op("ne", work, 0), "an empty matrix")
     flags = call_gufunc(
-        c, loop, [*arrays, out], len(stack), lengths, b.op("smax", work, product_of(c, (size,) * 3))
+        c, loop, [*arrays, out], len(stack), lengths, b.op("smax", work, product(c, (size,) * 3))
     )
     # Only the determinant is computed under the caller's error state.
     reported = b.op("or", errors.policy(c) if loop is _LOOPS.det else abi.INVALID, FAILED)

@@ -9,9 +9,10 @@ from bytelift.capture.context import Capture
 from bytelift.ir.nodes import Node
 from bytelift.library.numpy.algebra.kernels import DOTS, HEIGHT, ROWS, Form
 from bytelift.library.numpy.algebra.lanes import UNROLLED, native_width
-from bytelift.library.numpy.algebra.layouts import dense, is_one, joined, product_of, usual_length
+from bytelift.library.numpy.algebra.layouts import dense, is_one, joined, usual_length
 from bytelift.library.numpy.attributes import permuted
 from bytelift.library.numpy.dtypes import facts
+from bytelift.library.numpy.pieces import product
 from bytelift.library.numpy.values import Array, Extent
 
 
@@ -31,7 +32,7 @@ class Problem(NamedTuple):
         return len(self.out.shape) - 2
 
     def work(self, c: Capture) -> Node:
-        return product_of(c, (*self.out.shape, self.a.shape[-1]))
+        return product(c, (*self.out.shape, self.a.shape[-1]))
 
     def transposed(self) -> Problem:
         axes = [*range(self.stacked), self.stacked + 1, self.stacked]

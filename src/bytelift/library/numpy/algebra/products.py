@@ -11,20 +11,24 @@ import numpy as np
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.instructions import unpack
 from bytelift.capture.rules import rule
+from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Scalar, Value
-from bytelift.ir.nodes import ARRAY_DATA
-from bytelift.library.numpy import jobs
-from bytelift.library.numpy.algebra.contraction import MISMATCH, multiply
+from bytelift.library.numpy.algebra.contraction import multiply
 from bytelift.library.numpy.algebra.gufuncs import require_ordered_stack
-from bytelift.library.numpy.algebra.layouts import c_order, diagonal, regrouped
-from bytelift.library.numpy.attributes import axis_number
+from bytelift.library.numpy.algebra.layouts import diagonal, joined, regrouped
+from bytelift.library.numpy.attributes import axis_number, permuted, size_of
 from bytelift.library.numpy.broadcasting import common_shape, in_memory
-from bytelift.library.numpy.dtypes import facts, kind_of, store_element
-from bytelift.library.numpy.expressions import ArrayLike, Expression, run
+from bytelift.library.numpy.dtypes import facts, kind_of
+from bytelift.library.numpy.expressions import ArrayLike, Expression, assign
+from bytelift.library.numpy.pieces import MISMATCH, blank, fill, guard_same_shape, layer
+from bytelift.library.numpy.reshaping import flat, is_contiguous
 from bytelift.library.numpy.ufuncs import ARRAYS, apply_ufunc
-from bytelift.library.numpy.values import Array, allocate
+from bytelift.library.numpy.values import Array, Extent
 
-_CROSS_GAIN = 8000
+_WRAPPER_GAIN = 8000
+#: Copying a result to `out` costs little if it has at most this many items, or each is a sum this long.
+_CHEAP_TO_COPY, _LONG_SUM = 4096, 64
+_DIRECT = "a large product that NumPy writes straight to its output"
 
 
 @cache
@@ -32,11 +36,32 @@ def result_kind(function: Callable[..., Any], *kinds: type) -> type:
     return kind_of(function(*(np.zeros((1, 1), kind) for kind in kinds)).dtype)
 
 
+def _delivered(c: Capture, result: Value, depth: Extent, out: Value) -> Value:
+    """The result, or `out` with a copy of it. NumPy's result is the same if `out` overlaps an operand."""
+    if out is NONE:
+        return result
+    b, target = c.b, in_memory(c, out)
+    if not isinstance(result, Array) or result.kind is not target.kind:
+        raise Unsupported(f"storing a product in {target.describe()}")
+    guard_same_shape(c, result.shape, target.shape)
+    is_cheap = b.any(b.op("le", size_of(c, result), _CHEAP_TO_COPY), b.op("le", _LONG_SUM, depth))
+    if not c.bet("cheap copy", is_cheap, _DIRECT):
+        raise Unsupported(_DIRECT)
+    assign(c, target, result)
+    return target
+
+
 @rule((operator.matmul, np.matmul), ARRAYS, ARRAYS)
-def _matmul(c: Capture, x: ArrayLike, y: ArrayLike, /) -> Value:
+def _matmul(c: Capture, x: ArrayLike, y: ArrayLike, /, out: Value = NONE) -> Value:
     for operand in (x, y):
         require_ordered_stack(operand, max(len(operand.shape) - 2, 0))
-    return multiply(c, x, y, result_kind(np.matmul, x.kind, y.kind), is_matmul=True)
+    result = multiply(c, x, y, result_kind(np.matmul, x.kind, y.kind), is_matmul=True)
+    return _delivered(c, result, x.shape[-1], out)
+
+
+rule(operator.imatmul, ARRAYS, ARRAYS)(
+    lambda c, x, y: _matmul(c, in_memory(c, x), y, x) if len(y.shape) > 1 else None
+)
 
 
 def _contract(c: Capture, x: ArrayLike, y: ArrayLike, summed: tuple[list[int], list[int]]) -> Array:
@@ -51,16 +76,23 @@ def _contract(c: Capture, x: ArrayLike, y: ArrayLike, summed: tuple[list[int], l
     kind = result_kind(np.dot, x.kind, y.kind)
     left = regrouped(c, x, [rows, summed[0]] if rows else [summed[0]])
     right = regrouped(c, y, [summed[1], columns] if columns else [summed[1]])
-    result = allocate(c, kind, shape, c_order(shape))
+    result = blank(c, kind, shape)
     multiply(c, left, right, kind, result)
     return result
 
 
 @rule((np.dot, np.ndarray.dot), ARRAYS, ARRAYS)
-def _dot(c: Capture, x: ArrayLike, y: ArrayLike, /) -> Value | None:
-    if len(y.shape) > 2 and x.shape:
-        return _contract(c, x, y, ([len(x.shape) - 1], [len(y.shape) - 2]))
-    return multiply(c, x, y, result_kind(np.dot, x.kind, y.kind))
+def _dot(c: Capture, x: ArrayLike, y: ArrayLike, /, out: Value = NONE) -> Value:
+    if len(x.shape) > 1 and len(y.shape) > 2:
+        raise Unsupported("a dot product with a stack of matrices, which newer NumPy warns about")
+    if out is not NONE:
+        c.guard(is_contiguous(c, in_memory(c, out)), "an output that is not contiguous")
+    result = (
+        _contract(c, x, y, ([len(x.shape) - 1], [len(y.shape) - 2]))
+        if len(y.shape) > 2 and x.shape
+        else multiply(c, x, y, result_kind(np.dot, x.kind, y.kind))
+    )
+    return _delivered(c, result, x.shape[-1], out)
 
 
 @rule(np.inner, ARRAYS, ARRAYS)
@@ -71,7 +103,7 @@ def _inner(c: Capture, x: ArrayLike, y: ArrayLike, /) -> Value | None:
 
 
 def _flat(c: Capture, operand: ArrayLike) -> ArrayLike:
-    return regrouped(c, operand, [list(range(len(operand.shape)))])
+    return operand if len(operand.shape) == 1 else flat(c, operand)
 
 
 @rule(np.vdot, ARRAYS, ARRAYS)
@@ -124,32 +156,24 @@ def _outer(c: Capture, a: ArrayLike, b: ArrayLike) -> Value:
 
 @rule((np.trace, np.ndarray.trace), ARRAYS)
 def _trace(
-    c: Capture, a: ArrayLike, offset: Value = NONE, axis1: Value | None = None, axis2: Value | None = None
+    c: Capture,
+    a: ArrayLike,
+    offset: Value | None = None,
+    axis1: Value | None = None,
+    axis2: Value | None = None,
 ) -> Result | None:
-    b, array = c.b, in_memory(c, a)
+    array = in_memory(c, a)
     first, second = (
         axis_number(c, axis or c.integer(default), len(a.shape))
         for default, axis in enumerate((axis1, axis2))
     )
-    if first == second or (offset is not NONE and offset.python_type is not int):
+    if first == second:
         return None
-    shift = offset.node if isinstance(offset, Scalar) else b.const(0)
-    c.guard(b.op("ult", b.add(shift, 1 << 30), 1 << 31), "an offset that is out of range")
-    down, across = b.op("smax", b.sub(0, shift), 0), b.op("smax", shift, 0)
-    length = b.op("smin", b.sub(a.shape[first], down), b.sub(a.shape[second], across))
-    start = b.add(b.mul(down, array.strides[first]), b.mul(across, array.strides[second]))
-    items = diagonal(c, array.view(data=b.add(array.data, start)), first, second, b.op("smax", length, 0))
+    matrix = joined(c, array, [[first], [second]])
+    line = c.single(c.apply(np.diagonal, matrix or array, offset or c.integer(0)))
+    assert isinstance(line, Array)
+    items = diagonal(c, array.view(data=line.data), first, second, line.shape[0])
     return c.apply(np.sum, items, axis=c.integer(-1))
-
-
-def _component(c: Capture, vectors: Array, index: int) -> Array:
-    last = len(vectors.shape) - 1
-    return vectors.view(
-        data=c.b.add(vectors.data, c.b.mul(vectors.strides[last], index % 3)),
-        shape=vectors.shape[:last],
-        strides=vectors.strides[:last],
-        order=vectors.order and tuple(axis for axis in vectors.order if axis != last),
-    )
 
 
 @rule(np.cross, ARRAYS, ARRAYS)
@@ -159,19 +183,34 @@ def _cross(c: Capture, a: ArrayLike, b: ArrayLike) -> Value | None:
         return None
     x, y = in_memory(c, a), in_memory(c, b)
     c.guard(c.b.all(*(c.b.op("eq", each.shape[-1], 3) for each in (x, y))), "vectors whose length is not 3")
-    shape = (*common_shape(c, [x.shape[:-1], y.shape[:-1]]), c.b.const(3))
-    result = allocate(c, kind, shape, c_order(shape))
-    c.gain(_CROSS_GAIN)
+    result = blank(c, kind, (*common_shape(c, [x.shape[:-1], y.shape[:-1]]), 3))
+    c.gain(_WRAPPER_GAIN)
+
+    def component(vectors: Array, index: int) -> Array:
+        return layer(c, vectors, len(vectors.shape) - 1, index % 3)
+
     for index in range(3):
         terms = tuple(
-            apply_ufunc(c, np.multiply, (_component(c, x, index + i), _component(c, y, index + j)), kind=kind)
+            apply_ufunc(c, np.multiply, (component(x, index + i), component(y, index + j)), kind=kind)
             for i, j in ((1, 2), (2, 1))
         )
-        value, target = apply_ufunc(c, np.subtract, terms), _component(c, result, index)
-        if isinstance(value, Expression):
-            c.settle(value)
-            run(c, target, value, jobs.FRESH)
-        else:
-            assert isinstance(value, Scalar)
-            store_element(c.b, kind, target.data, c.b.const(0), value.parts, ARRAY_DATA, result.owner)
+        difference: Any = apply_ufunc(c, np.subtract, terms)
+        fill(c, component(result, index), difference)
     return result.view()
+
+
+@rule(np.cov, ARRAYS)
+def _covariance(c: Capture, m: ArrayLike, *, rowvar: Value | None = None) -> Value | None:
+    if len(m.shape) != 2 or facts(m.kind).family not in ("b", "i", "u", "f"):
+        return None
+    c.guard(c.b.all(*(c.b.op("lt", 1, length) for length in m.shape)), "fewer than two variables or samples")
+    c.gain(_WRAPPER_GAIN)
+    array = in_memory(c, m)
+    samples = array if rowvar is None or c.known(rowvar) else permuted(array, [1, 0])
+    means = c.single(
+        c.apply(np.mean, samples, c.integer(1), c.constant(np.float64), keepdims=c.constant(True))
+    )
+    centred = in_memory(c, apply_ufunc(c, np.subtract, (samples, means)))
+    sums = multiply(c, centred, permuted(centred, [1, 0]), np.float64)
+    scale = apply_ufunc(c, np.divide, (c.integer(1), c.integer(c.b.sub(samples.shape[1], 1))))
+    return in_memory(c, apply_ufunc(c, np.multiply, (sums, scale)))
