@@ -26,6 +26,8 @@ def convert(c: Capture, value: Scalar, kind: type) -> NumpyScalar:
     if source is kind:
         return NumpyScalar(kind, value.parts, value.origin if value.kind is kind else None)
     b, old, new = c.b, facts(source), facts(kind)
+    if source is np.float16:
+        return convert(c, NumpyScalar(np.float32, cast(b, source, np.float32, value.parts)), kind)
     if new.family == "raw" and old.family != "c":
         return _to_raw(c, value, kind)
     if new.is_integer and old.family in "iuf":

@@ -23,6 +23,7 @@ from bytelift.ir.intrinsics import (
     store16,
     store32,
 )
+from bytelift.ir.nodes import FROZEN
 from bytelift.ir.routines import routine
 from bytelift.library.numpy import jobs
 from bytelift.library.numpy.errors import MAY_RAISE, take_own_flags, warning_may_raise
@@ -84,6 +85,23 @@ def _overlap(job: int, plan: int) -> int:
                 return _ENTANGLED
             verdict = _SAME_PLACE
     return verdict
+
+
+@routine(reads=FROZEN, writes=())
+def cross(count: int, target: int, target_step: int, source: int, source_step: int) -> int:
+    """Whether two vectors that run the same way at different steps share an item, at different indexes."""
+    if count < 2 or target_step == source_step or source_step == 0 or target_step ^ source_step < 0:
+        return 0
+    reach, distance = (count - 1) * target_step, source - target
+    far = distance + (count - 1) * source_step
+    if max(distance, far) < min(reach, 0) or min(distance, far) > max(reach, 0):
+        return 0
+    for index in range(count):
+        place = distance + index * source_step
+        is_within = (place >= min(reach, 0)) & (place <= max(reach, 0))
+        if is_within and place % target_step == 0 and place != index * target_step:
+            return 1
+    return 0
 
 
 @routine()

@@ -1,5 +1,6 @@
 """How NumPy's numeric types are held in registers, and converted. A `kind` is a NumPy scalar class."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from bytelift.capture.state import Unsupported
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import Node
-from bytelift.ir.types import FLOATS, I1, I8, I16, I64, INTEGERS, Type, vector
+from bytelift.ir.types import F32, FLOATS, I1, I8, I16, I32, I64, INTEGERS, Type, vector
 
 #: The nodes of one element: two for a complex number.
 Parts = tuple[Node, ...]
@@ -95,20 +96,45 @@ def is_nonzero(b: Builder, parts: Parts) -> Node:
 
 
 def can_cast(source: type, target: type) -> bool:
-    """Whether `cast` does what C, and so NumPy, does."""
     old, new = facts(source), facts(target)
-    if source is target:
+    if source is np.float16 and new.family != "raw":
         return True
-    if "raw" in (old.family, new.family) or (old.family == "c" and new.family not in "cb"):
-        return False
-    # Out of range, other float to integer casts depend on the instructions that a C compiler happens to pick.
-    return not (old.family == "f" and new.is_integer) or (new.family == "i" and new.size >= 4)
+    return source is target or not (
+        "raw" in (old.family, new.family) or (old.family == "c" and new.family not in "cb")
+    )
+
+
+def is_exact_only_in_range(source: type, target: type) -> bool:
+    """Out of range, such a cast depends on the instructions that a C compiler picked. Ours raises INVALID."""
+    new = facts(target)
+    return facts(source).dtype.kind == "f" and new.is_integer and (new.family == "u" or new.size < 4)
+
+
+def _widen_half(b: Builder, half: Node) -> Node:
+    words, singles = (vector(type_, half.type.lanes) for type_ in (I32, F32))
+    bits = b.convert("zext", half, words)
+    magnitude = b.op("shl", b.op("and", bits, 0x7FFF), 13)
+    # The product corrects the exponent's bias, and normalises a subnormal number.
+    rescaled = b.convert("bitcast", b.op("fmul", b.convert("bitcast", magnitude, singles), 2.0**112), words)
+    magnitude = b.select(b.op("lt", magnitude, 0x7C00 << 13), rescaled, b.op("or", magnitude, 0xFF << 23))
+    return b.convert("bitcast", b.op("or", magnitude, b.op("shl", b.op("and", bits, 0x8000), 16)), singles)
+
+
+def _truncate_in_range(b: Builder, x: Node, target: type) -> Node:
+    limits, lanes = np.iinfo(target), x.type.lanes
+    fits = b.all(b.op("flt", limits.min - 1.0, x), b.op("flt", x, min(limits.max + 1.0, 2.0**63)))
+    whole = b.convert("fptosi", b.select(fits, x, math.inf), vector(I32 if limits.bits < 32 else I64, lanes))
+    return b.resize(whole, vector(facts(target).part, lanes), signed=True)
 
 
 def cast(b: Builder, source: type, target: type, parts: Parts) -> Parts:
     old, new = facts(source), facts(target)
     if source is target:
         return parts
+    if source is np.float16:
+        return cast(b, np.float32, target, (_widen_half(b, parts[0]),))
+    if is_exact_only_in_range(source, target):
+        return (_truncate_in_range(b, parts[0], target),)
     if new.family == "b":
         return (is_nonzero(b, parts),)
     type_ = vector(new.part, parts[0].type.lanes)

@@ -25,8 +25,8 @@ from bytelift.ir.exits import Site
 from bytelift.ir.nodes import Node, serial_numbers
 from bytelift.ir.types import I32, I64, VOID
 from bytelift.library.numpy import driver, errors, jobs
-from bytelift.library.numpy.abi import InnerLoop
-from bytelift.library.numpy.dtypes import can_cast, cast, facts
+from bytelift.library.numpy.abi import INVALID, InnerLoop
+from bytelift.library.numpy.dtypes import can_cast, cast, facts, is_exact_only_in_range
 from bytelift.library.numpy.elements import ElementRule
 from bytelift.library.numpy.kernels import Kernel, Step, kernel_callee
 from bytelift.library.numpy.replay import Call, warner
@@ -121,7 +121,8 @@ def defer(
 
 @cache
 def _cast_operation(source: type, target: type) -> Operation:
-    flags = jobs.FLAGGING if facts(source).part.is_float and source is not target else 0
+    flags = jobs.FLAGGING if facts(source).dtype.kind in "fc" and source is not target else 0
+    flags |= jobs.FRAGILE if is_exact_only_in_range(source, target) else 0
     return Operation(lambda b, parts: cast(b, source, target, parts), lambda x: x.astype(target), flags)
 
 
@@ -129,6 +130,8 @@ def converted(c: Capture, operand: ArrayLike, kind: type, order: Order = None) -
     """A copy in another type. Without an order it keeps the operand's."""
     if not can_cast(operand.kind, kind):
         raise Unsupported(f"converting {operand.describe()} to {kind.__name__}")
+    if is_exact_only_in_range(operand.kind, kind):
+        c.guard(c.b.negate(errors.ignores(c, INVALID)), "a cast to integers while invalid values are ignored")
     return defer(
         c, kind, operand.shape, order or operand.order, _cast_operation(operand.kind, kind), [operand]
     )
@@ -244,6 +247,8 @@ def run(c: Capture, target: Array, source: ArrayLike | NumpyScalar, traits: int)
     """Compute a value of the target's type and shape into it."""
     job = Job(c, target, source)
     status = c.b.call_words(driver.run_job.callee, *job.words(traits))
+    # For whoever asks what has been written since some point: this call changes no other array.
+    c.b.remember(("writes only", status), status, Node("param", VOID, (), target))
     job.keep_alive()
     c.guard(c.b.op("eq", status, 0), errors.FLOATING_POINT_ERROR)
 
@@ -253,6 +258,10 @@ def assign(c: Capture, target: Array, source: ArrayLike | NumpyScalar, traits: i
     if target.order is None:
         raise Unsupported("writing to an array whose items may overlap")
     c.guard(target.writeable, "writing to a read-only array")
+    if isinstance(source, Array) and len(target.shape) == 1 and source.strides != target.strides:
+        # NumPy copies such vectors item by item, even where one overwrites what is still to be read.
+        words = (target.shape[0], target.data, *target.strides, source.data, *source.strides)
+        c.guard(c.b.op("eq", c.b.call(driver.cross.callee, *words), 0), "a copy between vectors that cross")
     c.gain(_OPERATION_GAIN)
     with c.effect(source if isinstance(source, Expression) else None):
         run(c, target, source, traits)

@@ -44,10 +44,10 @@ class Kernel(NamedTuple):
 
 @lru_cache(maxsize=512)
 def kernel_callee(kernel: Kernel) -> Callee:
-    return Callee("kernel", define=lambda: _Generator(kernel).function())
+    return Callee("kernel", define=lambda: Generator(kernel).function())
 
 
-class _Stream(NamedTuple):
+class Stream(NamedTuple):
     """Element `i` of a strip lies at `base + start + i * stride`."""
 
     base: Node
@@ -70,7 +70,7 @@ def repeat(
     return state
 
 
-class _Generator:
+class Generator:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel, self.steps = kernel, kernel.steps
         self.b = b = Builder()
@@ -82,7 +82,7 @@ class _Generator:
         self.addresses = [b.load(I64, self.job, self.data_offset + 8 * n) for n in range(len(kernel.groups))]
         self.borrows = [number for number, step in enumerate(self.steps) if step.op == "borrow"]
         #: The steps whose values are in memory, for the strip at hand.
-        self.streams: dict[int, _Stream] = {}
+        self.streams: dict[int, Stream] = {}
 
     def stride(self, group: int, axis: int) -> Node:
         known = self.kernel.strides[group] if axis == 0 else None
@@ -130,16 +130,16 @@ class _Generator:
                     group = kernel.groups[step.attr]
                     stride = self.stride(group, 0)
                     start = b.add(starts[group], b.mul(column, stride))
-                    self.streams[number] = _Stream(self.addresses[step.attr], start, stride)
-            return [self.strip(_Stream(output, b.mul(column, size), size), count, flags)]
+                    self.streams[number] = Stream(self.addresses[step.attr], start, stride)
+            return [self.strip(Stream(output, b.mul(column, size), size), count, flags)]
 
         return repeat(b, self.columns, _STRIP, [flags], strip) if self.borrows else strip(b.const(0), flags)
 
-    def new_buffer(self, kind: type, count: int = _STRIP) -> _Stream:
+    def new_buffer(self, kind: type, count: int = _STRIP) -> Stream:
         size = facts(kind).size
-        return _Stream(self.b.append("scratch", I64, (), size * count), self.b.const(0), self.b.const(size))
+        return Stream(self.b.append("scratch", I64, (), size * count), self.b.const(0), self.b.const(size))
 
-    def strip(self, output: _Stream, count: Node, flags: Node) -> Node:
+    def strip(self, output: Stream, count: Node, flags: Node) -> Node:
         b, last = self.b, len(self.steps) - 1
         for number in self.borrows:
             step = self.steps[number]
@@ -160,12 +160,12 @@ class _Generator:
             self.fill(last, output, count)
         return flags
 
-    def in_memory(self, number: int, count: Node) -> _Stream:
+    def in_memory(self, number: int, count: Node) -> Stream:
         step, b = self.steps[number], self.b
         if step.op in ("scalar", "constant"):
             cell = self.new_buffer(step.kind, 1).base
             store_element(b, step.kind, cell, b.const(0), self.element(number, b.const(0), 1, {}), EVERYTHING)
-            return _Stream(cell, b.const(0), b.const(0))
+            return Stream(cell, b.const(0), b.const(0))
         if number not in self.streams:
             buffer = self.new_buffer(step.kind)
             self.fill(number, buffer, count)
@@ -188,7 +188,7 @@ class _Generator:
         gathers = any(self.streams[n].stride.op != "const" for n in cone if n in self.streams)
         return min(lanes, 4) if gathers else lanes * (2 if len(cone) < _SHORT_BODY and lanes <= 8 else 1)
 
-    def fill(self, number: int, output: _Stream, count: Node) -> None:
+    def fill(self, number: int, output: Stream, count: Node) -> None:
         """The last vector overlaps the one before, which is sound because the output is never an input."""
         b, cone = self.b, self.cone(number)
         lanes = self.lanes(cone)
@@ -239,7 +239,7 @@ class _Generator:
     def splat(self, parts: Parts, lanes: int) -> Parts:
         return tuple(self.b.convert("splat", part, vector(part.type, lanes)) for part in parts)
 
-    def load(self, kind: type, stream: _Stream, index: Node, lanes: int) -> Parts:
+    def load(self, kind: type, stream: Stream, index: Node, lanes: int) -> Parts:
         b, form = self.b, facts(kind)
         offset = b.add(stream.start, b.mul(index, stream.stride))
         if lanes > 1 and stream.stride.constant == form.size:
@@ -259,7 +259,7 @@ class _Generator:
             )
         return parts
 
-    def store(self, kind: type, stream: _Stream, index: Node, parts: Parts) -> None:
+    def store(self, kind: type, stream: Stream, index: Node, parts: Parts) -> None:
         b, lanes = self.b, parts[0].type.lanes
         offset = b.add(stream.start, b.mul(index, stream.stride))
         if lanes > 1 and len(parts) == 2:

@@ -18,7 +18,7 @@ from bytelift.ir.types import F64, I32, I64
 from bytelift.library.identities import by_identity
 from bytelift.library.integers import OVERFLOW
 from bytelift.library.numpy import abi, objects
-from bytelift.library.numpy.dtypes import KINDS, facts, kind_of, load_element
+from bytelift.library.numpy.dtypes import KINDS, cast, facts, kind_of, load_element
 from bytelift.library.positions import LONGEST
 
 #: A length or a stride. The plain numbers are part of an array's form: a length of 1 that is known to be
@@ -35,6 +35,8 @@ class NumpyScalar(Scalar):
 
     def as_python(self, c: Capture) -> Scalar:
         b, form = c.b, facts(self.kind)
+        if self.kind is np.float16:
+            return Scalar(float, cast(b, np.float16, np.float64, self.parts))
         if form.family == "raw":
             raise Unsupported(f"converting {self.describe()} to a Python number")
         if form.family == "b":

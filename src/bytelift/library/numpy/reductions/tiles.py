@@ -18,7 +18,7 @@ from bytelift.library.numpy import jobs
 from bytelift.library.numpy.driver import coalesce, plan_of
 from bytelift.library.numpy.dtypes import Parts, facts
 from bytelift.library.numpy.errors import take_own_flags
-from bytelift.library.numpy.kernels import Kernel, _Generator, _Stream, repeat
+from bytelift.library.numpy.kernels import Kernel, Generator, Stream, repeat
 from bytelift.library.numpy.reductions.folds import UNROLL
 from bytelift.library.numpy.reductions.reducers import Reducer
 from bytelift.library.numpy.reductions.runs import MOST_PIECES, PIECE_TIME
@@ -38,7 +38,7 @@ def tile_callee(
     return Callee("tiles", define=lambda: _Tiles(kernel, reducer, reduced, lanes).generate(vectors))
 
 
-class _Tiles(_Generator):
+class _Tiles(Generator):
     def __init__(self, kernel: Kernel, reducer: Reducer, reduced: tuple[int, ...], lanes: int) -> None:
         super().__init__(kernel)
         self.reducer, self.reduced, self.width = reducer, reduced, lanes
@@ -107,7 +107,7 @@ class _Tiles(_Generator):
     def tile(self, places: list[list[Node]]) -> None:
         """`places` has the address of each operand, for each vector."""
         b, kind, zero = self.b, self.reducer.kind, self.b.const(0)
-        outputs = [_Stream(place[0], zero, b.const(facts(kind).size)) for place in places]
+        outputs = [Stream(place[0], zero, b.const(facts(kind).size)) for place in places]
         is_first, identity = b.op("eq", self.first_step, 0), self.reducer.identity(b, self.width)
         totals = [
             b.select(is_first, *pair)
@@ -140,7 +140,7 @@ class _Tiles(_Generator):
         for number, step in enumerate(self.steps):
             if step.op == "operand":
                 group = self.kernel.groups[step.attr]
-                self.streams[number] = _Stream(place[step.attr], offsets[group], self.stride(group, 0))
+                self.streams[number] = Stream(place[step.attr], offsets[group], self.stride(group, 0))
             values[number] = self.element(number, self.b.const(0), self.width, values)
         return values[len(self.steps) - 1]
 
