@@ -22,7 +22,7 @@ def start(program, *arguments, **environment):
 
 def finish(process):
     output, errors = process.communicate(timeout=120)
-    assert (process.returncode, errors) == (0, "")
+    assert (process.returncode, errors) == (0, ""), errors
     return output.strip()
 
 

@@ -86,7 +86,7 @@ def _write(key: str, payload: bytes) -> None:
     subfolder.mkdir(0o700, exist_ok=True)
     handle, name = tempfile.mkstemp(_SUFFIX, f"{key}.", subfolder)
     try:
-        with open(handle, "wb") as file:
+        with os.fdopen(handle, "wb") as file:
             file.write(_checksum(key, payload) + payload)
         Path(name).replace(subfolder / (key + _SUFFIX))
     finally:

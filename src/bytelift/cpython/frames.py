@@ -2,7 +2,7 @@
 
 import enum
 from dataclasses import dataclass
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Final
 
 from bytelift.cpython.layout import INT_TAG, TAG_BITS, UNCOUNTED_TAG, layout
@@ -37,6 +37,14 @@ def slots_address(frame: FrameType) -> int:
     """Where the frame's first slot lies. This changes when the frame finishes."""
     offsets = layout()
     return read_word(id(frame) + offsets.frame_data) + offsets.frame_slots
+
+
+def function_of(frame: FrameType) -> FunctionType:
+    """The function that a running frame belongs to."""
+    offsets = layout()
+    function = _decode(read_word(read_word(id(frame) + offsets.frame_data) + offsets.frame_function))
+    assert isinstance(function, FunctionType)
+    return function
 
 
 def read_frame(frame: FrameType, slot_count: int, depth: int) -> FrameValues:

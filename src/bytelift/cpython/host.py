@@ -12,6 +12,10 @@ A port stands just before its instruction, with that instruction's position and 
 
 `enter` either leaves the frame alone and returns False (or raises), or rewrites its slots and stack and
 returns True. The tree then consumes the route, and nothing can raise until the landing is reached.
+
+Even a dormant port costs three opcodes, and a running frame cannot be given other code. So the loops are
+there a second time, without ports. A dormant loop header whose `body_awake` is None jumps into that copy, and
+the copy jumps back at the first port after a loop, and wherever it enters one.
 """
 
 from bisect import bisect_left
@@ -25,15 +29,14 @@ from typing import Any
 
 from bytelift.cpython.atomic_call import ATOMIC_CALL
 from bytelift.cpython.instructions import Listing
-from bytelift.cpython.landings import Landing, Plan, Route, plan_landings, returns_at
+from bytelift.cpython.landings import Landing, Plan, Route, plan_landings, reachable, returns_at
 from bytelift.cpython.raw import NO_POSITION, Handler, Raw, assemble
 from bytelift.cpython.sites import port_sites
-from bytelift.cpython.versions import NULL_BELOW_CALLABLE, VERSION
+from bytelift.cpython.versions import CALL_OPCODES, NULL_BELOW_CALLABLE, VERSION
 
 __all__ = ["Host", "build_host", "build_resumer", "plan_landings", "port_sites"]
 
 _MATRIX_MULTIPLY = 4
-_CALL = ("PRECALL", "CALL") if "PRECALL" in opmap else ("CALL",)
 _QUIET_JUMP = "JUMP_NO_INTERRUPT"
 
 # A borrowed reference on the stack would dangle once a region had replaced the variable.
@@ -47,21 +50,35 @@ class Host:
     routes: dict[Landing, Route]
 
 
-def build_host(listing: Listing, ports: Mapping[int, object], loop_headers: Collection[int]) -> Host:
-    """The function's code with a port before each instruction in `ports`."""
-    plan = plan_landings(listing, ports, loop_headers)
-    return Host(_Writer(listing, ports, plan).write(), *plan)
+def build_host(
+    listing: Listing,
+    ports: Mapping[int, object],
+    loop_headers: Collection[int],
+    plan: Plan | None = None,
+    loop_exits: Collection[int] | None = None,
+) -> Host:
+    """The function's code with a port before each instruction in `ports`.
+
+    The plan may be one for more ports. Loops are copied if the instructions at which they end are given.
+    """
+    plan = plan or plan_landings(listing, ports, loop_headers)
+    return Host(_Writer(listing, ports, loop_headers, plan, loop_exits).write(), *plan)
 
 
 def build_resumer(
-    listing: Listing, ports: Mapping[int, object], loop_headers: Collection[int], filler: object
+    listing: Listing,
+    ports: Mapping[int, object],
+    loop_headers: Collection[int],
+    filler: object,
+    plan: Plan | None = None,
+    loop_exits: Collection[int] | None = None,
 ) -> CodeType:
     """Like the host, but it starts wherever `filler.enter()` sends it, with the frame which that writes.
 
     Only a first positional parameter is kept, because `super()` refuses to work without one.
     """
-    code = listing.code
-    return _Writer(listing, ports, plan_landings(listing, ports, loop_headers)).write(
+    code, plan = listing.code, plan or plan_landings(listing, ports, loop_headers)
+    return _Writer(listing, ports, loop_headers, plan, loop_exits).write(
         filler,
         co_argcount=min(1, code.co_argcount),
         co_posonlyargcount=0,
@@ -70,10 +87,21 @@ def build_resumer(
     )
 
 
+def _copy(raw: Raw) -> Raw:
+    return Raw(_OWNING_LOADS.get(raw.opname, raw.opname), raw.arg, raw.target, raw.handler, raw.position)
+
+
 class _Writer:
     """Appends raw instructions, each with the current position and handler."""
 
-    def __init__(self, listing: Listing, ports: Mapping[int, object], plan: Plan) -> None:
+    def __init__(
+        self,
+        listing: Listing,
+        ports: Mapping[int, object],
+        loop_headers: Collection[int],
+        plan: Plan,
+        loop_exits: Collection[int] | None,
+    ) -> None:
         self.listing = listing
         self.ports = ports
         self.plan = plan
@@ -86,13 +114,12 @@ class _Writer:
         self.paddings: dict[int, tuple[bool, ...]] = {}
         self.jumps_to_tree: list[Raw] = []
         # By original raw: its copy, and where jumps to it now go, which is its port if it has one.
-        self.copies = {
-            raw: Raw(
-                _OWNING_LOADS.get(raw.opname, raw.opname), raw.arg, raw.target, raw.handler, raw.position
-            )
-            for raw in listing.raws
-        }
+        self.copies = {raw: _copy(raw) for raw in listing.raws}
         self.entries = dict(self.copies)
+        self.loop_exits = loop_exits or ()
+        self.copied_loops = set() if loop_exits is None else ports.keys() & loop_headers
+        first = min((listing.instructions[index].origin or 0 for index in self.copied_loops), default=None)
+        self.portless = {} if first is None else {raw: _copy(raw) for raw in listing.raws[first:]}
 
     def write(self, filler: object = None, **replacements: Any) -> CodeType:
         listing = self.listing
@@ -108,6 +135,7 @@ class _Writer:
                 # 3.12 would report the line to a tracer again if a call returned to a jump target.
                 self.raws.append(Raw("NOP", handler=raw.handler, position=raw.position))
         self.write_tree()
+        self.write_portless_copy()
 
         # Until now, jumps and handlers that pass through a port have named original raws.
         handlers: dict[Handler, Handler] = {}
@@ -164,7 +192,7 @@ class _Writer:
             self.emit("POP_TOP")
 
     def call(self) -> None:
-        for opname in _CALL:
+        for opname in CALL_OPCODES:
             self.emit(opname)
 
     def enter(self, port: object) -> Raw:
@@ -186,7 +214,14 @@ class _Writer:
         padding = self.plan.width - self.listing.instructions[index].depth
         self.act_as(index)
         first = self.load_attribute(port, "awake")
-        self.emit("POP_JUMP_IF_NONE", target=self.copies[self.original(index)])
+        if index in self.copied_loops:
+            awake = self.emit("POP_JUMP_IF_NOT_NONE")
+            self.load_attribute(port, "body_awake")
+            self.emit("POP_JUMP_IF_NOT_NONE", target=self.copies[self.original(index)])
+            self.emit("JUMP_FORWARD", target=self.portless[self.original(index)])
+            awake.target = self.emit("NOP")
+        else:
+            self.emit("POP_JUMP_IF_NONE", target=self.copies[self.original(index)])
         self.pad(padding)
         retry = self.enter(port)
         self.jumps_to_tree.append(self.emit("POP_JUMP_IF_TRUE"))
@@ -205,6 +240,28 @@ class _Writer:
         self.pop(padding)
         declined.target = self.raws[after] if padding else self.copies[self.original(index)]
         return first
+
+    def write_portless_copy(self) -> None:
+        after_loops = self.ports.keys() & reachable(self.listing, self.loop_exits, self.ports)
+        ways_back = {self.original(index): index for index in after_loops | self.copied_loops}
+        # Where the jumps of the copy go. Only a back edge may skip the way back at a header.
+        places: dict[Raw, Raw] = {}
+        forward: list[Raw] = []
+        for raw, copy in self.portless.items():
+            places[raw] = copy
+            if raw in ways_back:
+                self.position, self.handler = NO_POSITION, raw.handler
+                places[raw] = self.emit(_QUIET_JUMP, target=raw)
+            self.raws.append(copy)
+            if (target := raw.target) in places:
+                assert target
+                is_circuit = ways_back.get(target) not in after_loops
+                copy.target = self.portless[target] if is_circuit else places[target]
+            elif target:
+                forward.append(copy)
+        for copy in forward:
+            assert copy.target
+            copy.target = places.get(copy.target, copy.target)
 
     def write_tree(self) -> None:
         paths = sorted((route[::-1], landing) for landing, route in self.plan.routes.items())

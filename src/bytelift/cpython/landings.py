@@ -99,14 +99,16 @@ def _is_repeatable(instruction: Instruction) -> bool:
     return instruction.op in _REPEATABLE_OPS and not in_place
 
 
-def _reachable(listing: Listing, entries: Collection[int]) -> list[int]:
-    """What can run after `entries` with no exception. A region gets into a handler only by a port there."""
+def reachable(listing: Listing, entries: Collection[int], stops: Collection[int] = ()) -> list[int]:
+    """What can run after `entries` with no exception, up to and including `stops`."""
     reached = set()
     pending = list(entries)
     while pending:
         index = pending.pop()
         while index not in reached:
             reached.add(index)
+            if index in stops:
+                break
             instruction = listing.instructions[index]
             if instruction.target is not None:
                 pending.append(instruction.target)
@@ -123,7 +125,8 @@ def _landing_depths(
             raise ValueError(f"instruction {index} of {listing.code.co_qualname} cannot have a port")
     entries = ports | {listing.start}
     required = entries | jump_targets(listing)
-    for index in _reachable(listing, entries):
+    # A region gets into a handler only by a port there.
+    for index in reachable(listing, entries):
         if not can_enter(listing, index):
             continue
         instruction = listing.instructions[index]
@@ -131,6 +134,8 @@ def _landing_depths(
         if (
             index in required
             or not _is_repeatable(previous)
+            # An inlined generator is rebuilt just after its yield.
+            or listing.instructions[index - 2].op == "yield"
             # 3.11 has an opcode that branches and then pops.
             or (previous.origin is None and listing.instructions[index - 2].op == "branch")
             or any(step.op not in TRIVIAL_OPS for step in _opcode_steps(listing, index))

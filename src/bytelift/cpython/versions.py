@@ -15,6 +15,9 @@ SUPPORTED: bool = (
 #: A plain call has NULL under the callable up to 3.12, and above it from 3.13.
 NULL_BELOW_CALLABLE: bool = VERSION <= (3, 12)
 
+#: The opcodes of a plain call. Each takes the number of arguments.
+CALL_OPCODES: tuple[str, ...] = ("PRECALL", "CALL") if VERSION == (3, 11) else ("CALL",)
+
 #: Stack slots that a `for` loop holds. From 3.15 the second is NULL or an untyped index.
 ITERATOR_SLOTS: int = 2 if VERSION >= (3, 15) else 1
 

@@ -12,6 +12,7 @@ from bytelift.runtime.jit import lifted_state
 
 if TYPE_CHECKING:
     from bytelift.runtime import regions
+    from bytelift.runtime.lifted import Lifted
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Region:
 
 @dataclass(frozen=True)
 class Break:
-    """An operation that was left to the interpreter. `taken` counts the times that native code left for it."""
+    """An operation that was left to the interpreter. `taken` counts native code's exits for it."""
 
     filename: str
     line: int
@@ -48,7 +49,8 @@ class Report:
             f"{self.name}: {_counted(len(self.regions), 'region')}, {_counted(len(self.breaks), 'break')}"
         ]
         for region in self.regions:
-            facts = f"entered {_counted(region.entries, 'time')}, compiled in {region.compile_seconds * 1e3:.0f} ms"
+            milliseconds = region.compile_seconds * 1e3
+            facts = f"entered {_counted(region.entries, 'time')}, compiled in {milliseconds:.0f} ms"
             lines.append(
                 f"  region at {region.filename}:{region.line}: {facts}{'' if region.in_use else ', retired'}"
             )
@@ -70,13 +72,7 @@ def _summary(region: regions.Region) -> Region:
     )
 
 
-def explain(function: Callable[..., Any]) -> Report:
-    """What has been compiled of a jitted function, and what was left to the interpreter. It calls nothing."""
-    lifted = lifted_state(function)
-    if lifted is None:
-        if settings.current.disabled and callable(function):
-            return Report(getattr(function, "__qualname__", repr(function)), [], [])
-        raise TypeError(f"bytelift.explain expects a function that bytelift.jit returned, not {function!r}")
+def _breaks(lifted: Lifted) -> Counter[tuple[str, int, str]]:
     counts: Counter[tuple[str, int, str]] = Counter()
     for region in lifted.regions:
         for number, exit_ in enumerate(region.exits):
@@ -87,6 +83,22 @@ def explain(function: Callable[..., Any]) -> Report:
     for index, reason in lifted.notes.items():
         site = lifted.source.site(index)
         counts[site.filename, site.line, reason] += 0
-    compiled = [_summary(region) for region in lifted.regions if region.table is not None]
+    return counts
+
+
+def explain(function: Callable[..., Any]) -> Report:
+    """What has been compiled of a jitted function, and what was left to the interpreter. It calls nothing."""
+    lifted = lifted_state(function)
+    if lifted is None:
+        if settings.current.disabled and callable(function):
+            return Report(getattr(function, "__qualname__", repr(function)), [], [])
+        raise TypeError(f"bytelift.explain expects a function that bytelift.jit returned, not {function!r}")
+    states = [lifted]
+    for state in states:
+        states += [callee for callee in state.resumed if callee not in states]
+    counts: Counter[tuple[str, int, str]] = Counter()
+    for state in states:
+        counts.update(_breaks(state))
+    compiled = [_summary(region) for state in states for region in state.regions if region.table is not None]
     breaks = [Break(*place, taken) for place, taken in sorted(counts.items())]
     return Report(lifted.source.code.co_qualname, compiled, breaks)

@@ -7,31 +7,64 @@ import struct
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from numpy import ndarray
+
 from bytelift.backends.llvm import leaving, linker
 from bytelift.capture.handover import fill_frame, running_frame
-from bytelift.cpython.layout import layout
+from bytelift.cpython.layout import INT_TAG, UNCOUNTED_TAG, layout
 from bytelift.cpython.memory import c_function
-from bytelift.ir.intrinsics import address, c_word, call, load, retain
-from bytelift.ir.nodes import Callee
+from bytelift.cpython.observers import tool_names
+from bytelift.ir.intrinsics import address, c_word, call, linked, load, load32, retain, store
+from bytelift.ir.nodes import Callee, Symbol
 from bytelift.ir.routines import routine
+from bytelift.library.numpy import abi
 
 _METH_FASTCALL = 0x80
 _BYTES_DATA = bytes.__basicsize__ - 1
+_TOOLS = Symbol("tools", tool_names())
+
+#: The words of a gate: misses left until the alarm; the frame's slots and the array size that also raise it;
+#: whether a region asks for attention; the number of regions; and then the entry and the table of each.
+_COUNTDOWN, _SLOTS, _LARGE, _ATTENTION, _COUNT, _REGIONS = range(6)
 
 
 @routine()
-def try_regions(versions: int, arguments: int, count: int) -> int:
-    """`versions` is a tuple whose first item is bytes: the entry and the table of each region."""
+def try_regions(gate: int, arguments: int, count: int) -> int:
+    """`gate` is a tuple whose first item is the bytes object that holds its words."""
     thread = c_word.PyThreadState_Get()
-    # A debugger or a coverage tool must see every line.
-    if not load(thread + layout().thread_tracing[0]):
-        frame, words = running_frame(thread), load(versions + layout().tuple_items)
-        for region in range(words + _BYTES_DATA, words + _BYTES_DATA + load(words + layout().var_size), 16):
+    is_observed = load(thread + layout().thread_tracing[0])
+    if tool_names():
+        is_observed |= load(linked(_TOOLS)) | load(linked(_TOOLS) + 8)
+    if not is_observed:
+        frame, words = running_frame(thread), load(gate + layout().tuple_items) + _BYTES_DATA
+        first = words + 8 * _REGIONS
+        for region in range(first, first + 16 * load(words + 8 * _COUNT), 16):
             if load(load(region + 8) + 8 * leaving.ATTENTION):
+                store(words + 8 * _ATTENTION, 1)
                 break
             result = call(load(region), thread, frame)
             if result != leaving.DECLINED:
                 return result
+    retain(address(False))
+    return address(False)
+
+
+@routine()
+def count_miss(alarm: int, arguments: int, count: int) -> int:
+    """`alarm` is a tuple of a gate's words and the function to call when something is worth a look."""
+    words = load(alarm + layout().tuple_items) + _BYTES_DATA
+    store(words + 8 * _COUNTDOWN, load(words + 8 * _COUNTDOWN) - 1)
+    is_due = load(words + 8 * _ATTENTION) | (load(words + 8 * _COUNTDOWN) <= 0)
+    slots = running_frame(c_word.PyThreadState_Get()) + layout().frame_slots
+    for slot in range(slots, slots + 8 * load(words + 8 * _SLOTS), 8):
+        value = 0 if load(slot) & INT_TAG == INT_TAG else load(slot) & ~UNCOUNTED_TAG
+        if value and load(value + layout().object_type) == address(ndarray):
+            size = 1
+            for axis in range(load32(value + abi.NDIM)):
+                size *= load(load(value + abi.SHAPE) + 8 * axis)
+            is_due |= size > load(words + 8 * _LARGE)
+    if is_due:
+        return c_word.PyObject_CallNoArgs(load(alarm + layout().tuple_items + 8))
     retain(address(False))
     return address(False)
 
@@ -58,11 +91,33 @@ def _definition(callee: Callee) -> int:
     return ctypes.addressof(definition)
 
 
-def entry_function(regions: Sequence[linker.NativeRegion]) -> Callable[[], bool]:
-    """Runs the first region that fits its caller's frame. It keeps the regions alive while it runs."""
-    words = b"".join(struct.pack("qq", region.entry, ctypes.addressof(region.table)) for region in regions)
-    function: Callable[[], bool] = _new_builtin(_definition(try_regions.callee), (words, *regions), None)
+def _builtin(callee: Callee, *state: object) -> Callable[[], bool]:
+    function: Callable[[], bool] = _new_builtin(_definition(callee), state, None)
     return function
+
+
+class Gate:
+    """The way into a port's regions."""
+
+    def __init__(self, regions: Sequence[linker.NativeRegion]) -> None:
+        pairs = [word for region in regions for word in (region.entry, ctypes.addressof(region.table))]
+        # A bytes object of our own, which native code reaches without following a pointer.
+        self._memory = struct.pack(f"{8 * _COUNT}x{1 + len(pairs)}q", len(regions), *pairs)
+        self._words = (ctypes.c_int64 * _REGIONS).from_address(id(self._memory) + _BYTES_DATA)
+        #: Runs the first region that fits its caller's frame. It keeps the regions alive while it runs.
+        self.enter = _builtin(try_regions.callee, self._memory, *regions)
+
+    @property
+    def wants_attention(self) -> bool:
+        return bool(self._words[_ATTENTION])
+
+    def attend(self) -> None:
+        self._words[_ATTENTION] = 0
+
+    def alarm(self, look: Callable[[], bool], misses: int, slots: int, size: int) -> Callable[[], bool]:
+        """A function that calls `look` after so many calls, or sooner if a slot holds a larger array."""
+        self._words[:_ATTENTION] = [misses, slots, max(size, self._words[_LARGE])]
+        return _builtin(count_miss.callee, self._memory, look)
 
 
 class Filler:
@@ -71,4 +126,4 @@ class Filler:
     __slots__ = ("enter",)
 
     def __init__(self) -> None:
-        self.enter = _new_builtin(_definition(fill_frame.callee), None, None)
+        self.enter = _builtin(fill_frame.callee)

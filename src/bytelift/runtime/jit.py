@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import gc
+import sys
 import warnings
-import weakref
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from bytelift import settings
@@ -14,11 +15,9 @@ from bytelift.cpython.versions import SUPPORTED
 from bytelift.runtime.errors import CompilerWarning
 
 if TYPE_CHECKING:
-    from bytelift.runtime.ports import Lifted
+    from bytelift.runtime.lifted import Lifted
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_lifted: weakref.WeakKeyDictionary[FunctionType, Lifted] = weakref.WeakKeyDictionary()
 
 
 @overload
@@ -41,7 +40,7 @@ def jit(function: Any = ..., /, *, strict: bool = False) -> Any:
     if isinstance(function, MethodType):
         return MethodType(jit(function.__func__, strict=strict), function.__self__)
     # Other callables have no bytecode of their own.
-    return _host(function, strict) if isinstance(function, FunctionType) else function
+    return _copy(function, strict) if isinstance(function, FunctionType) else function
 
 
 @functools.cache
@@ -54,40 +53,76 @@ def _can_compile() -> bool:
     return SUPPORTED
 
 
-def _host(function: FunctionType, strict: bool) -> FunctionType:
-    from bytelift.capture.source import source_of
-    from bytelift.runtime.ports import lifted_of
+def _copy(function: FunctionType, strict: bool) -> FunctionType:
+    from bytelift.cpython.stubs import behind_stub, build_stub, can_have_stub
 
-    try:
-        lifted = lifted_of(source_of(function.__code__), strict=strict)
-        code = lifted.plain() if lifted.is_idle else lifted.host()
-    except Exception as error:
-        if settings.current.debug:
-            raise
-        warnings.warn(
-            f"bytelift failed on {function.__qualname__}, which runs interpreted: {error!r}",
-            CompilerWarning,
-            3,
-        )
-        return function
-    host = FunctionType(
+    code = behind_stub(function.__code__)
+    copy = FunctionType(
         code, function.__globals__, function.__name__, function.__defaults__, function.__closure__
     )
-    host.__kwdefaults__ = function.__kwdefaults__ and dict(function.__kwdefaults__)
+    copy.__kwdefaults__ = function.__kwdefaults__ and dict(function.__kwdefaults__)
     for name in functools.WRAPPER_ASSIGNMENTS:
-        setattr(host, name, getattr(function, name))
-    host.__dict__.update(function.__dict__)
-    lifted.functions.add(host)
-    _lifted[host] = lifted
-    return host
+        setattr(copy, name, getattr(function, name))
+    copy.__dict__.update(function.__dict__)
+    if can_have_stub(code):
+        copy.__code__ = build_stub(code, _Starter(strict))
+    else:
+        try:
+            _give_host(copy, code, strict)
+        except Exception as error:
+            _report(error, code, stacklevel=3)
+    return copy
+
+
+def _give_host(function: FunctionType, code: CodeType, strict: bool) -> None:
+    from bytelift.runtime import compiling
+    from bytelift.runtime.lifted import lifted_of
+
+    with compiling.exclusively():
+        lifted_of(code, strict).serve(function, code)
+
+
+def _report(error: Exception, code: CodeType, *, stacklevel: int) -> None:
+    from bytelift.runtime import compiling
+
+    compiling.report(error, code, stacklevel=stacklevel + 2)
+
+
+class _Starter:
+    """What a stub calls: it gives the function its host, and returns the function to run."""
+
+    def __init__(self, strict: bool) -> None:
+        self.strict = strict
+
+    def __call__(self, *closure: CellType) -> FunctionType:
+        frame = sys._getframe(1)
+        stub = frame.f_code
+        code = stub.co_consts[-1]
+        try:
+            if not sys.is_finalizing():
+                from bytelift.cpython.frames import function_of
+
+                function = function_of(frame)
+                _give_host(function, code, self.strict)
+                return function
+        except RecursionError:
+            pass  # The stack is too deep for the compiler, which may be different at the next call.
+        except Exception as error:
+            _report(error, code, stacklevel=3)
+            for owner in gc.get_referrers(stub):
+                if isinstance(owner, FunctionType):
+                    owner.__code__ = code
+        return FunctionType(code, frame.f_globals, closure=closure)
 
 
 def lifted_state(function: object) -> Lifted | None:
     """The state behind a function that `jit` returned, or that was unpickled from one."""
-    from bytelift.runtime.ports import Port
+    from bytelift.runtime.lifted import lifted_behind, lifted_of
 
     function = getattr(function, "__func__", function)
     if not isinstance(function, FunctionType):
         return None
-    ports = (constant.lifted for constant in function.__code__.co_consts if isinstance(constant, Port))
-    return _lifted.get(function) or next(ports, None)
+    for constant in function.__code__.co_consts:
+        if isinstance(constant, _Starter):
+            return lifted_of(function.__code__, constant.strict)
+    return lifted_behind(function)

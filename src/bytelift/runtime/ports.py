@@ -1,277 +1,261 @@
-"""Ports, and the state that all the functions made from one code object share.
+"""A port, and its policy: when to compile there, and when to stop looking.
 
-A host's constants hold its ports, and the collector does not look into code objects. So nothing here may
-refer strongly to a function, a host or a resumer.
+A port that has no region for a frame counts a miss. After more and more misses it looks at the frame, and
+compiles if it is hot and the types are new. Types that did not pay are remembered. A port that meets only
+those for long enough is retired, and its function then stops visiting it.
 """
 
 from __future__ import annotations
 
-import os
 import sys
-import threading
-import warnings
-import weakref
-from collections.abc import Callable
-from types import CodeType, FrameType, FunctionType
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Literal
 
 from bytelift import settings
-from bytelift.capture.source import Source, register, source_of
-from bytelift.cpython.host import build_host, build_resumer
-from bytelift.runtime.errors import CompilerWarning
+from bytelift.cpython.frames import function_of, read_frame
+from bytelift.cpython.observers import is_observed
+from bytelift.runtime import compiling
+from bytelift.runtime.errors import GraphBreak
 
 if TYPE_CHECKING:
-    from bytelift.capture.state import Profile
+    from bytelift.runtime.entering import Gate
+    from bytelift.runtime.lifted import Lifted
     from bytelift.runtime.regions import Region
 
-#: A port wakes once it has been passed this often. Every `_ELEMENTS_PER_PASS` of a live array count as a pass.
-_HOT, _ELEMENTS_PER_PASS = 60, 200
-#: How many regions a function gets before even its entry has to be hot.
-_EAGER_COMPILES = 16
+#: A port is hot after this many misses. Every `_ELEMENTS_PER_MISS` of a live array count as one more.
+_HOT, _ELEMENTS_PER_MISS = 60, 200
+#: A port is also hot if the program works for so many seconds from one miss to the next.
+_SLOW = 0.02
+#: With each so many regions of a function, the next has to be eight times as hot, up to a point.
+_REGIONS_PER_EFFORT, _MOST_EFFORT = 16, 3
 #: How many regions one port holds, and how often it compiles in all.
 MOST_VERSIONS, _MOST_COMPILES = 12, 32
-
-# Re-entrant, since a finalizer or a signal handler may call a jitted function while one is compiled.
-_compiling = threading.RLock()
-_busy: set[int] = set()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling._at_fork_reinit,  # type: ignore[attr-defined]
-    )
+#: After so many types that did not pay, only large arrays get another try.
+_MOST_REFUSALS = 4
+#: The misses after which a port with nothing to do is retired, and the most between two looks.
+_PROBATION, _LONGEST_WAIT = 256, 4096
+#: The misses after which a port that has regions counts them in native code.
+_OFTEN = 32
 
 
 class Port:
     """The host tries `enter` unless `awake` is None, and again each time that `missed` returns True."""
 
-    __slots__ = ("awake", "compiles", "enter", "index", "lifted", "missed", "passes", "versions", "weight")
+    __slots__ = (
+        "awake",
+        "body_awake",
+        "compiles",
+        "countdown",
+        "enter",
+        "gate",
+        "index",
+        "is_idle",
+        "lifted",
+        "looked_at",
+        "missed",
+        "misses",
+        "payoff",
+        "refused",
+        "versions",
+    )
 
     def __init__(self, lifted: Lifted, index: int) -> None:
         self.lifted, self.index = lifted, index
         self.awake: bool | None = True
-        self.enter: Callable[[], bool] = bool
-        self.missed: Callable[[], bool] = self._on_miss
-        self.versions: list[Region] = []
-        self.passes = self.weight = self.compiles = 0
+        #: At a loop header: None if no port of the loop is awake, which lets it run without any.
+        self.body_awake: bool | None = True
+        #: The regions, each with the types that it was compiled for.
+        self.versions: dict[Region, Hashable] = {}
+        self.refused: set[Hashable] = set()
+        self.compiles = 0
+        self.looked_at: float | None = None
+        #: Whether the loops here run for long enough, once short visits have put that in doubt.
+        self.payoff: Literal["assumed", "measuring", "shown"] = "assumed"
+        self.reset()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _port_of, (self.lifted, self.index)
 
-    def _on_miss(self) -> bool:
-        if sys.gettrace() or threading.get_ident() in _busy:
-            return False
-        frame = sys._getframe(1)
-        entered_by = self.enter
-        if not any(version.wants_attention for version in self.versions) and not self._is_hot(frame):
-            return False
-        with _compiling:
-            _busy.add(threading.get_ident())
-            try:
-                return self.enter is not entered_by or self._update(frame)
-            except RecursionError:
-                return False
-            except Exception as error:
-                if settings.current.debug:
-                    raise
-                self.lifted.give_up()
-                name = self.lifted.source.code.co_qualname
-                warnings.warn(
-                    f"bytelift failed on {name}, which runs interpreted: {error!r}", CompilerWarning, 2
-                )
-                return False
-            finally:
-                _busy.discard(threading.get_ident())
+    def reset(self) -> None:
+        """Offer the present regions, and count misses from nothing."""
+        self.gate: Gate | None = None
+        if self.versions:
+            from bytelift.runtime import entering
 
-    def _is_hot(self, frame: FrameType) -> bool:
-        lifted = self.lifted
-        effort = len(lifted.regions) // _EAGER_COMPILES
-        is_eager = self.index == lifted.source.listing.start or settings.current.debug
-        if lifted.strict or (is_eager and not effort):
-            return True
-        self.passes += 1
-        # Looking at the frame is slow, so it is done less and less often.
-        if self.passes & (self.passes - 1) == 0:
-            self.weight = 1 + _largest_array(frame, lifted.source, self.index) // _ELEMENTS_PER_PASS
-        # A function that keeps needing new regions has to be hotter for each.
-        return self.passes * self.weight >= _HOT * 8**effort
+            self.gate = entering.Gate([region.native for region in self.versions if region.native])
+        self.enter: Callable[[], bool] = self.gate.enter if self.gate else bool
+        self.missed: Callable[[], bool] = self._count_miss
+        #: The misses that there will have been at the next look, and how many of them are still to come.
+        self.misses = self.countdown = 1
+        #: Whether the last look found nothing that is ever going to be compiled.
+        self.is_idle = False
 
-    def _update(self, frame: FrameType) -> bool:
+    def drop_regions(self) -> None:
+        for region in self.versions:
+            region.native = None
+        self.versions = {}
+        self.reset()
+
+    @property
+    def may_retire(self) -> bool:
+        """Ports that are nearly there retire with the first, so that the host is rebuilt once for all."""
+        return self.is_idle and not self.versions and self.misses > _PROBATION // 2
+
+    def _count_miss(self) -> bool:
+        self.countdown -= 1
+        if self.countdown > 0 and not (self.gate and self.gate.wants_attention):
+            return False
+        return self._look(sys._getframe(1))
+
+    def _on_alarm(self) -> bool:
+        return self._look(sys._getframe(1))
+
+    def _look(self, frame: FrameType) -> bool:
         """True if there is now something new to try."""
-        from bytelift.runtime.regions import review
+        if is_observed() or not compiling.is_possible():
+            return False
+        tried = self.enter
+        try:
+            with compiling.exclusively():
+                return self.enter is not tried or self._review() or self._consider(frame)
+        except GraphBreak as error:
+            raise error.with_traceback(None) from None
+        except RecursionError:
+            # The stack is too deep for the compiler, which may be different later.
+            self.countdown = _HOT
+        except Exception as error:
+            compiling.report(error, self.lifted.source.code, stacklevel=4)
+            self.lifted.give_up()
+        return False
 
-        verdicts = {
-            region: review(region, self.lifted.profile) for region in self.versions if region.wants_attention
-        }
-        self.versions = [region for region in self.versions if verdicts.get(region, "keep") == "keep"]
-        if "drop" in verdicts.values():
-            self.compiles = _MOST_COMPILES
-        if not verdicts:
-            return self._compile(frame)
-        self._install()
-        # A port that has just lost a region is as hot as when it got it.
-        self.passes = _HOT * 8 ** (len(self.lifted.regions) // _EAGER_COMPILES) - 1
+    def _review(self) -> bool:
+        if self.gate:
+            self.gate.attend()
+        alarmed = [region for region in self.versions if region.wants_attention]
+        if not alarmed:
+            return False
+        for region in alarmed:
+            if not self._keeps(region):
+                del self.versions[region]
+                region.native = None
+        if not all(region.native for region in alarmed):
+            self.reset()
+            # It is as hot as when it got the region.
+            self.misses = self._threshold()
         return True
 
-    def _compile(self, frame: FrameType) -> bool:
+    def _keeps(self, region: Region) -> bool:
+        """One that seems not to pay is dropped, but if it has loops, a copy first counts their iterations."""
+        from bytelift.runtime.regions import pays_in_practice, review
+
+        if review(region, self.lifted.profile) != "keep":
+            return False
+        if self.lifted.strict or settings.current.debug:
+            return True
+        is_unmeasured = region.has_loop and not region.is_metered
+        pays = True if is_unmeasured and self.payoff == "shown" else pays_in_practice(region)
+        if pays is None or (pays and not region.is_metered):
+            return True
+        if pays or is_unmeasured:
+            self.payoff = "shown" if pays else "measuring"
+        else:
+            self.refused.add(self.versions[region])
+        return False
+
+    def _threshold(self) -> int:
+        effort = min(self.lifted.native_count // _REGIONS_PER_EFFORT, _MOST_EFFORT)
+        is_eager = self._is_entry or settings.current.debug
+        return 0 if self.lifted.strict or (is_eager and not effort) else _HOT << 3 * effort
+
+    @property
+    def _is_entry(self) -> bool:
+        return self.index == self.lifted.source.listing.start
+
+    def _consider(self, frame: FrameType) -> bool:
+        lifted = self.lifted
+        lifted.adopt(function_of(frame), frame.f_code)
+        types, size = self._survey(frame)
+        is_full = self.compiles >= _MOST_COMPILES or len(self.versions) >= MOST_VERSIONS
+        if is_full:
+            self._decline("too many different types arrive here, so new ones are interpreted")
+        is_discouraged = len(self.refused) >= _MOST_REFUSALS and size < _ELEMENTS_PER_MISS
+        self.is_idle = is_full or is_discouraged or types in self.refused
+        if not self.is_idle and self._is_hot(size):
+            if self._is_entry:
+                lifted.wake()
+            if self._compile(frame, types):
+                return True
+        self._wait(size)
+        return False
+
+    def _is_hot(self, size: int) -> bool:
+        then, self.looked_at = self.looked_at, compiling.program_time()
+        is_slow = then is not None and self.looked_at - then > _SLOW * self.misses / 2
+        return self.misses * (1 + size // _ELEMENTS_PER_MISS + _HOT * is_slow) >= self._threshold()
+
+    def _survey(self, frame: FrameType) -> tuple[Hashable, int]:
+        """The types of the live values, as far as a glance tells, and the size of the largest array."""
+        source, ndarray = self.lifted.source, getattr(sys.modules.get("numpy"), "ndarray", None)
+        found = read_frame(frame, source.slot_count, source.listing.instructions[self.index].depth)
+        live = source.live(self.index)
+        values: list[Any] = [
+            value for slot, value in enumerate(found.slots) if live >> slot & 1
+        ] + found.stack
+        arrays = [value for value in values if type(value) is ndarray]
+        types = (*map(id, map(type, values)), *((array.dtype.num, array.ndim) for array in arrays))
+        return types, max((array.size for array in arrays), default=0)
+
+    def _wait(self, size: int) -> None:
+        """Choose when to look again. An entry on probation looks each time, lest it miss a large array."""
+        if self.may_retire and self.misses >= _PROBATION:
+            self.lifted.retire_idle_ports()
+        is_vigilant = self.lifted.strict or (self._is_entry and self.is_idle and not self.versions)
+        self.countdown = 1 if is_vigilant else min(1 + self.misses // 2, _LONGEST_WAIT)
+        self.misses += self.countdown
+        if self.gate and self.misses > _OFTEN:
+            slots = self.lifted.source.slot_count + self.lifted.source.listing.instructions[self.index].depth
+            # Before the countdown ends, only an array that is larger than this one is worth a look.
+            size = max(2 * size, _ELEMENTS_PER_MISS)
+            self.missed = self.gate.alarm(self._on_alarm, self.countdown, slots, size)
+
+    def _compile(self, frame: FrameType, types: Hashable) -> bool:
         from bytelift.capture.state import Abandon, Unsupported
         from bytelift.runtime.regions import compile_region
 
         lifted = self.lifted
-        if self.compiles >= _MOST_COMPILES or len(self.versions) >= MOST_VERSIONS:
-            if self.versions:
-                lifted.note(self.index, "too many different types arrive here, so new ones are interpreted")
-            self._retire()
-            return False
-        self.compiles += 1
         try:
             region = compile_region(
-                lifted.source, self.index, frame, lifted.profile, _resumer, strict=lifted.strict
+                lifted.source,
+                self.index,
+                frame,
+                lifted.profile,
+                lifted.resumer_holder,
+                strict=lifted.strict,
+                metered=self.payoff == "measuring",
             )
         except Abandon as reason:
-            lifted.note(self.index, str(reason))
+            self._decline(str(reason))
             lifted.give_up()
             return False
         except Unsupported as reason:
-            lifted.note(self.index, str(reason))
-            self._retire()
-            return False
-        lifted.regions.append(region)
-        self.passes = 0
-        if region.native is None:
-            self._rest()
-            return False
-        self.versions.append(region)
-        self._install()
-        return True
+            self._decline(str(reason))
+        else:
+            lifted.add(region)
+            if region.native:
+                self.compiles += 1
+                self.versions[region] = types
+                self.reset()
+                return True
+        self.compiles += 1
+        self.refused.add(types)
+        return False
 
-    def _install(self) -> None:
-        from bytelift.runtime.entering import entry_function
-
-        natives = [region.native for region in self.versions if region.native]
-        self.enter = entry_function(natives) if natives else bool
-        for region in self.lifted.regions:
-            if (
-                region.wants_attention
-                and region.site.instruction == self.index
-                and region not in self.versions
-            ):
-                region.native = None
-
-    def _rest(self) -> None:
-        """These types do not pay. The port looks again only if it has a region for others."""
-        self.compiles += _MOST_COMPILES // 4
-        if not self.versions:
-            self._retire()
-
-    def _retire(self) -> None:
-        """Compile no more here."""
-        self.missed = self._on_alarm if self.versions else bool
-        if not self.versions:
-            self.awake = None
-            self.lifted.restore_if_idle()
-
-    def _on_alarm(self) -> bool:
-        if not any(version.wants_attention for version in self.versions):
-            return False
-        with _compiling:
-            self.compiles = _MOST_COMPILES
-            self._update(sys._getframe(1))
-            self._retire()
-        return True
-
-
-def _largest_array(frame: FrameType, source: Source, index: int) -> int:
-    from numpy import ndarray
-
-    from bytelift.cpython.frames import read_frame
-
-    found = read_frame(frame, source.slot_count, source.listing.instructions[index].depth)
-    return max((value.size for value in found.slots + found.stack if type(value) is ndarray), default=0)
-
-
-class Lifted:
-    def __init__(self, source: Source, *, strict: bool) -> None:
-        self.source, self.strict = source, strict
-        self.ports = {index: Port(self, index) for index in source.ports}
-        self.regions: list[Region] = []
-        #: Why nothing, or nothing more, is compiled at an instruction.
-        self.notes: dict[int, str] = {}
-        self.functions: weakref.WeakSet[FunctionType] = weakref.WeakSet()
-        self._profile: Profile | None = None
-        self._codes: weakref.WeakValueDictionary[str, CodeType] = weakref.WeakValueDictionary()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.source.code, self.strict)
-
-    @property
-    def profile(self) -> Profile:
-        from bytelift.capture.state import Profile
-
-        self._profile = self._profile or Profile()
-        return self._profile
-
-    def note(self, index: int, reason: str) -> None:
-        self.notes[index] = reason
-
-    def _code(self, name: str, build: Callable[[], CodeType]) -> CodeType:
-        code = self._codes.get(name)
-        if code is None:
-            code = self._codes[name] = build()
-            register(code, self.source)
-        return code
-
-    def host(self) -> CodeType:
-        return self._code(
-            "host", lambda: build_host(self.source.listing, self.ports, self.source.polled).code
-        )
-
-    def resumer(self) -> CodeType:
-        from bytelift.runtime.entering import Filler
-
-        source = self.source
-        with _compiling:
-            return self._code(
-                "resumer", lambda: build_resumer(source.listing, self.ports, source.polled, Filler())
-            )
-
-    def plain(self) -> CodeType:
-        """The function's own code, which still leads back here."""
-        return self._code("plain", self.source.code.replace)
-
-    @property
-    def is_idle(self) -> bool:
-        return all(port.awake is None for port in self.ports.values())
-
-    def restore_if_idle(self) -> None:
-        if self.is_idle:
-            for function in self.functions:
-                if function.__code__ is self._codes.get("host"):
-                    function.__code__ = self.plain()
-
-    def give_up(self) -> None:
-        for port in self.ports.values():
-            port.awake, port.enter, port.missed, port.versions = None, bool, bool, []
-        self.restore_if_idle()
-
-
-def lifted_of(source: Source, *, strict: bool) -> Lifted:
-    if strict not in source.lifted:
-        source.lifted[strict] = Lifted(source, strict=strict)
-    lifted: Lifted = source.lifted[strict]
-    return lifted
-
-
-def _resumer(source: Source) -> list[Any]:
-    """A resumer is only built if an exit needs it."""
-    holder: list[Any] = [None, None]
-    lifted = lifted_of(source, strict=False)
-    holder[0] = lambda: holder.__setitem__(1, lifted.resumer())
-    return holder
-
-
-def _unpickle(code: CodeType, strict: bool) -> Lifted:
-    return lifted_of(source_of(code), strict=strict)
+    def _decline(self, reason: str) -> None:
+        self.lifted.notes[self.index] = reason
+        if self.lifted.strict:
+            site = self.lifted.source.site(self.index)
+            raise GraphBreak(site.filename, site.line, reason)
 
 
 def _port_of(lifted: Lifted, index: int) -> Port:

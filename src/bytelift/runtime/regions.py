@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FrameType
+from typing import Literal
 
 from bytelift import library, settings
 from bytelift.backends.llvm import leaving, linker
 from bytelift.capture.region import capture_region
 from bytelift.capture.source import Source
-from bytelift.capture.state import Profile
+from bytelift.capture.state import Linked, Profile
 from bytelift.cpython.memory import c_function, object_at
 from bytelift.graph import loop_tree
 from bytelift.ir.exits import Exit, Site
@@ -22,6 +24,10 @@ from bytelift.runtime.errors import GraphBreak
 
 #: Nanoseconds that entering and leaving a region costs, and each object that its exit builds.
 _ROUND_TRIP, _PER_OBJECT = 110, 12
+#: Nanoseconds that one iteration of a loop saves, at least.
+_PER_ROUND = 50
+#: A region may lose this share of the time that passes between its reviews.
+_TOLERANCE = 0.04
 #: A bet is lost at this many failures.
 _FAILURES_PER_BET = 3
 #: Other exits are looked at after this many, and thrash if they came more often than once in `_THRASH_NS`.
@@ -36,11 +42,8 @@ def _cost(exit_: Exit) -> int:
     return _ROUND_TRIP + _PER_OBJECT * len(exit_.plan.steps) if exit_.plan else 0
 
 
-def _pays(function: Function, exits: list[Exit]) -> bool:
-    has_loop = bool(loop_tree(function.entry, successors_of).loops)
-    ways_out = [exit_ for exit_ in exits if exit_.kind != "check"]
-    surplus = [exit_.saved - _cost(exit_) for exit_ in ways_out]
-    return has_loop or (bool(surplus) and sum(surplus) > 0)
+def _surplus(exit_: Exit) -> int:
+    return exit_.saved - _cost(exit_)
 
 
 @dataclass(eq=False)
@@ -53,8 +56,15 @@ class Region:
     table: ctypes.Array[ctypes.c_int64] | None = None
     checks: int = 0
     compile_seconds: float = 0.0
+    has_loop: bool = False
+    #: It counts the iterations of its loops.
+    is_metered: bool = False
+    #: Its machine code raises GraphBreak in place of a break.
+    is_strict: bool = False
     #: By exit: its count and the time when it was last looked at.
     reviews: dict[int, tuple[int, int]] = field(default_factory=dict)
+    #: When its savings were last added up: its entries, the nanoseconds saved, and the time.
+    audit: tuple[int, int, int] | None = None
     born: int = field(default_factory=time.perf_counter_ns)
 
     def word(self, number: int, name: int) -> int:
@@ -76,34 +86,71 @@ def compile_region(
     resumer: Callable[[Source], object],
     *,
     strict: bool,
+    metered: bool,
 ) -> Region:
     """A region that would not pay gets no machine code."""
     started = time.perf_counter()
     library.load()
-    function = capture_region(source, index, frame, profile, resumer)
+    _review_procedures(profile)
+    link = functools.partial(_link_procedure, profile=profile, strict=strict)
+    function = capture_region(source, index, frame, profile, resumer, link)
     exits = [node.attr for node in function.nodes() if node.op == "exit"]
     is_empty = not any(exit_.saved for exit_ in exits) and len(function.blocks()) <= 2
-    if not strict and (is_empty or not (settings.current.debug or _pays(function, exits))):
+    has_loop = bool(loop_tree(function.entry, successors_of).loops)
+    may_pay = has_loop or sum(_surplus(exit_) for exit_ in exits if exit_.kind != "check") > 0
+    if not strict and (is_empty or not (may_pay or settings.current.debug)):
         return Region(source.site(index), exits)
+    region = _link(function, source.site(index), profile, strict=strict, metered=metered and has_loop)
+    region.has_loop = has_loop
+    region.compile_seconds = time.perf_counter() - started
+    return region
+
+
+def _link(
+    function: Function,
+    site: Site,
+    profile: Profile,
+    *,
+    strict: bool,
+    metered: bool = False,
+    is_port: bool = True,
+) -> Region:
+    """Each exit asks for a review when it has been taken often, or raises if it is a strict break."""
     optimize(function, profile)
-    native = linker.compile_region(function)
-    region = Region(source.site(index), native.exits, native, native.table, native.checks)
+    native = linker.compile_region(function, metered=metered)
+    region = Region(
+        site, native.exits, native, native.table, native.checks, is_metered=metered, is_strict=strict
+    )
     for number, exit_ in enumerate(native.exits):
-        if exit_.kind != "quiet":
-            is_bet = exit_.bet and exit_.kind == "check"
+        is_bet = exit_.bet and exit_.kind == "check"
+        if is_port or exit_.kind != "quiet":
             native.table[region.word(number, leaving.ALARM)] = (
                 _FAILURES_PER_BET if is_bet else _REVIEW_INTERVAL
             )
         if strict and exit_.kind == "break":
             native.kept.append(error := (GraphBreak, (exit_.site.filename, exit_.site.line, exit_.reason)))
             native.table[region.word(number, leaving.ERROR)] = id(error)
-    region.compile_seconds = time.perf_counter() - started
     return region
 
 
-def review(region: Region, profile: Profile) -> str:
-    """Learn from the exits that have reached their alarms. The verdict is "keep", "recompile" or "drop"."""
-    table, verdict, now = region.table, "keep", time.perf_counter_ns()
+def _link_procedure(function: Function, site: Site, *, profile: Profile, strict: bool) -> Linked:
+    """Compile a recursive function that a region calls."""
+    region = _link(function, site, profile, strict=strict, is_port=False)
+    assert region.native
+    profile.procedures.append(region)
+    return Linked(region.native.entry, ctypes.addressof(region.native.table) + 8 * leaving.ATTENTION, region)
+
+
+def _review_procedures(profile: Profile) -> None:
+    """One that wants attention makes the regions that call it fail, and so be compiled again."""
+    for region in [region for region in profile.procedures if region.wants_attention]:
+        if review(region, profile) != "keep":
+            profile.procedures.remove(region)
+
+
+def review(region: Region, profile: Profile) -> Literal["keep", "recompile"]:
+    """Learn from the exits that have reached their alarms."""
+    table, is_outdated, now = region.table, False, time.perf_counter_ns()
     assert table is not None
     for number, exit_ in enumerate(region.exits):
         alarm, taken = region.word(number, leaving.ALARM), region.taken(number)
@@ -112,21 +159,37 @@ def review(region: Region, profile: Profile) -> str:
         count, then = region.reviews.get(number, (0, region.born))
         region.reviews[number] = taken, now
         table[alarm] = taken + 2 * max(taken - count, _REVIEW_INTERVAL // 2)
+        thrashes = now - then < _THRASH_NS * (taken - count) and settings.current.forced_exit is None
         if exit_.bet and exit_.kind == "check":
             _learn(region, number, profile)
-            verdict = "recompile"
-        elif now - then < _THRASH_NS * (taken - count) and settings.current.forced_exit is None:
-            if exit_.bet:
-                profile.lose(exit_.bet)
-                verdict = "recompile"
-            elif exit_.kind == "check":
-                profile.breaks[exit_.site] = exit_.reason
-                verdict = "recompile"
-            elif verdict == "keep" and exit_.saved < _cost(exit_) and not settings.current.debug:
-                verdict = "drop"
+        elif not thrashes or region.is_strict or exit_.kind == "quiet":
+            continue
+        elif exit_.bet:
+            profile.lose(exit_.bet)
+        elif exit_.kind == "check":
+            profile.breaks[exit_.site] = exit_.reason
+        else:
+            continue
+        is_outdated = True
     # A region that is being replaced keeps asking, so that a stale entry function no longer runs it.
-    table[leaving.ATTENTION] = verdict != "keep"
-    return verdict
+    table[leaving.ATTENTION] = is_outdated
+    return "recompile" if is_outdated else "keep"
+
+
+def pays_in_practice(region: Region) -> bool | None:
+    """Whether it has lost no noticeable time since the last answer; None if it is too early to say.
+
+    The iterations of its loops count only if it is metered.
+    """
+    assert region.table is not None
+    counts = [region.taken(number) for number in range(len(region.exits))]
+    balance = sum(count * _surplus(exit_) for count, exit_ in zip(counts, region.exits, strict=True))
+    balance += region.table[leaving.ROUNDS] * _PER_ROUND
+    now, (entries, earlier_balance, then) = time.perf_counter_ns(), region.audit or (0, 0, region.born)
+    if sum(counts) - entries < _REVIEW_INTERVAL:
+        return None
+    region.audit = sum(counts), balance, now
+    return bool(earlier_balance - balance < _TOLERANCE * (now - then))
 
 
 def _learn(region: Region, number: int, profile: Profile) -> None:

@@ -55,6 +55,8 @@ class Emitter:
         self.names: dict[Node, str] = {}
         self.labels: dict[Block, str] = {}
         self.label = ""
+        #: The blocks begun so far, each with the line that is kept for its phis.
+        self.started: dict[Block, int] = {}
         self.count = 0
         self.incoming: dict[Block, list[tuple[str, list[str]]]] = {}
         self.bases: set[Node] = set()
@@ -66,16 +68,15 @@ class Emitter:
         self.bases = {
             node.args[0] for block in blocks for node in block.nodes if node.op in ("load", "store")
         }
-        phi_lines = {}
         for block in blocks:
             self.start(self.labels[block])
             self.names.update((param, self.fresh()) for param in block.params)
-            phi_lines[block] = len(self.lines)
+            self.started[block] = len(self.lines)
             self.lines.append("")
             for node in (*block.params, *block.nodes):
                 self.emit_node(node)
         for block in blocks[1:]:
-            self.lines[phi_lines[block]] = "\n".join(self.phis(block))
+            self.lines[self.started[block]] = "\n".join(self.phis(block))
         self.finish()
         params = ", ".join(map(self.typed, blocks[0].params))
         traits = "nounwind strictfp" if self.function.raises_flags else "nounwind"

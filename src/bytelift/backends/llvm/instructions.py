@@ -24,7 +24,7 @@ def literal(number: float, type_: Type) -> str:
     return f"splat ({spell(type_.element)} {text})" if type_.lanes > 1 else text
 
 
-# In templates, {0}, {1} and {2} are the operands, {t} and {s} the type and suffix of the last one, {r} and {q}
+# In templates, {0}, {1}, {2} are the operands, {t} and {s} the type and suffix of the last one, {r} and {q}
 # those of the result, and {u} the type of the first. LLVM declares an intrinsic when it meets a call of it.
 
 
@@ -98,7 +98,8 @@ FLAG_RAISING_TEMPLATES = TEMPLATES | {
 #: Lines that put the status register into {0}.s, and how far its three middle flags lie above NumPy's.
 STATUS_REGISTER = {
     "x86_64": (
-        "call void @llvm.x86.sse.stmxcsr(ptr %status)\n{0}.w = load i32, ptr %status\n{0}.s = zext i32 {0}.w to i64",
+        "call void @llvm.x86.sse.stmxcsr(ptr %status)\n"
+        "{0}.w = load i32, ptr %status\n{0}.s = zext i32 {0}.w to i64",
         2,
     ),
     "aarch64": ("{0}.s = call i64 @llvm.aarch64.get.fpsr()", 1),

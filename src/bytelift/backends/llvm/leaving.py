@@ -1,8 +1,8 @@
 """The routine by which every exit leaves, and the table of a region that it works from.
 
-The table starts with a flag that asks for the runtime's attention, and the address of a list of the buffer's
-offsets that hold the references of spilled variables. Then come the records of the exits. A list is a count
-followed by its items.
+The table starts with a flag that asks for the runtime's attention, the number of back edges that a metered
+region has taken, and the address of a list of the buffer's offsets that hold the references of spilled
+variables. Then come the records of the exits. A list is a count followed by its items.
 """
 
 from bytelift.capture.handover import FAILED, run_program
@@ -10,7 +10,7 @@ from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import c_word, load, release, retain, store
 from bytelift.ir.routines import routine
 
-ATTENTION, SPILLED_REFERENCES, RECORDS = range(3)
+ATTENTION, ROUNDS, SPILLED_REFERENCES, RECORDS = range(4)
 #: The words of a record: times taken; the count at which to ask for attention; the program; the list of
 #: offsets of owned references; the last witness's class; and (class, arguments) of an error to raise instead.
 TAKEN, ALARM, PROGRAM, OWNED, WITNESS_CLASS, ERROR, RECORD_SIZE = range(7)

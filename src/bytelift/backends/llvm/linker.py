@@ -83,9 +83,9 @@ def _link(module: Module, entry: str, callers: tuple[Callee, ...] = ()) -> _Load
     return _Loaded(library[entry], (library, outside, module.symbols))
 
 
-def compile_region(function: Function) -> NativeRegion:
+def compile_region(function: Function, *, metered: bool = False) -> NativeRegion:
     module = Module()
-    emitter = RegionEmitter(module, function)
+    emitter = RegionEmitter(module, function, metered=metered)
     emitter.emit("region")
     loaded = _link(module, "region")
     kept = [loaded, *emitter.fill_table(address_of)]

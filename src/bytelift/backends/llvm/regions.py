@@ -1,6 +1,6 @@
 """Emits what only regions have: guards, exits and spills.
 
-An exit stores its snapshot's values in a buffer and calls `leave`; all else about it is data. The buffer holds
+An exit stores its snapshot's values in a buffer and calls `leave`; all else about it is data. The buffer has
 the shadows of each frame, room to rebuild one spilled variable, and then the exit's values and its own room.
 """
 
@@ -44,13 +44,21 @@ def _is_stored(node: Node) -> bool:
     return node.op not in ("const", "symbol", "address_of")
 
 
+def _reports_effect(guard: Node) -> bool:
+    """A routine with an effect fails only if it has done nothing, so that cannot be feigned."""
+    return any(
+        arg.op in ("call", "call_words") and arg.type is I64 and arg.attr.writes for arg in guard.args[0].args
+    )
+
+
 def _room(plan: Plan) -> int:
     return 8 * (len(plan.steps) + max((len(step.operands) for step in plan.steps), default=0))
 
 
 class RegionEmitter(Emitter):
-    def __init__(self, module: Module, function: Function) -> None:
+    def __init__(self, module: Module, function: Function, *, metered: bool) -> None:
         super().__init__(module, function)
+        self.metered = metered
         nodes = list(function.nodes())
         self.exits = [
             node.attr for node in nodes if isinstance(node.attr, Exit) and node.attr.kind != "decline"
@@ -93,11 +101,16 @@ class RegionEmitter(Emitter):
 
     def _address_of(self, words: list[Word]) -> str:
         self.pointed.append(words)
-        position = 8 * (self._pointers_start + len(self.pointed) - 1)
+        place = self._in_table(self._pointers_start + len(self.pointed) - 1)
+        return self.define(f"load i64, ptr {place}, !invariant.load !{{}}")
+
+    def _in_table(self, word: int) -> str:
         table = f"inttoptr (i64 {self.module.symbol(self.table_symbol)} to ptr)"
-        return self.define(
-            f"load i64, ptr getelementptr (i8, ptr {table}, i64 {position}), !invariant.load !{{}}"
-        )
+        return f"getelementptr (i8, ptr {table}, i64 {8 * word})"
+
+    def _increment(self, word: int) -> None:
+        count = self.define(f"add i64 {self.define(f'load i64, ptr {self._in_table(word)}')}, 1")
+        self.lines.append(f"store i64 {count}, ptr {self._in_table(word)}")
 
     def _put(self, offset: int, word: str) -> None:
         self.lines.append(f"store i64 {word}, ptr {self.offset('%buffer', offset)}")
@@ -119,6 +132,8 @@ class RegionEmitter(Emitter):
                     for word in (slot, record.offset - self.areas[frame])
                 ]
                 self._put(self.areas[frame], self._address_of([len(records), *places]))
+        if self.metered and node.block and node.block.successors[0] in self.started:
+            self._increment(leaving.ROUNDS)
         super().emit_jump(node)
 
     def _program(self, plan: Plan, args: tuple[Node, ...], offsets: dict[Node, int], room: int) -> list[Word]:
@@ -175,7 +190,9 @@ class RegionEmitter(Emitter):
 
     def emit_guard(self, node: Node) -> None:
         forced = settings.current.forced_exit
-        is_forced = forced is not None and self.checks[forced : forced + 1] == [node]
+        is_forced = (
+            forced is not None and self.checks[forced : forced + 1] == [node] and not _reports_effect(node)
+        )
         self.unless("false" if is_forced else self.value(node.args[0]), self._route(node))
 
     def emit_exit(self, node: Node) -> None:
@@ -199,11 +216,12 @@ class RegionEmitter(Emitter):
 
     def _emit_stub(self, stub: _Stub) -> None:
         plan, args, label = stub.node.attr.plan, exit_args(stub.node), stub.label
+        may_have_raised = any(self.exits[number].kind == "check" for _, number, _ in stub.sources)
         self.start(label)
         self.lines += (
             self.phi(f"%{label}.number", I64, [(source, str(number)) for source, number, _ in stub.sources]),
             self.phi(f"%{label}.witness", I64, [(source, witness) for source, _, witness in stub.sources]),
-            f"%{label}.raised = add i64 0, {int(any(self.exits[n].kind == 'check' for _, n, _ in stub.sources))}",
+            f"%{label}.raised = add i64 0, {int(may_have_raised)}",
         )
         stored = [arg for arg in dict.fromkeys(args.owned + args.snapshot) if _is_stored(arg)]
         offsets = {arg: self.values + 8 * index for index, arg in enumerate(stored)}
@@ -242,7 +260,7 @@ class RegionEmitter(Emitter):
                 addresses[id(word)] = ctypes.addressof(array)
             return addresses[id(word)]
 
-        words: list[Word] = [0, [len(references), *references], *self.records, *self.pointed]
+        words: list[Word] = [0, 0, [len(references), *references], *self.records, *self.pointed]
         self.table[: len(words)] = list(map(encode, words))
         return kept
 

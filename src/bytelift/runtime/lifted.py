@@ -1,0 +1,197 @@
+"""The state that all the functions made from one code object share, and the code that they run.
+
+A host's constants hold its ports, and the collector does not look into code objects. So nothing here refers
+strongly to a function, and the host is let go of by hand when its last user dies.
+"""
+
+from __future__ import annotations
+
+import weakref
+from functools import cached_property, partial
+from types import CodeType, FunctionType
+from typing import TYPE_CHECKING, Any
+
+from bytelift.capture.source import SOURCES, Source, register, source_of
+from bytelift.cpython.host import build_host, build_resumer
+from bytelift.runtime import compiling
+from bytelift.runtime.ports import Port
+
+if TYPE_CHECKING:
+    from bytelift.capture.state import Profile
+    from bytelift.runtime.regions import Region
+
+#: The host is rebuilt once this share of its ports is retired, which bounds the work for a large function.
+_WORTH_REBUILDING = 0.2
+
+
+class Lifted:
+    def __init__(self, source: Source, *, strict: bool) -> None:
+        self.source, self.strict = source, strict
+        # The way to a `raise` is not worth compiling, and under `strict` it must get there.
+        self.ports = {
+            index: Port(self, index)
+            for index in source.ports
+            if source.flow.block_of(index) not in source.doomed or index in source.polled
+        }
+        self.regions: list[Region] = []
+        self.native_count = 0
+        #: Why nothing, or nothing more, is compiled at an instruction.
+        self.notes: dict[int, str] = {}
+        #: The states of the inlined callees that an exit has had to resume.
+        self.resumed: weakref.WeakSet[Lifted] = weakref.WeakSet()
+        #: By id: the jitted functions, and the code objects from which more may be made.
+        self.users: dict[int, weakref.ref[FunctionType | CodeType]] = {}
+        self._has_given_up = False
+        self._code: CodeType | None = None
+        self._hosted: set[int] | None = None
+        self._resumer: weakref.ref[CodeType] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return lifted_of, (self.source.code, self.strict)
+
+    @cached_property
+    def profile(self) -> Profile:
+        from bytelift.capture.state import Profile
+
+        return Profile()
+
+    def serve(self, function: FunctionType, origin: CodeType | None = None) -> None:
+        """Give a function the current code, now and whenever that changes."""
+        for user in (function, origin or function):
+            self.users[id(user)] = weakref.ref(user, partial(self._lose_user, id(user)))
+        if self._code is None:
+            self._rebuild(self._useful_ports())
+        assert self._code
+        function.__code__ = self._code
+
+    def adopt(self, function: FunctionType, code: CodeType) -> None:
+        """Take in a function that runs a copy of the host, as one that was unpickled does."""
+        if id(code) not in SOURCES and function.__code__ is code and id(function) not in self.users:
+            register(code, self.source)
+            self.serve(function)
+
+    def _lose_user(self, key: int, _: object) -> None:
+        self.users.pop(key, None)
+        if not self.users:
+            self._code = None
+            # The regions of a recursive function hold its host.
+            for port in self.ports.values():
+                port.drop_regions()
+            self.regions.clear()
+            vars(self).pop("profile", None)
+
+    def add(self, region: Region) -> None:
+        self.regions.append(region)
+        if region.native:
+            self.native_count += 1
+            self.wake()
+
+    def wake(self) -> None:
+        """Something has changed, so retired ports may now be reached with other values."""
+        retired = [port for port in self.ports.values() if not port.awake]
+        if retired and not self._has_given_up:
+            for port in retired:
+                port.reset()
+                port.awake = True
+            self._update()
+
+    def retire_idle_ports(self) -> None:
+        for port in self.ports.values():
+            if port.may_retire:
+                port.awake = None
+        self._update()
+
+    def give_up(self) -> None:
+        self._has_given_up = True
+        for port in self.ports.values():
+            port.drop_regions()
+            port.awake, port.missed = None, bool
+        self._update()
+
+    def _useful_ports(self) -> set[int] | None:
+        """None if the function should run its own code. A loop header stays, as a poll comes back by it."""
+        awake = {index for index, port in self.ports.items() if port.awake}
+        roots = {self.source.listing.start, *self.source.polled}
+        if awake.isdisjoint(roots) and not any(port.versions for port in self.ports.values()):
+            return None
+        return awake | self.source.polled
+
+    def _update(self) -> None:
+        flow = self.source.flow
+        watched = set()
+        for index, port in self.ports.items():
+            if port.awake:
+                headers = (loop.header.start for loop in flow.loops.around(flow.block_of(index)))
+                watched.add(next((header for header in headers if header in self.ports), None))
+        for header in self.source.polled:
+            self.ports[header].body_awake = header in watched or None
+        useful, hosted = self._useful_ports(), self._hosted
+        if useful is None or hosted is None:
+            is_stale = useful != hosted
+        else:
+            is_stale = not useful <= hosted or len(hosted - useful) >= _WORTH_REBUILDING * len(hosted)
+        if is_stale and self._code:
+            self._rebuild(useful)
+
+    def _rebuild(self, indexes: set[int] | None) -> None:
+        source, old = self.source, self._code
+        if indexes is None:
+            code = source.code.replace()
+        else:
+            ports = {index: self.ports[index] for index in sorted(indexes)}
+            code = build_host(source.listing, ports, source.polled, source.landings, self._loop_exits).code
+        register(code, source)
+        self._code, self._hosted = code, indexes
+        for reference in list(self.users.values()):
+            # One whose code the program has replaced is left alone.
+            if isinstance(user := reference(), FunctionType) and user.__code__ is old:
+                user.__code__ = code
+
+    @property
+    def _loop_exits(self) -> set[int]:
+        return {outside.start for loop in self.source.headers.values() for _, outside in loop.exits}
+
+    def resumer_holder(self, source: Source) -> list[Any]:
+        """A function that puts the code of a callee's resumer after itself, when an exit first needs it."""
+
+        def fill() -> None:
+            with compiling.exclusively():
+                callee = _of_source(source, strict=False)
+                self.resumed.add(callee)
+                holder[1] = callee._resumer_code()
+
+        holder: list[Any] = [fill, None]
+        return holder
+
+    def _resumer_code(self) -> CodeType:
+        from bytelift.runtime.entering import Filler
+
+        source, code = self.source, self._resumer and self._resumer()
+        if code is None:
+            code = build_resumer(
+                source.listing, self.ports, source.polled, Filler(), source.landings, self._loop_exits
+            )
+            register(code, source)
+            self._resumer = weakref.ref(code)
+        return code
+
+
+def _of_source(source: Source, *, strict: bool) -> Lifted:
+    if strict not in source.lifted:
+        source.lifted[strict] = Lifted(source, strict=strict)
+    lifted: Lifted = source.lifted[strict]
+    return lifted
+
+
+def lifted_of(code: CodeType, strict: bool) -> Lifted:
+    with compiling.exclusively():
+        return _of_source(source_of(code), strict=strict)
+
+
+def lifted_behind(function: FunctionType) -> Lifted | None:
+    """The state of a function that has been given a host, or that was unpickled from one."""
+    code = function.__code__
+    states = SOURCES[id(code)].lifted.values() if id(code) in SOURCES else ()
+    serving = (lifted for lifted in states if id(function) in lifted.users)
+    copied = (constant.lifted for constant in code.co_consts if isinstance(constant, Port))
+    return next(serving, None) or next(copied, None)
