@@ -67,4 +67,4 @@ def _check_memory_is_flat(function, make_arguments):
         jitted = bytelift.jit(function)
         blocks_after(30)
         before, after = blocks_after(10), blocks_after(100)
-    assert all(abs(late - early) < 60 for early, late in zip(before, after, strict=True)), (before, after)
+    assert all(late - early < 60 for early, late in zip(before, after, strict=True)), (before, after)

@@ -20,6 +20,7 @@ from bytelift.capture.values import (
     Transient,
     Tuple,
     Value,
+    walk,
 )
 from bytelift.cpython.instructions import Instruction
 from bytelift.cpython.versions import NULL_BELOW_CALLABLE
@@ -153,7 +154,11 @@ def _nop(c: Capture, _: None) -> None:
 
 @_handles
 def _const(c: Capture, value: Any) -> Value:
-    return c.constant(value)
+    result = c.constant(value)
+    for part in walk(result):
+        if isinstance(part, Tuple) and part.origin:
+            c.examples[part.origin] = part.example(c)
+    return result
 
 
 @_handles
@@ -163,7 +168,12 @@ def _null(c: Capture, _: None) -> Value:
 
 @_handles
 def _pop(c: Capture, _: None) -> None:
-    c.frame.stack.pop()
+    value, path = c.frame.stack.pop(), c.path
+    if isinstance(value, Object) and value.cls is not str and path.rollback and path.rollback is path.latest:
+        # The checkpoint just after a side effect would keep its discarded result from dying.
+        holder = path.rollback.frames[-1]
+        if holder.activation is c.frame.activation and holder.index == c.frame.index and not path.pending:
+            path.rollback = path.latest = None
 
 
 @_handles

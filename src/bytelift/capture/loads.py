@@ -106,17 +106,18 @@ def loaded(c: Capture, node: Node, example: Any, part: Hashable) -> Result:
             c.exit(c.path.rollback, "check", "an object whose type is not known yet")
         return []
     c.profile.note_classes(bet.site, classes)
+    return _dispatch(c, node, example, bet, *classes)
 
-    def dispatch(cls: type, *others: type) -> Result:
-        def as_class() -> Value:
-            with c.learning(bet, node):
-                return unbox(c, node, cls, example if type(example) is cls else _instance_of(c, cls))
 
-        if not others:
-            return as_class()
-        return c.choose(is_class(c, c.class_of(node), cls), as_class, lambda: dispatch(*others))
+def _dispatch(c: Capture, node: Node, example: Any, bet: Bet, cls: type, *others: type) -> Result:
+    def as_class() -> Value:
+        with c.learning(bet, node):
+            return unbox(c, node, cls, example if type(example) is cls else _instance_of(c, cls))
 
-    return dispatch(*classes)
+    if not others:
+        return as_class()
+    test = is_class(c, c.class_of(node), cls)
+    return c.choose(test, as_class, lambda: _dispatch(c, node, example, bet, *others))
 
 
 def _instance_of(c: Capture, cls: type) -> Any:

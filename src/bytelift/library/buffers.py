@@ -12,17 +12,19 @@ from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, NONE, ListDisplay, Object, Scalar, Slice, Value
 from bytelift.cpython.containers import BYTES_DATA, containers
 from bytelift.cpython.memory import read_word
-from bytelift.ir.nodes import ARRAY_DATA, FROZEN, Node, Symbol
-from bytelift.ir.types import F32, F64, I8, I64, INTEGERS, Type
+from bytelift.ir.nodes import ARRAY_DATA, FROZEN, Callee, Node, Symbol
+from bytelift.ir.types import F32, F64, I8, I64, INTEGERS, VOID, Type
 from bytelift.library.integers import OVERFLOW, within
 from bytelift.library.iterators import iterates_by_index
 from bytelift.library.numbers import INTEGRAL, REAL, as_float, as_index, real
-from bytelift.library.positions import position
+from bytelift.library.positions import position, span
 from bytelift.library.tuples import heap_length, unpack_sequence
 
 BUFFER = (array.array, bytes, bytearray)
 #: The memory class of a buffer's length and address, which no region changes.
 _EXTENTS = "buffer extents"
+
+_MOVE = Callee("memmove", I64, ARRAY_DATA, (ARRAY_DATA,))
 
 
 class _Items(NamedTuple):
@@ -115,6 +117,23 @@ rule(bytearray, int)(lambda c, size, /: _made(c, bytearray, bytearray(1), size))
 def _get_slice(c: Capture, buffer: Object, key: Slice) -> Value | None:
     is_plain = all(bound.python_type in (int, type(None)) for bound in (key.start, key.stop, key.step))
     return _like(c, operator.getitem, buffer, key) if is_plain else None
+
+
+@rule(operator.setitem, array.array, Slice, array.array)
+@rule(operator.setitem, bytearray, Slice, (bytes, bytearray))
+def _set_slice(c: Capture, buffer: Object, key: Slice, source: Object) -> Value | None:
+    b, target, origin = c.b, _items(c, buffer), _items(c, source)
+    part = span(c, key, _length(c, buffer))
+    codes = {getattr(each.example(c), "typecode", None) for each in (buffer, source)}
+    if part.step.constant != 1 or len(codes) > 1:
+        return None
+    c.guard(b.op("eq", part.length, _length(c, source)), "a slice assignment that resizes a buffer")
+    size = target.type.bits // 8
+    start = b.add(b.convert("bitcast", origin.base, I64), origin.start)
+    with c.effect():
+        b.call(_MOVE, b.add(target.base, b.mul(part.start, size)), start, b.mul(part.length, size))
+        b.append("keep", VOID, (buffer.node, source.node))
+    return NONE
 
 
 @rule(array.array, str, ListDisplay)

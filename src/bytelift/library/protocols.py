@@ -1,6 +1,7 @@
 """Operators and built-in functions on instances of the user's classes, by their special methods."""
 
 import operator
+from types import SimpleNamespace
 from typing import Any
 
 from bytelift.capture.context import Capture, Result
@@ -156,6 +157,9 @@ def _length(c: Capture, owner: Value, /) -> Result | None:
     if method:
         return c.then(c.call(method, ()), check)
     return c.apply(len, as_tuple(owner)) if _is_named_tuple(owner) else None
+
+
+rule(bool, SimpleNamespace)(lambda c, namespace, /: c.boolean(True))
 
 
 @rule(bool, _OWNER)

@@ -1,16 +1,32 @@
 """Lists and tuples in bulk: slices, copies, joining, repeating, reversing and sorting."""
 
+import itertools
 import operator
+from dataclasses import dataclass
 from typing import Any
 
+from bytelift.capture import merge
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.makers import MAKER, box_int, copy_references, make_by_call
 from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, may_die_noisily
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, NONE, ListDisplay, Object, Scalar, Slice, Tuple, Value
+from bytelift.capture.values import (
+    NO_EXAMPLE,
+    NONE,
+    ListDisplay,
+    Made,
+    Object,
+    Scalar,
+    Slice,
+    Transient,
+    Tuple,
+    Value,
+)
 from bytelift.cpython.layout import layout
-from bytelift.ir.intrinsics import address, c_int, c_word, load, load32, release, retain, store
+from bytelift.ir.builder import Builder
+from bytelift.ir.exits import Recipe
+from bytelift.ir.intrinsics import address, c_int, c_word, load, load32, release, retain, scratch, store
 from bytelift.ir.nodes import Node
 from bytelift.ir.routines import routine
 from bytelift.library.equality import plain_object
@@ -18,9 +34,11 @@ from bytelift.library.iterators import Reversed
 from bytelift.library.lists import RESIZES, item_example, list_length, new_list, note_item, on_heap
 from bytelift.library.numbers import as_index
 from bytelift.library.positions import Span, span
-from bytelift.library.tuples import heap_length
+from bytelift.library.ranges import Range
+from bytelift.library.tuples import MOST_ITEMS, heap_length
 
 SEQUENCE = (list, tuple)
+_FEW_ITEMS = 512
 _EVERYTHING = Slice(NONE, NONE, NONE)
 
 
@@ -45,6 +63,11 @@ def copy_span(source: int, start: int, length: int, step: int, cls: int) -> int:
 
 
 @routine(**MAKER)
+def make_excerpt(words: int, count: int) -> int:
+    return copy_span(load(words), load(words + 8), load(words + 16), load(words + 24), address(list))
+
+
+@routine(**MAKER)
 def list_of_range(start: int, length: int, step: int) -> int:
     result: int = c_word.PyList_New(length)
     if result:
@@ -59,21 +82,27 @@ def list_of_range(start: int, length: int, step: int) -> int:
 
 
 @routine(**RESIZES)
-def replace_span(target: int, start: int, length: int, source: int) -> int:
-    """The source is a list, a tuple, or null for none."""
-    first = load(target + layout().list_items) + 8 * start
-    for place in range(first, first + 8 * length, 8):
+def replace_span(target: int, start: int, length: int, source: int, first: int, count: int, step: int) -> int:
+    """With some items of a list or a tuple, which may be the target."""
+    places = load(target + layout().list_items) + 8 * start
+    for place in range(places, places + 8 * length, 8):
         item = load(place)
         if load32(item) <= length and may_die_noisily(item, SEARCH_DEPTH):
             return 0
-    if not source or source == target or load(source + layout().var_size) != length:
-        return c_int.PyList_SetSlice(target, start, start + length, source) == 0
-    distance = items_of(source) - first
-    for place in range(first, first + 8 * length, 8):
-        old, new = load(place), load(place + distance)
-        retain(new)
-        store(place, new)
-        release(old)
+    if count != length or count > _FEW_ITEMS:
+        copy = copy_span(source, first, count, step, address(tuple))
+        is_done = c_int.PyList_SetSlice(target, start, start + length, copy) == 0 if copy else 0
+        release(copy)
+        return is_done
+    held, origin = scratch(8 * _FEW_ITEMS), items_of(source) + 8 * first
+    for offset in range(0, 8 * count, 8):
+        item = load(origin + offset * step)
+        retain(item)
+        store(held + offset, item)
+    for offset in range(0, 8 * count, 8):
+        item = load(places + offset)
+        store(places + offset, load(held + offset))
+        release(item)
     return 1
 
 
@@ -109,10 +138,46 @@ def like(c: Capture, node: Node, cls: type, *items: Any) -> Object:
 
 def _copy(c: Capture, source: Object, part: Span, cls: type) -> Object:
     node = c.b.call(copy_span.callee, source.node, *part, c.b.object(cls))
-    result, example = like(c, node, cls, item_example(c, source, part.start)), source.example(c)
-    if example is not NO_EXAMPLE and part.length.hint is not None and 0 < len(example) <= 64:
-        c.examples[node] = cls((example[part.start.hint or 0 :] or example)[: max(part.length.hint, 1)])
-    return result
+    example = source.example(c)
+    if cls is list or example is NO_EXAMPLE or not 0 < len(example) <= MOST_ITEMS:
+        return like(c, node, cls, item_example(c, source, part.start))
+    # The items of a tuple often differ in type.
+    return like(c, node, cls, *example[part.start.hint or 0 :][: part.length.hint])
+
+
+@dataclass(frozen=True, eq=False)
+class _Excerpt(Transient):
+    """A slice of a list that has not been copied, since no list can change before it is used."""
+
+    source: Object
+    start: Node
+    length: Node
+    step: Node
+
+    def recipe(self, b: Builder, made: Made) -> Recipe:
+        return Recipe(make_excerpt.callee, (made(self.source), self.start, self.length, self.step))
+
+
+def _goes_straight_into_a_list(c: Capture) -> bool:
+    """Whether the statement is `a[i:j] = b[k:m]`, with only arithmetic on ints between its two halves."""
+    frame = c.frame
+    current, *following = frame.activation.source.listing.instructions[frame.index : frame.index + 14]
+    if current.op != "get_item" or not following or following[0].op != "load_local":
+        return False
+    if merge.variable(c, frame, following[0].arg).python_type is not list:
+        return False
+    for previous, step in itertools.pairwise(following):
+        if step.op == "set_item":
+            is_slice = previous.op == "build_slice" or type(previous.arg) is slice
+            return is_slice and step.depth == current.depth + 1
+        if step.op == "load_local":
+            if merge.variable(c, frame, step.arg).python_type is not int:
+                return False
+        elif step.op not in ("const", "build_slice", "binary") or (
+            step.op != "const" and step.depth < current.depth + 2
+        ):
+            return False
+    return False
 
 
 @rule(operator.getitem, SEQUENCE, Slice)
@@ -122,6 +187,8 @@ def get_slice(c: Capture, sequence: Value, key: Slice) -> Value | None:
     source = _built(c, sequence)
     length = _length(c, source)
     part = span(c, key, length)
+    if source.cls is list and _goes_straight_into_a_list(c):
+        return _Excerpt(source, *part)
     if source.cls is list:
         return _copy(c, source, part, list)
     # The whole of a tuple is that tuple.
@@ -158,16 +225,15 @@ def _list(c: Capture, source: Value | None = None, /) -> Value | None:
 
 rule(list.copy, list)(lambda c, items, /: _whole(c, items, list))
 rule(tuple, list)(lambda c, items, /: _whole(c, items, tuple) if isinstance(items, Object) else None)
-rule(tuple, range)(lambda c, numbers, /: _whole(c, _list_of_range(c, numbers), tuple))
+rule(tuple, range)(lambda c, numbers, /: _whole(c, as_sequence(c, numbers), tuple))
 
 
 @rule(list, range)
-def _list_of_range(c: Capture, numbers: Value, /) -> Value:
-    from bytelift.library.ranges import _as_range
-
-    bounds = _as_range(c, numbers)
-    length = as_index(c, c.single(c.apply(len, bounds)))
-    return like(c, c.b.call(list_of_range.callee, bounds.start, length, bounds.step), list, 0)
+def _list_of_range(c: Capture, numbers: Value, /) -> Value | None:
+    if not isinstance(numbers, Range):
+        return None
+    length = as_index(c, c.single(c.apply(len, numbers)))
+    return like(c, c.b.call(list_of_range.callee, numbers.start, length, numbers.step), list, 0)
 
 
 def as_sequence(c: Capture, iterable: Value) -> Object:
@@ -177,15 +243,16 @@ def as_sequence(c: Capture, iterable: Value) -> Object:
 
 def _replace(c: Capture, target: Value, key: Slice, value: Value | None = None) -> Value:
     items = on_heap(c, target)
-    source = value and as_sequence(c, value)
+    if not isinstance(value, _Excerpt):
+        source = as_sequence(c, value or c.constant(()))
+        value = _Excerpt(source, c.b.const(0), _length(c, source), c.b.const(1))
     part = span(c, key, list_length(c, items))
     if part.step.constant != 1:
         raise Unsupported("changing a slice that has a step")
+    new = value.source.node, value.start, value.length, value.step
     with c.effect():
-        node = source.node if source else 0
-        c.checked(c.b.call(replace_span.callee, items.node, part.start, part.length, node), NOISY_DEATH)
-    if source:
-        note_item(c, items, item_example(c, source))
+        c.checked(c.b.call(replace_span.callee, items.node, part.start, part.length, *new), NOISY_DEATH)
+    note_item(c, items, item_example(c, value.source))
     return NONE
 
 
@@ -236,7 +303,7 @@ def _join(c: Capture, x: Value, y: Value) -> Value:
 @rule(operator.mul, SEQUENCE, int)
 def _repeat(c: Capture, items: Value, count: Scalar) -> Result:
     times = count.node.constant
-    if isinstance(items, Tuple) and times is not None and len(items.items) * times <= 32:
+    if isinstance(items, Tuple) and times is not None and len(items.items) * times <= MOST_ITEMS:
         return Tuple(items.items * times)
     return _by_call(c, operator.mul, _built(c, items), count)
 

@@ -19,7 +19,7 @@ from bytelift.ir.nodes import FROZEN, Callee, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I8, I32, I64, OBJECT
 from bytelift.library.equality import compare_objects
-from bytelift.library.evaluation import evaluate
+from bytelift.library.evaluation import SOME_TEXT, evaluate
 from bytelift.library.iterators import iterates_by_index
 from bytelift.library.numbers import COMPARISONS, as_index
 from bytelift.library.positions import LONGEST, position, span
@@ -111,7 +111,8 @@ def _get_slice(c: Capture, text: Value, key: Slice) -> Value:
     if part.step.constant != 1:
         return evaluate(c, operator.getitem, (text, key), str)
     node = c.b.call(_SUBSTRING, c.build(text), part.start, c.b.add(part.start, part.length))
-    return Object(c.checked(node), str)
+    example = text.example(c)
+    return c.heap_object(c.checked(node), SOME_TEXT if example is NO_EXAMPLE else example)
 
 
 @rule(ord, str)

@@ -7,7 +7,7 @@ from bytelift.capture.context import Capture
 from bytelift.capture.instructions import joined
 from bytelift.capture.rules import rule
 from bytelift.capture.values import Object, Tuple, Value
-from bytelift.library.evaluation import evaluate
+from bytelift.library.evaluation import SOME_TEXT, evaluate
 from bytelift.library.slices import as_sequence
 from bytelift.library.strings import text_length
 
@@ -35,7 +35,7 @@ def _evaluated(function: Any, result: type, *patterns: Any) -> None:
             return None
         value = evaluate(c, function, args, result)
         return (
-            c.heap_object(value.node, result([""]))
+            c.heap_object(value.node, result([SOME_TEXT] * 3))
             if isinstance(value, Object) and result in (list, tuple)
             else value
         )
