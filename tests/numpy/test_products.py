@@ -170,13 +170,15 @@ def update_both(a, x, y, first, second):
 
 
 @pytest.mark.parametrize("target", ["apart", "vector", "matrix"])
-def test_a_store_between_two_products(target):
+@mock.patch.object(sweeps, "loop_arguments", wraps=sweeps.loop_arguments)
+def test_a_store_between_two_products(rewriting, target):
     results, jitted = [], compiled(update_both)
     for function in (update_both, jitted, jitted, jitted):
         rng = np.random.default_rng(8)
         a, x, y, first, second = (sample(rng, shape) for shape in [(400, 400), *[(400,)] * 4])
         function(a, x, y, {"apart": first, "vector": y, "matrix": a[7]}[target], second)
         results.append([a, y, first, second])
+    assert rewriting.called
     assert not list(differences(results[:1] * 4, results))
     assert not bytelift.explain(jitted).breaks
 
@@ -201,6 +203,7 @@ FUNCTIONS = [
     (lambda a, b: np.einsum("i,j", a, b), [(4,), (5,)]),
     (lambda a, b: np.einsum("...ij,...kj->...ik", a, b), [(2, 3, 4, 5), (3, 6, 5)]),
     (lambda a, b: np.einsum("ibj,jbk->kib", a, b), [(4, 3, 5), (5, 3, 6)]),
+    (lambda a, b: np.einsum("ijb,jkb->ikb", a, b), [(2, 3, 9), (3, 4, 9)]),
     (lambda a, b: np.einsum("ijl,jk->ik", a, b), [(4, 5, 3), (5, 1)]),
     (lambda x, a, y: np.einsum("i,ij,j", x, a, y), [(4,), (4, 5), (5,)]),
     (lambda a: np.einsum("ii", a), [(5, 5)]),

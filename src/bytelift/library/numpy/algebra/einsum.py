@@ -97,8 +97,11 @@ def _product(c: Capture, x: _Term, y: _Term, wanted: list[Label], kind: type, in
     inner = [label for label in x.by_speed() if label not in wanted]
     stack = [label for label in wanted if label in x.labels and label in y.labels]
     own = [label for label in wanted if label not in stack and label in x.labels + y.labels]
-    if not inner or (not own and x.by_speed()[-1] in stack):
+    fastest = [label for label in x.by_speed()[-1:] if label in stack and y.by_speed()[-1] == label]
+    if not inner or fastest:
+        # Vectors run across the stack here, which a matrix product would read item by item.
         labels = list(dict.fromkeys(max(x.labels, y.labels, key=len) + x.labels + y.labels))
+        labels = [label for label in labels if label not in fastest] + fastest if inner else labels
         factors = tuple(each.arranged(c, [[label] for label in labels]) for each in (x, y))
         return _summed(c, _Term(apply_ufunc(c, np.multiply, factors, kind=kind), labels), wanted, kind)
     if own and own[0] in y.labels:
