@@ -3,8 +3,8 @@
     python benchmarks/sweep.py                      # every function
     python benchmarks/sweep.py sum roll --sizes 10 1000 --dtypes float64
 
-A figure is NumPy's time over bytelift's, each the best of several. It is the lowest over the chosen dtypes and
-layouts unless --all is given. Results are compared before they are timed. The exit status is 1 if one differs.
+A figure is NumPy's time over bytelift's, each the best of several. It is the lowest over the chosen dtypes
+and layouts unless --all is given. Results are compared first, and the exit status is 1 if one differs.
 """
 
 import argparse
@@ -27,15 +27,15 @@ SLOWEST_ALLOWED = 0.9
 LARGE = 1_000_000
 
 UNARY = (
-    "negative absolute square sqrt reciprocal exp log sin cos tanh floor rint sign isnan isfinite logical_not "
+    "negative absolute square sqrt reciprocal exp log sin cos tanh floor rint sign isnan isfinite "
     "sum prod mean var std min max argmin argmax any all count_nonzero cumsum cumprod nansum nanmax nanmean "
-    "copy zeros_like ones_like flip diff round nonzero flatnonzero"
+    "copy zeros_like ones_like flip diff round nonzero flatnonzero logical_not"
 )
 BINARY = (
     "add subtract multiply divide floor_divide remainder power maximum minimum less equal logical_and hypot "
     "arctan2 dot append"
 )
-#: a and b are vectors, m and k square matrices, i holds indexes into a, and mask is true for half of its items.
+#: a and b are vectors, m and k square matrices, i holds indexes into a, and mask selects half of it.
 STATEMENTS = {
     **{name: f"np.{name}(a)" for name in UNARY.split()},
     **{name: f"np.{name}(a, b)" for name in BINARY.split()},
@@ -194,10 +194,9 @@ def main():
     right = [figure for figure in every if figure is not None]
     mean = math.exp(sum(map(math.log, right)) / max(len(right), 1))
     slow = sum(figure < SLOWEST_ALLOWED for figure in right)
-    print(
-        f"{len(every)} timings: geometric mean {mean:.2f}, {slow} below {SLOWEST_ALLOWED}, {len(every) - len(right)} wrong"
-    )
-    return int(len(right) < len(every))
+    wrong = len(every) - len(right)
+    print(f"{len(every)} timings: geometric mean {mean:.2f}, {slow} below {SLOWEST_ALLOWED}, {wrong} wrong")
+    return int(wrong > 0)
 
 
 if __name__ == "__main__":

@@ -58,6 +58,13 @@ def test_any_type_agrees_with_numpy(code, call):
     "case",
     [
         ("np.sqrt(a * a + 1) - np.exp(b) / 3, -a, a > b", "f8[3,37] f8[37]", "f4[3000] f4[3000]"),
+        (
+            "np.clip(a * 0, b, c), a.clip(b, c)",
+            "f8[37] -0.0 0.0",
+            "f4[37] 0.0 -0.0",
+            "f8[1] 0 np.nan",
+            "i4[9] 2.0 1",
+        ),
         ("(a << 2) + b // 3 ^ ~a, a % 5 == b", "i8[37] i8[37]", "u1[37] i2[37]"),
         ("np.where(a > 0, a, b), np.clip(a, -1, b), a.clip(max=2)", "*[5,7] 1.5", "*[7] *[7]"),
         (

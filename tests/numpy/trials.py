@@ -1,8 +1,8 @@
 """Runs a line of NumPy code with and without `jit` on seeded arguments, and compares all that it does.
 
-An argument is written as Python, or as an array: `f8[3,4]`, where `*` in place of the dtype draws one. Every
-array's layout is drawn too, unless a letter such as `f8[3,4]C` fixes it. `i8[5]<7` holds indexes for a length of 7.
-Setting NUMPY_TRIALS to a number runs that many seeds for each case, and every case of those that are sampled.
+An argument is written as Python, or as an array: `f8[3,4]`, where `*` in place of the dtype draws one.
+`i8[5]<7` holds indexes for a length of 7. Setting NUMPY_TRIALS to a number runs that many seeds for each
+call, and every case of those that are sampled.
 """
 
 import os
@@ -17,7 +17,7 @@ from tests.oracle import differences, ran_native_code
 
 TRIALS = int(os.environ.get("NUMPY_TRIALS", "0"))
 DTYPES = ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16")
-_ARRAY = re.compile(r"([*?]|[iufc]\d+)\[([\d,]*)\]([CF]?)(?:<(\d+))?")
+_ARRAY = re.compile(r"([*?]|[iufc]\d+)\[([\d,]*)\](?:<(\d+))?")
 
 
 def sampled(cases, count):
@@ -28,11 +28,11 @@ def _argument(text, rng, *, plain):
     match = _ARRAY.fullmatch(text)
     if not match:
         return eval(text, {"np": np})
-    dtype, lengths, layout, bound = match.groups()
+    dtype, lengths, bound = match.groups()
     shape = [int(length) for length in lengths.split(",") if length]
     if dtype == "*":
         dtype = "f8" if plain else rng.choice(DTYPES)
-    layout = layout or ("C" if plain else rng.choice(LAYOUTS))
+    layout = "C" if plain else rng.choice(LAYOUTS)
     array = make_array(shape or [1], dtype, layout, not plain and rng.random() < 0.3, rng.getrandbits(32))
     if bound:
         lowest = 0 if dtype[0] == "u" else -int(bound)
@@ -45,11 +45,11 @@ def _owners(result):
     return [item.flags.owndata for item in items if isinstance(item, np.ndarray)]
 
 
-def check(code, *calls, compiled=True, seeds=1):
+def check(code, *calls, compiled=True):
     """The code's last statement is its result, and each call lists the arguments a, b, c and so on.
 
-    The first call is made on plain arrays, and must run without a break if `compiled`. Then every call is made
-    on arrays of random layouts, which may hold extreme values.
+    The first call is made on plain arrays, and must run without a break if `compiled`. Then calls are made on
+    arrays of random layouts, which may hold extreme values.
     """
     *steps, result = code.split("; ")
     names = "abcdefg"[: len(calls[0].split())]
@@ -75,7 +75,7 @@ def check(code, *calls, compiled=True, seeds=1):
         assert ran_native_code(jitted), code
     for call in calls[1:]:
         compare(call, 0, plain=True)
-    for seed in range(TRIALS or seeds):
+    for seed in range(TRIALS or 1):
         # A function holds only a few versions, so each seed starts afresh.
         scope["case"].__code__ = scope["case"].__code__.replace()
         jitted = bytelift.jit(scope["case"])

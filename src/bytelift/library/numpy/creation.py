@@ -133,3 +133,11 @@ def _as_array(c: Capture, a: ArrayLike, dtype: Value = NONE) -> Value:
 def _fill(c: Capture, a: Value, value: Value, /) -> Value:
     store_all(c, in_memory(c, a), value)
     return NONE
+
+
+@rule(np.copyto, ARRAYS, ARRAYS)
+def _copy_to(c: Capture, dst: ArrayLike, src: ArrayLike, /) -> Value | None:
+    if not np.can_cast(src.kind, dst.kind, "same_kind"):
+        return None
+    store_all(c, in_memory(c, dst), src)
+    return NONE

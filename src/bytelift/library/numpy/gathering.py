@@ -1,7 +1,7 @@
 """Advanced indexing: arrays of integers and masks, for reading and for assigning to.
 
-Every index is checked before anything is written. Values are stored in the order of the indexes, so of those for
-one place the last remains. An assignment whose operands may overlap its target is left to NumPy.
+Every index is checked before anything is written. Values are stored in the order of the indexes, so of those
+for one place the last remains. An assignment whose operands may overlap its target is left to NumPy.
 """
 
 import operator
@@ -34,7 +34,7 @@ from bytelift.library.numpy.pieces import (
     require_c_order,
 )
 from bytelift.library.numpy.reshaping import flat, spacing
-from bytelift.library.numpy.templates import call_template
+from bytelift.library.numpy.templates import call_in_pieces, call_template
 from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS, as_scalar
 from bytelift.library.numpy.values import Array, Extent
 
@@ -146,10 +146,10 @@ def gathered(c: Capture, chosen: Selection) -> Array:
     array, size = chosen.array, facts(chosen.array.kind).size
     result = blank(c, array.kind, chosen.shape + chosen.rest)
     if _is_simple(chosen):
-        arguments = (result, array, *chosen.indexing(0), array.strides[0])
-        c.checked(
-            call_template(c, moves.gather, *arguments, kind=chosen.indexes[0].kind, size=size), OUT_OF_RANGE
-        )
+        index, step, count, length = chosen.indexing(0)
+        arguments = (result, array, array.strides[0], index, step, length)
+        failed = call_in_pieces(c, moves.gather, count, count, *arguments, kind=index.kind, size=size)
+        c.guard(c.b.op("eq", failed, 0), OUT_OF_RANGE)
     else:
         width, offsets = product(c, chosen.rest), _offsets(c, chosen)
         rows = (array, offsets, offsets.shape[0], width, _row_stride(c, chosen))
@@ -224,7 +224,7 @@ def _set_masked(c: Capture, array: Array, mask: ArrayLike, value: Any) -> None:
         guard_same_shape(c, array.shape, mask.shape)
         store_all(c, array, c.single(c.apply(np.where, mask, convert(c, value, array.kind), array)))
         return
-    step, truths = masks.step_under(c, array, mask), masks.flat_mask(c, mask)
+    step, truths = masks.step_under(c, array, mask), masks.counted(c, mask)
     if isinstance(value, Scalar) or not value.shape:
         values = stored_values(c, value, array.kind, (1,))
     else:
@@ -233,9 +233,9 @@ def _set_masked(c: Capture, array: Array, mask: ArrayLike, value: Any) -> None:
         if len(values.shape) != 1:
             raise Unsupported(MISMATCH)
         is_single = b.op("eq", values.shape[0], 1)
-        c.guard(b.any(is_single, b.op("eq", values.shape[0], masks.count_true(c, truths))), MISMATCH)
+        c.guard(b.any(is_single, b.op("eq", values.shape[0], truths.total)), MISMATCH)
         values = values.view(strides=(b.select(is_single, 0, values.strides[0]),))
-    guard_writable(c, array, truths, values)
+    guard_writable(c, array, truths.mask, values)
     with c.effect():
         masks.move_selected(c, "write", array, step, truths, values)
 

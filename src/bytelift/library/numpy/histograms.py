@@ -8,7 +8,6 @@ from bytelift.capture.rules import rule
 from bytelift.capture.values import NONE, Tuple, Value
 from bytelift.ir.intrinsics import entry_point, load, load_float, op, store, store_float
 from bytelift.ir.routines import routine
-from bytelift.ir.types import VOID
 from bytelift.library.integers import within
 from bytelift.library.numbers import as_index
 from bytelift.library.numpy import errors
@@ -16,6 +15,7 @@ from bytelift.library.numpy.expressions import ArrayLike
 from bytelift.library.numpy.pieces import PYTHON_GAIN, blank, guard_same_shape
 from bytelift.library.numpy.ramps import evenly_spaced, real_bound
 from bytelift.library.numpy.reshaping import flat
+from bytelift.library.numpy.templates import keep_alive
 from bytelift.library.numpy.ufuncs import ARRAYS
 from bytelift.library.workers import share_work
 
@@ -103,6 +103,6 @@ def _histogram(
     weighting = (0, 0) if weights is NONE else (items[1].data, items[1].strides[0])
     job = (items[0].data, items[0].strides[0], *weighting, length, edges.data, count, rows.data, result.data)
     status = b.call_words(count_into_bins.callee, *job)
-    b.append("keep", VOID, tuple(array.owner for array in (*items, edges, rows, result)))
+    keep_alive(c, *items, edges, rows, result)
     c.checked(status, errors.FLOATING_POINT_ERROR)
     return Tuple((result, edges))

@@ -16,10 +16,11 @@ from bytelift.capture.rules import rule
 from bytelift.capture.values import NO_EXAMPLE, NONE, Known, Object, Scalar, Value
 from bytelift.ir.routines import routine
 from bytelift.ir.types import OBJECT
+from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.conversions import NATURAL_KINDS
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.indexing import store_all
-from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, require_c_order
+from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, c_copy, require_c_order, reversed_along
 from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS
 from bytelift.library.numpy.values import Array
 
@@ -33,7 +34,7 @@ def call_releasing(words: int, count: int) -> int:
 
 
 def _call_numpy(c: Capture, function: Any, args: tuple[Value, ...], example: Any) -> Value:
-    """The function must change nothing and never warn. Its result has the form of the example."""
+    """The function must have no visible effect and never warn. Its result has the form of the example."""
     node = c.b.call_words(call_releasing.callee, c.b.object(function), *map(c.build, args))
     return loads.unbox(c, c.checked(node, "NumPy raised an error"), type(example), example)
 
@@ -76,6 +77,49 @@ def _count_bins(c: Capture, x: Any, /, weights: Any = NONE, minlength: Value | N
     c.gain(C_GAIN)
     example = np.empty(2, np.float64 if is_weighted else np.int64)
     return _call_numpy(c, _multiarray.bincount.__wrapped__, (x, weights, least), example)
+
+
+@rule((np.argsort, np.ndarray.argsort), ARRAYS)
+def _arg_sort(c: Capture, a: Any) -> Value | None:
+    if len(a.shape) != 1:
+        return None
+    c.gain(C_GAIN)
+    return _call_numpy(c, np.ndarray.argsort, (a,), _like(a, np.int64))
+
+
+@rule(np.sort, ARRAYS)
+def _sort(c: Capture, a: Any) -> Value | None:
+    if len(a.shape) != 1:
+        return None
+    c.gain(C_GAIN)
+    result = c_copy(c, a)
+    _call_numpy(c, np.ndarray.sort, (result,), None)
+    return result
+
+
+def _sliding(function: Any, default: str) -> None:
+    @rule(function, ARRAYS, ARRAYS)
+    def slide(c: Capture, a: Any, v: Any, mode: Value | None = None) -> Value | None:
+        b, name = c.b, c.known(mode) if mode else default
+        if (
+            len(a.shape) != 1
+            or len(v.shape) != 1
+            or not _are_real(a, v)
+            or name not in ("full", "same", "valid")
+        ):
+            return None
+        c.gain(PYTHON_GAIN)
+        example, how = np.empty(2, np.result_type(a.kind, v.kind)), c.constant(name)
+        if function is np.correlate:
+            return _call_numpy(c, _multiarray.correlate2, (a, v, how), example)
+        c.guard(
+            b.all(b.op("lt", 0, v.shape[0]), b.op("le", v.shape[0], a.shape[0])), "a long or empty window"
+        )
+        return _call_numpy(c, _multiarray.correlate, (a, reversed_along(c, in_memory(c, v), 0), how), example)
+
+
+_sliding(np.convolve, "full")
+_sliding(np.correlate, "valid")
 
 
 @rule(operator.getitem, np.ndarray, str)

@@ -1,16 +1,21 @@
-"""The loops that move items by index or by mask. Each is a template over the size of an item."""
+"""The loops that move items by index or by mask. Each is a template over the size of an item.
+
+Those that start with `piece, start, stop, args` are run by `call_in_pieces`.
+"""
 
 import numpy as np
 
 from bytelift.ir.builder import Builder
 from bytelift.ir.intrinsics import Intrinsic, c_word, load, load8, op, store, word
 from bytelift.ir.nodes import ARRAY_DATA, Node
-from bytelift.ir.types import I8, I64, INTEGERS, Type, vector
+from bytelift.ir.types import I1, I8, I64, INTEGERS, Type, vector
 from bytelift.library.numpy.dtypes import facts, load_element, store_element
 from bytelift.library.numpy.elements import inline_rule
 
 #: A mask is read this many items at a time, as the bits of a word.
 _WORD = 64
+#: Indexes that are checked at a time.
+_LANES = 16
 #: Bytes from which a row is worth a call of `memcpy`.
 _LONG_ROW = 128
 
@@ -36,11 +41,26 @@ def _move_copies(b: Builder, target: Node, source: Node, size: int) -> None:
 
 
 @Intrinsic
+def _raw_index(b: Builder, place: Node, kind: type, lanes: int = 1) -> Node:
+    form = facts(kind)
+    index = b.load(vector(form.part, lanes), place, 0, ARRAY_DATA)
+    return b.resize(index, vector(I64, lanes), signed=form.family == "i")
+
+
+@Intrinsic
 def _index_at(b: Builder, place: Node, length: Node, kind: type) -> Node:
     """Counted from the start, and unchecked."""
-    form = facts(kind)
-    index = b.resize(b.load(form.part, place, 0, ARRAY_DATA), I64, signed=form.family == "i")
+    index = _raw_index.expand(b, place, kind)
+    assert index
     return b.add(index, b.op("and", b.op("ashr", index, 63), length))
+
+
+@Intrinsic
+def _all_in_range(b: Builder, place: Node, length: Node, kind: type) -> Node:
+    indexes = _raw_index.expand(b, place, kind, _LANES)
+    assert indexes
+    lengths = b.convert("splat", length, indexes.type)
+    return b.pure("all_lanes", I1, (b.op("ult", b.add(indexes, lengths), b.add(lengths, lengths)),))
 
 
 @Intrinsic
@@ -62,9 +82,17 @@ def _mask_word(b: Builder, mask: Node) -> Node:
     return word(b, b.convert("bitcast", b.op("ne", b.load(vector(I8, _WORD), mask, 0, ARRAY_DATA), 0), I64))
 
 
-def repeat_items(out: int, data: int, stride: int, length: int, count: int, *, size: int) -> None:
-    run = count * size
-    end = out + length * run
+def copy_items(piece: int, start: int, stop: int, args: int, *, size: int) -> None:
+    target_step, source_step = load(args + 8), load(args + 24)
+    target, source = load(args) + start * target_step, load(args + 16) + start * source_step
+    for _ in range(start, stop):
+        _move(target, source, size)
+        target, source = target + target_step, source + source_step
+
+
+def repeat_items(piece: int, start: int, stop: int, args: int, *, size: int) -> None:
+    stride, run = load(args + 16), load(args + 24) * size
+    out, end, data = load(args) + start * run, load(args) + stop * run, load(args + 8) + start * stride
     # Each run of copies is written in whole blocks, and the next one overwrites the excess.
     while out + run + 64 <= end:
         _move_copies(out, data, size)
@@ -84,6 +112,10 @@ def repeat_items(out: int, data: int, stride: int, length: int, count: int, *, s
 
 
 def are_in_range(indexes: int, step: int, count: int, length: int, *, kind: type) -> int:
+    while step == facts(kind).size and count >= _LANES:
+        if not _all_in_range(indexes, length, kind):
+            return 0
+        indexes, count = indexes + _LANES * step, count - _LANES
     for _ in range(count):
         if op("ule", length, _index_at(indexes, length, kind)):
             return 0
@@ -125,26 +157,20 @@ def add_offsets(
     return 1
 
 
-def gather(
-    out: int,
-    data: int,
-    indexes: int,
-    step: int,
-    count: int,
-    length: int,
-    stride: int,
-    *,
-    kind: type,
-    size: int,
-) -> int:
-    """False if an index is out of range."""
-    for place in range(out, out + count * size, size):
-        index = _index_at(indexes, length, kind)
+def gather(piece: int, start: int, stop: int, args: int, *, kind: type, size: int) -> int:
+    """True if an index is out of range."""
+    out, data, stride = load(args), load(args + 8), load(args + 16)
+    step, length = load(args + 32), load(args + 40)
+    indexes = load(args + 24) + start * step
+    for place in range(out + start * size, out + stop * size, size):
+        index = _raw_index(indexes, kind)
         if op("ule", length, index):
-            return 0
+            index += length
+            if op("ule", length, index):
+                return 1
         _move(place, data + index * stride, size)
         indexes += step
-    return 1
+    return 0
 
 
 def scatter(
@@ -162,8 +188,12 @@ def scatter(
     ufunc: np.ufunc | None,
 ) -> None:
     """Store each value, or combine it by a ufunc with what is there. The indexes have been checked."""
+    wrap = length * stride
     for _ in range(count):
-        place = data + _index_at(indexes, length, kind) * stride
+        index = _raw_index(indexes, kind)
+        place = data + index * stride
+        if index < 0:
+            place += wrap
         if ufunc is None:
             _move(place, values, facts(item).size)
         else:
@@ -201,31 +231,44 @@ def move_at_offsets(
 # that is hard to predict for each word.
 
 
-def count_true(mask: int, length: int) -> int:
-    count = 0
-    for place in range(mask, mask + (length & -_WORD), _WORD):
+def count_true(piece: int, start: int, stop: int, args: int) -> None:
+    """Leaves the count of each piece in a table."""
+    mask, count, whole = load(args), 0, stop - (stop - start) % _WORD
+    for place in range(mask + start, mask + whole, _WORD):
         count += op("popcount", _mask_word(place))
-    for place in range(mask + (length & -_WORD), mask + length):
+    for place in range(mask + whole, mask + stop):
         count += load8(place) != 0
-    return count
+    store(load(args + 8) + 8 * piece, count)
 
 
-def move_by_mask(
-    data: int, stride: int, mask: int, length: int, values: int, value_step: int, *, size: int, action: str
-) -> None:
-    """ "read" the selected items into the values, "write" them from those, or "locate" them: store addresses."""
-    for start in range(0, length, _WORD):
-        bits, first = 0, data + start * stride
-        if start + _WORD <= length:
-            bits = _mask_word(mask + start)
+def move_by_mask(piece: int, start: int, stop: int, args: int, *, size: int, action: str) -> None:
+    """The action: read the selected items into the values, write them from those, or locate them there."""
+    mask, counts, data, stride = load(args), load(args + 8), load(args + 16), load(args + 24)
+    values, value_step = load(args + 32), load(args + 40)
+    for earlier in range(piece):
+        values += load(counts + 8 * earlier) * value_step
+    room = load(counts + 8 * piece)
+    for position in range(start, stop, _WORD):
+        bits, first = 0, data + position * stride
+        if position + _WORD <= stop:
+            bits = _mask_word(mask + position)
         else:
-            for bit in range(length - start):
-                bits |= (load8(mask + start + bit) != 0) << bit
-        if action != "locate" and bits == -1 and stride == size and value_step == size:
-            for offset in range(0, _WORD * size, 64):
-                here, there = first + offset, values + offset
-                _move(here if action == "write" else there, there if action == "write" else here, 64)
-            bits, values = 0, values + _WORD * size
+            for bit in range(stop - position):
+                bits |= (load8(mask + position + bit) != 0) << bit
+        room -= op("popcount", bits)
+        if room < 0:
+            # Another thread has changed the mask since it was counted.
+            return
+        if action != "locate" and bits == -1 and stride == size:
+            if value_step == size:
+                for offset in range(0, _WORD * size, 64):
+                    here, there = first + offset, values + offset
+                    _move(here if action == "write" else there, there if action == "write" else here, 64)
+                bits, values = 0, values + _WORD * size
+            elif action == "write" and value_step == 0:
+                for offset in range(0, _WORD * size, 64):
+                    _move_copies(first + offset, values, size)
+                bits = 0
         while bits:
             here = first + op("popcount", ~bits & bits - 1) * stride
             if action == "locate":

@@ -10,7 +10,7 @@ from bytelift.capture.rules import recognizes, rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Known, Scalar, Slice, Tuple, Value
 from bytelift.ir.builder import Builder, Operand
-from bytelift.ir.intrinsics import Intrinsic
+from bytelift.ir.intrinsics import Intrinsic, load, load_float
 from bytelift.ir.nodes import ARRAY_DATA, Node
 from bytelift.ir.target import ARCHITECTURE, vector_bytes
 from bytelift.ir.types import F64, I64, vector
@@ -22,7 +22,7 @@ from bytelift.library.numpy.conversions import convert, requested_kind
 from bytelift.library.numpy.dtypes import cast, facts, store_element
 from bytelift.library.numpy.expressions import converted
 from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, blank, fill, layer
-from bytelift.library.numpy.templates import call_template
+from bytelift.library.numpy.templates import call_in_pieces
 from bytelift.library.numpy.tiling import along
 from bytelift.library.numpy.values import Array, NumpyScalar
 
@@ -39,28 +39,32 @@ def _store_ramp(b: Builder, out: Node, index: Node, first: Node, step: Node, kin
     offsets = b.const(0, vector(I64, lanes))
     for lane in range(1, lanes):
         offsets = b.pure("insert", offsets.type, (offsets, b.const(lane)), lane)
-    indexes, first, step = (b.convert("splat", x, vector(x.type, lanes)) for x in (index, first, step))
-    indexes = b.add(indexes, offsets)
+
+    def splat(x: Node) -> Node:
+        return b.convert("splat", x, vector(x.type, lanes))
+
     if first.type.is_float:
-        parts = (b.op("fadd", b.op("fmul", b.convert("sitofp", indexes, first.type), step), first),)
+        indexes = b.convert("sitofp", b.add(splat(index), offsets), vector(F64, lanes))
+        parts = (b.op("fadd", b.op("fmul", indexes, splat(step)), splat(first)),)
     else:
-        parts = (b.add(b.mul(indexes, step), first),)
+        parts = (b.add(splat(b.add(b.mul(index, step), first)), b.mul(offsets, splat(step))),)
     items = cast(b, np.float64 if first.type.is_float else np.int64, kind, parts)
     store_element(b, kind, out, b.mul(index, facts(kind).size), items, ARRAY_DATA)
 
 
-def _integer_ramp(out: int, count: int, first: int, step: int, *, kind: type) -> None:
-    for index in range(0, count & -_LANES, _LANES):
+def _ramp(piece: int, start: int, stop: int, args: int, *, kind: type, read: Any) -> None:
+    """`read` loads the first number and the step, which are ints or floats."""
+    out, first, step, whole = load(args), read(args + 8), read(args + 16), stop - (stop - start) % _LANES
+    for index in range(start, whole, _LANES):
         _store_ramp(out, index, first, step, kind, _LANES)
-    for index in range(count & -_LANES, count):
+    for index in range(whole, stop):
         _store_ramp(out, index, first, step, kind, 1)
 
 
-def _float_ramp(out: int, count: int, first: float, step: float) -> None:
-    for index in range(0, count & -_LANES, _LANES):
-        _store_ramp(out, index, first, step, np.float64, _LANES)
-    for index in range(count & -_LANES, count):
-        _store_ramp(out, index, first, step, np.float64, 1)
+def _new_ramp(c: Capture, kind: type, count: Node, first: Node, step: Node) -> Array:
+    result, read = blank(c, kind, [count]), load_float if first.type.is_float else load
+    call_in_pieces(c, _ramp, count, c.b.op("ashr", count, 2), result, first, step, kind=kind, read=read)
+    return result
 
 
 def _integer_range(c: Capture, start: Node, stop: Node, step: Node, kind: type) -> Array:
@@ -75,9 +79,7 @@ def _integer_range(c: Capture, start: Node, stop: Node, step: Node, kind: type) 
     distance = b.select(b.op("lt", 0, step), b.sub(stop, start), b.sub(start, stop))
     stride, count = b.op("smax", step, b.sub(0, step)), b.op("smax", distance, 0)
     count = count if stride.constant == 1 else b.op("sdiv", b.add(count, b.sub(stride, 1)), stride)
-    result = blank(c, kind, [count])
-    call_template(c, _integer_ramp, result, count, start, step, kind=kind)
-    return result
+    return _new_ramp(c, kind, count, start, step)
 
 
 def moderate(c: Capture, number: Node, *, may_be_zero: bool = True) -> Node:
@@ -107,8 +109,7 @@ def _float_range(c: Capture, start: Node, stop: Node, step: Node) -> Array:
         b.all(b.op("fle", 2.0, steps), b.op("flt", steps, float(_EXACT))), "a range of fewer than two floats"
     )
     count, second = b.convert("fptosi", steps, I64), b.op("fadd", start, step)
-    result = blank(c, np.float64, [count])
-    call_template(c, _float_ramp, result, count, start, b.op("fsub", second, start))
+    result = _new_ramp(c, np.float64, count, start, b.op("fsub", second, start))
     _put(c, result, 0, start)
     _put(c, result, 1, second)
     return result
@@ -135,8 +136,7 @@ def evenly_spaced(c: Capture, start: Node, stop: Node, count: Node, *, endpoint:
     c.guard(within(b, count, 1 + endpoint, _EXACT), "too few numbers to have a step")
     c.guard(errors.ignores(c, abi.UNDERFLOW), errors.FLOATING_POINT_ERROR)
     step = b.op("fdiv", b.op("fsub", stop, start), b.convert("sitofp", b.sub(count, int(endpoint)), F64))
-    result = blank(c, np.float64, [count])
-    call_template(c, _float_ramp, result, count, start, moderate(c, step, may_be_zero=False))
+    result = _new_ramp(c, np.float64, count, start, moderate(c, step, may_be_zero=False))
     if endpoint:
         _put(c, result, b.sub(count, 1), stop)
     return result.view()

@@ -133,8 +133,13 @@ def _reshape(c: Capture, a: ArrayLike, /, shape: Value, order: Value | None = No
     def copy() -> Value:
         if len(new) > 1:
             raise Unsupported("reshaping an array whose items are not evenly spaced")
-        # Otherwise the items may be evenly spaced by the step of another axis.
-        c.guard(c.b.op("ne", array.shape[old[-1]], 1), "flattening an array whose last axis has one item")
+        # If the last axis happens to have one item, another axis gives the step.
+        real_step = c.b.const(0)
+        for axis in old:
+            real_step = c.b.select(c.b.op("eq", array.shape[axis], 1), real_step, array.strides[axis])
+        c.guard(
+            c.b.negate(spacing(c, array, real_step)[0]), "flattening an array whose last axis has one item"
+        )
         return laid_out(c, c_copy(c, array), lengths, facts(array.kind).size)
 
     return _view_or_copy(c, even, lambda: laid_out(c, array, lengths, step), copy)

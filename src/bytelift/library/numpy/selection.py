@@ -12,8 +12,8 @@ from bytelift.ir.builder import Builder
 from bytelift.library.integers import within
 from bytelift.library.numpy.broadcasting import common_shape
 from bytelift.library.numpy.dtypes import Parts, facts, kind_of
-from bytelift.library.numpy.expressions import Operation, defer
-from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS, as_scalar, prepare
+from bytelift.library.numpy.expressions import ArrayLike, Operation, defer
+from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS, as_scalar, loop_kinds, prepare
 from bytelift.library.numpy.values import NumpyScalar
 
 
@@ -35,6 +35,25 @@ def _where(c: Capture, test: Value, x: Value, y: Value, /) -> Value:
     return defer(c, kind, shape, order, _WHERE, inputs)
 
 
+def _bound(b: Builder, x: Parts, low: Parts, high: Parts) -> Parts:
+    """As NumPy's loop for bounds that are scalars, which differs from the general one in the sign of zero."""
+    raised = b.select(b.op("flt", x[0], low[0]), low[0], x[0])
+    return (b.select(b.op("flt", high[0], raised), high[0], raised),)
+
+
+_BOUND = Operation(_bound, clip)
+
+
+def _clip_floats(c: Capture, a: ArrayLike, low: Scalar, high: Scalar) -> Value | None:
+    kinds = loop_kinds(clip, (a, low, high))
+    if facts(kinds[0]).family != "f":
+        return None
+    inputs, order = prepare(c, (a, low, high), kinds, a.shape)
+    for bound in inputs[1:]:
+        c.guard(c.b.op("feq", bound.node, bound.node), "a bound that is NaN")
+    return defer(c, kinds[0], a.shape, order, _BOUND, inputs)
+
+
 @rule(np.ndarray.clip, ARRAYS)
 def _clip(c: Capture, a: Any, min: Value = NONE, max: Value = NONE, out: Value = NONE) -> Result | None:
     if facts(a.kind).is_integer:
@@ -49,6 +68,14 @@ def _clip(c: Capture, a: Any, min: Value = NONE, max: Value = NONE, out: Value =
                 c.guard(
                     within(c.b, bound.node, int(limits.min) + 1, int(limits.max) - 1), "a bound out of range"
                 )
+    is_inline = out is NONE and isinstance(a, ARRAYS) and a.shape
+    if (
+        is_inline
+        and isinstance(min, Scalar)
+        and isinstance(max, Scalar)
+        and (result := _clip_floats(c, a, min, max))
+    ):
+        return result
     bounds = [bound for bound in (min, max) if bound is not NONE]
     ufunc = (
         clip if len(bounds) == 2 else np.maximum if min is not NONE else np.minimum if bounds else np.positive

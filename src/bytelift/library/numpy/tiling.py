@@ -12,7 +12,7 @@ from bytelift.capture.values import NONE, Scalar, Tuple, Value
 from bytelift.ir.nodes import Node
 from bytelift.library.integers import floor_divmod
 from bytelift.library.numbers import as_index
-from bytelift.library.numpy.attributes import axis_number
+from bytelift.library.numpy.attributes import axis_number, size_of
 from bytelift.library.numpy.broadcasting import in_memory, result_order
 from bytelift.library.numpy.creation import requested_shape
 from bytelift.library.numpy.dtypes import facts
@@ -31,7 +31,7 @@ from bytelift.library.numpy.pieces import (
     with_axis,
 )
 from bytelift.library.numpy.reshaping import at_least, flat, laid_out
-from bytelift.library.numpy.templates import call_template
+from bytelift.library.numpy.templates import call_in_pieces
 from bytelift.library.numpy.ufuncs import ARRAYS
 from bytelift.library.numpy.values import Array, Extent, allocate, extent
 
@@ -84,7 +84,10 @@ def _repeat(c: Capture, a: ArrayLike, repeats: Value, axis: Value = NONE) -> Val
     result = blank(c, a.kind, replaced(array.shape, number, _times(c, length, count)))
     if all(inner == 1 for inner in array.shape[number + 1 :]):
         items = flat(c, array)
-        call_template(c, repeat_items, result, items, items.strides[0], items.shape[0], count, size=size)
+        cost = c.b.op("ashr", size_of(c, result), 2)
+        call_in_pieces(
+            c, repeat_items, items.shape[0], cost, result, items, items.strides[0], count, size=size
+        )
     else:
         split = laid_out(c, result, replaced(array.shape, number, length, count), size)
         fill(c, split, with_axis(array, number + 1))
