@@ -7,7 +7,9 @@ from collections import Counter, defaultdict, deque
 
 import pytest
 
+import bytelift
 from tests.library.compiled import check_native, check_same
+from tests.oracle import fresh_compiler
 
 NATIVE, SAME = [], []
 WORDS = ("the", "cat", "sät", "on", "the", "mat", "€", "cat", "", "the")
@@ -192,6 +194,44 @@ def strings(text, words):
         total += text.startswith(char) + text.find(char) + (words[i % 10] in words) + len(text[i:])
         found.append(f"{i:03d} {char!r} {total / 7:.2f} {total}" + str(i) + "-" * (i % 3))
     return found, total, "".join(reversed(text)), ",".join(found).split(","), int("12") + len(text.strip())
+
+
+def consume(items, numbers):
+    total = 0
+    for item in items:
+        total = 3 * total + item * next(items, 7) + next(numbers) + next(numbers, 0)
+    return total, next(items, 5)
+
+
+def test_shared_iterators_are_stepped_in_place():
+    check_native(consume, lambda: (iter(list(range(9))), iter(range(50, 23, -3))))
+    check_same(consume, lambda: (iter(tuple(range(20))), iter(range(7))))
+
+
+@native({"b": 1.5, "a": 2.5}, {3, 1, 2})
+def tables_as_sequences(table, members):
+    return [
+        (sorted(table.items()), list(table), tuple(table.values()), sorted(members), list("ab"))
+        for _ in range(5)
+    ]
+
+
+level = 0
+
+
+def test_globals_and_their_dict_agree():
+    def through_both(namespace, other):
+        global level
+        total = level = 0
+        for i in range(30):
+            namespace["level"] = level + i
+            other[i] = level
+            level += namespace["level"] % 7
+            total += level + namespace["level"]
+        return total
+
+    with fresh_compiler():
+        assert bytelift.jit(through_both)(globals(), {"name": 1}) == through_both(globals(), {})
 
 
 @same([1.0, 2.0], {"a": 1}, {1})

@@ -8,17 +8,33 @@ from types import CellType
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import calls, loads, merge
-from bytelift.capture.entries import find_name as find_name
-from bytelift.capture.entries import find_string, is_found, set_entry, value_at
+from bytelift.capture.entries import (
+    NAME_VALUES,
+    UNSURE,
+    find_string,
+    is_found,
+    overwrite_number,
+    set_entry,
+    value_at,
+)
 from bytelift.capture.references import replace_reference
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, Known, Object, Scalar, Tuple, Value
 from bytelift.cpython.layout import layout
-from bytelift.ir.nodes import CELLS, DICTS, Node
+from bytelift.ir.intrinsics import load
+from bytelift.ir.nodes import CELLS, Node
+from bytelift.ir.routines import routine
 from bytelift.ir.types import I64, OBJECT
 
 if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Result
+
+
+@routine(result=OBJECT, reads=NAME_VALUES, writes=(), borrows=True)
+def find_name(table: int, name: int) -> int:
+    """The value of a dict for a string, or null."""
+    slot = find_string(table, name)
+    return load(slot) if slot > UNSURE else 0
 
 
 def find(c: Capture, table: Node, name: str) -> Node:
@@ -44,7 +60,7 @@ def store_name(c: Capture, table: Object, name: str, value: Value) -> None:
     example, slot = table.example(c), find(c, table.node, name)
     is_expected = example is not NO_EXAMPLE and dict.__contains__(example, name)
     if is_expected and isinstance(value, Scalar) and c.bet("name", is_found(c, slot), f"{name} is gone"):
-        replace_reference(c, table.node, slot, 0, DICTS, value, may_be_null=False)
+        overwrite_number(c, table.node, slot, c.constant(name), value, NAME_VALUES)
     else:
         set_entry(c, table.node, slot, c.constant(name), value)
     c.stored[id(example), name] = value.example(c)

@@ -7,13 +7,15 @@ from typing import Any
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.entries import (
     ABSENT,
+    ALL_ENTRIES,
     DICT_KEYS,
     is_found,
+    overwrite_number,
     set_entry,
     value_at,
 )
 from bytelift.capture.makers import MAKER, make_by_call
-from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, dies_quietly, object_of, replace_reference
+from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, dies_quietly, object_of
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import (
@@ -91,7 +93,7 @@ def _value(c: Capture, table: Object, key: Value, slot: Node, guess: Value | Non
     example = entry_example(c, table, "any value", _constant_key(c, key))
     if example is NO_EXAMPLE and guess and guess is not NONE:
         example = guess.example(c)
-    return c.loaded(value_at(c, table.node, slot), example)
+    return c.loaded(value_at(c, table.node, slot, DICTS), example)
 
 
 # Entries
@@ -191,8 +193,7 @@ def _set_item(c: Capture, target: Value, key: Value, value: Value) -> Result:
         return _inserted(c, table, slot, key, value) and NONE
 
     def overwrite() -> Value:
-        # A number can be put in without CPython, which would only see to the collector.
-        replace_reference(c, table.node, slot, 0, DICTS, value, may_be_null=False)
+        overwrite_number(c, table.node, slot, key, value, DICTS)
         _note(c, table, key, value)
         return NONE
 
@@ -204,7 +205,7 @@ def _may_be_filled(c: Capture, table: Object) -> bool:
     return table.node.attr is not make_dict.callee or table.node.block is not c.b.block
 
 
-@routine(reads=DICTS, writes=(DICTS, DICT_KEYS))
+@routine(reads=DICTS, writes=ALL_ENTRIES)
 def delete_entry(table: int, slot: int, key: int) -> int:
     if not dies_quietly(load(slot), SEARCH_DEPTH):
         return 0

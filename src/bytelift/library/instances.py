@@ -127,7 +127,7 @@ def _has_new_of_object(cls: type) -> bool:
 
 
 def _filled(cls: type, attributes: dict[str, Any]) -> object:
-    instance = object.__new__(cls)
+    instance: object = object.__new__(cls)
     for name, value in attributes.items():
         object.__setattr__(instance, name, value)
     return instance
@@ -145,8 +145,9 @@ def make_record(words: int, count: int) -> int:
     result: int = c_word.PyType_GenericAlloc(load(words), count - 1)
     if result:
         copy_references(result + layout().tuple_items, words + 8, count - 1)
-        if layout().tuple_hash is not None:
-            store(result + layout().tuple_hash, -1)
+        cached_hash = layout().tuple_hash
+        if cached_hash is not None:
+            store(result + cached_hash, -1)
     return result
 
 

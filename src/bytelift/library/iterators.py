@@ -46,7 +46,7 @@ class SequenceIterator(Iterating):
 
     def advance(self, c: Capture) -> Result:
         index = self.index.narrow(0, LONGEST)
-        return _step(c, self.sequence, index, SequenceIterator(self.sequence, c.b.add(index, 1)))
+        return step_to(c, self.sequence, index, SequenceIterator(self.sequence, c.b.add(index, 1)))
 
 
 @routine(**MAKER)
@@ -67,10 +67,12 @@ class Reversed(Iterating):
 
     def advance(self, c: Capture) -> Result:
         index = self.index.narrow(-1, LONGEST)
-        return _step(c, self.sequence, index, Reversed(self.sequence, c.b.sub(index, 1)))
+        return step_to(c, self.sequence, index, Reversed(self.sequence, c.b.sub(index, 1)))
 
 
-def _step(c: Capture, sequence: Value, index: Node, rest: Iterating) -> Result:
+def step_to(c: Capture, sequence: Value, index: Node, rest: Value) -> Result:
+    """The item at an index together with `rest`, or NULL past the end."""
+
     def item() -> Result:
         return c.then(c.apply(operator.getitem, sequence, c.integer(index)), lambda got: Tuple((got, rest)))
 

@@ -20,7 +20,8 @@ from bytelift.capture.references import object_of
 from bytelift.capture.values import Scalar, Tuple, Value
 from bytelift.cpython.containers import SET_NEIGHBOURS, containers
 from bytelift.cpython.layout import layout
-from bytelift.ir.intrinsics import address, c_word, load, load8, load16, load32, op, scratch, store
+from bytelift.ir.builder import Builder
+from bytelift.ir.intrinsics import Intrinsic, address, c_word, load, load8, load16, load32, op, scratch, store
 from bytelift.ir.nodes import FROZEN, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64
@@ -38,6 +39,15 @@ def plain_hash(value: int) -> int:
     if load(value + layout().object_type) == address(str) and load(value + layout().str_hash) != -1:
         return load(value + layout().str_hash)
     return c_word.PyObject_Hash(value) if is_plain(value, DEEPEST, 1) else UNDECIDED
+
+
+@Intrinsic[int]
+def _is_same_digit(b: Builder, key: Node, shape: Node) -> Node:
+    """Given equal hashes, whether an int was looked for and the key is one of a single digit."""
+    is_int = b.op("eq", b.load(I64, key, layout().object_type), b.convert("bitcast", b.object(int), I64))
+    # The key may be an object of only two words, so its size is read only if it is an int.
+    size = b.load(I64, key, b.select(is_int, layout().var_size, 0))
+    return b.all(is_int, b.op("eq", shape, 2), b.op("eq", size, 8 if layout().int_has_tag else 1))
 
 
 @routine()
@@ -88,7 +98,8 @@ def search_dict(words: int, count: int) -> int:
             return ABSENT
         entry = indices + (1 << load8(keys + layout().keys_log2_index_bytes)) + 24 * index
         if index >= 0 and load(entry) == wanted:
-            answer = matches(load(entry + 8), words, count)
+            key = load(entry + 8)
+            answer = 1 if _is_same_digit(key, load(words + 16)) else matches(key, words, count)
             if answer:
                 return entry + 16 if answer == 1 else UNSURE
         perturbation = op("lshr", perturbation, 5)
@@ -108,7 +119,8 @@ def search_set(words: int, count: int) -> int:
             if not load(entry):
                 return ABSENT
             if load(entry + 8) == wanted:
-                answer = matches(load(entry), words, count)
+                key = load(entry)
+                answer = 1 if _is_same_digit(key, load(words + 16)) else matches(key, words, count)
                 if answer:
                     return entry if answer == 1 else UNSURE
         perturbation = op("lshr", perturbation, 5)

@@ -1,7 +1,7 @@
 """Reading and setting the attributes of instances.
 
-An instance keeps its attributes either in an array of values, where each name is a memory class of its own, or
-in a dict. Nothing that a region does moves them from one to the other.
+An instance keeps its attributes either in an array of values, where each name is a memory class of its own,
+or in a dict. Nothing that a region does moves them from one to the other.
 """
 
 import types
@@ -45,7 +45,7 @@ from bytelift.library.identities import class_attribute
 from bytelift.library.instances import Instance, Record, record_attribute, reserve, slot_offset
 from bytelift.library.tuples import item_at
 
-_TUPLE_FIELD = type(namedtuple("Sample", "field").field)
+_TUPLE_FIELD = type(vars(namedtuple("Sample", "field"))["field"])
 _MOST_UNBUILT_ATTRIBUTES = 12
 _OWNER = (Object, Unbuilt)
 

@@ -66,7 +66,7 @@ def _new(c: Capture, cls: type, iterable: Value | None) -> Value | None:
     # CPython copies the table of a set or a dict, which can give another order than adding its keys would.
     if iterable and issubclass(iterable.python_type or list, set | frozenset | dict):
         return None
-    source = iterable and as_sequence(c, iterable)
+    source = as_sequence(c, iterable) if iterable else None
     if source:
         c.checked(c.b.call(are_keys.callee, source.node), NOT_PLAIN)
     node = c.b.call(make_set.callee, c.b.object(cls), source.node if source else 0)

@@ -1,6 +1,7 @@
 """Iteration over dicts, their views, and sets."""
 
 import operator
+from collections import deque
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,9 +23,10 @@ from bytelift.library.dicts import DICT, as_table, dict_size, entry_example
 from bytelift.library.iterators import claim, field, held_by
 from bytelift.library.keys import SETS
 from bytelift.library.sets import SET, member_example, set_size
+from bytelift.library.slices import as_sequence, like
 
 _VIEWS = (dict.keys, dict.values, dict.items)
-_VIEW_TYPES = {view: type(view({})) for view in _VIEWS}
+_VIEW_TYPES: dict[Any, type] = {view: type(view({})) for view in _VIEWS}
 #: By the class of an iterator, the view that it is for. A set has none.
 _ITERATORS: dict[type, Any] = {type(iter(view({}))): view for view in _VIEWS} | {type(iter(set())): None}
 _CHANGED = "a dict or a set that changes during iteration"
@@ -156,6 +158,21 @@ for _view in _VIEWS:
 rule(iter, DICT)(lambda c, table: _iterate(c, as_table(table), dict.keys))
 rule(iter, SET)(lambda c, table: _iterate(c, table, None))
 rule(iter, View)(lambda c, view: _iterate(c, view.table, view.view))
+
+
+@rule(list, (View, *DICT, *SET))
+def _list(c: Capture, source: Value, /) -> Value:
+    if isinstance(source, Object) and source.cls in SET:
+        item = member_example(c, source)
+    else:
+        view = source if isinstance(source, View) else View(as_table(source), dict.keys)
+        pair = tuple(entry_example(c, view.table, part) for part in ("any key", "any value"))
+        item = pair if view.view is dict.items else pair[view.view is dict.values]
+    return like(c, c.b.call_words(make_by_call.callee, c.b.object(list), c.build(source)), list, item)
+
+
+rule(list, (deque, str))(lambda c, source, /: c.apply(list, c.single(c.apply(iter, source))))
+rule(tuple, (View, deque, str, *DICT, *SET))(lambda c, source, /: c.apply(tuple, as_sequence(c, source)))
 
 
 @rule(len, View)

@@ -47,8 +47,8 @@ for _result, _names in _METHODS.items():
 rule(str, str)(lambda c, text, /: text)
 for _function in (str, repr, ascii, format):
     _evaluated(_function, str, _SIMPLE)
-for _function in (bin, hex, oct):
-    _evaluated(_function, str, int)
+for _spelling in (bin, hex, oct):
+    _evaluated(_spelling, str, int)
 _evaluated(int, int, str)
 _evaluated(operator.mod, str, str, Value)
 _evaluated(operator.mul, str, str, int)
