@@ -117,6 +117,12 @@ def test_other_types(kinds):
         check(matmul, list(map(sample, [rng] * 2, shapes, kinds)))
 
 
+@pytest.mark.parametrize("shapes", [((60, 45), (45,)), ((60, 45), (45, 1)), ((60,), (60, 45))])
+def test_a_modest_matrix_by_a_vector_has_the_same_bits(shapes):
+    rng = np.random.default_rng(11)
+    check(lambda a, b: 3 * a @ b, [rng.normal(size=shape) for shape in shapes])
+
+
 FUSED = [
     (lambda a, x: 2 * a @ x, [(301, 703), (703,)]),
     (lambda x, a: x @ (a + a), [(301,), (301, 1703)]),
@@ -124,7 +130,7 @@ FUSED = [
     (lambda a, x: np.sign(a) @ x, [(5001, 3), (3,)]),
     (lambda x, y: (x * y) @ y, [(50,), (50,)]),
     (lambda x, y: (x * y) @ (x - y), [(100_001,), (100_001,)]),
-    (lambda a, x: ((b := a + 1) @ x, b), [(30, 40), (40,)]),
+    (lambda a, x: ((b := a + 1) @ x, b), [(300, 140), (140,)]),
 ]
 
 

@@ -20,7 +20,7 @@ from bytelift.library.numpy.algebra import driver, kernels, sweeps
 from bytelift.library.numpy.algebra.gufuncs import call_gufunc, keep_alive, loop_arguments, stack_together
 from bytelift.library.numpy.algebra.kernels import HEIGHT, ROWS, TILES, Form
 from bytelift.library.numpy.algebra.lanes import Lanes
-from bytelift.library.numpy.algebra.layouts import dense, is_one
+from bytelift.library.numpy.algebra.layouts import dense, is_one, usual_length
 from bytelift.library.numpy.algebra.problems import Problem, form_for, known_stride, simplified, with_vector
 from bytelift.library.numpy.attributes import permuted
 from bytelift.library.numpy.broadcasting import in_memory
@@ -33,8 +33,8 @@ from bytelift.library.numpy.values import Array, NumpyScalar
 
 _NOT_FINITE, _LARGE = "a product that is not finite", "a larger product"
 _PRODUCT_GAIN = 600
-#: Multiplications up to which a kernel is called directly.
-_SMALL = 32_768
+#: Multiplications up to which the call of BLAS outweighs the work, and up to which a kernel needs no driver.
+_TINY, _SMALL = 256, 32_768
 #: With no more than this along the summed axis, BLAS spends its time on copying.
 _THIN = 8
 #: The bytes of a vector that is computed on the stack.
@@ -70,6 +70,7 @@ def multiply(
         scalar = _short_dot(c, x, y, conjugate)
         if scalar:
             return scalar
+    has_kernel = has_kernel and not _is_as_fast_in_blas(c, x, y)
     left, right, producer = _operands(c, x, y, may_fuse=has_kernel and not conjugate)
     has_whole_vector = any(each.whole and len(each.shape) == 1 for each in (left, right))
     if len(x.shape) == 1:
@@ -96,6 +97,20 @@ def _has_kernel(c: Capture, kind: type) -> bool:
     return c.may_bet("finite product") and c.bet(
         "finite product", errors.ignores(c, abi.UNDERFLOW), _NOT_FINITE
     )
+
+
+def _is_as_fast_in_blas(c: Capture, x: ArrayLike, y: ArrayLike) -> bool:
+    """A modest matrix times a vector gains next to nothing from our kernels, so it keeps NumPy's bits."""
+    item, (*rows, depth), columns = facts(x.kind), x.shape, y.shape[1:]
+    long = [usual_length(c, length) or 0 for length in (*rows, *columns) if usual_length(c, length) != 1]
+    if item.is_integer or len(rows) > 1 or len(columns) > 1 or len(long) != 1:
+        return False
+    for each in (x, y):
+        if isinstance(each, Array) and all(c.b.node(stride).hint != item.size for stride in each.strides):
+            return False
+    summed = usual_length(c, depth) or 0
+    is_modest = summed > 1 and _TINY < long[0] * summed <= _SMALL
+    return is_modest and c.bet("small product", c.b.op("le", product(c, x.shape + columns), _SMALL), _LARGE)
 
 
 def _is_fusible(c: Capture, operand: ArrayLike) -> bool:
