@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from bytelift.capture import generators, recursion, walker
+from bytelift.capture import generators, prospects, recursion, walker
 from bytelift.capture.makers import make_cell
 from bytelift.capture.source import Source, source_of
 from bytelift.capture.state import Activation, Frame, Path, Unsupported
 from bytelift.capture.values import (
     NO_EXAMPLE,
+    NONE,
     NULL,
     Closure,
     Function,
@@ -32,7 +33,8 @@ if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Forks, Keywords, Result
 
 MOST_NESTED_CALLS = 16
-_CALL_COST = 50
+#: Nanoseconds that inlining a call saves, and that a loop in the callee is guessed to.
+_CALL_COST, _LOOP_GAIN = 50, 1500
 _AWAITS = inspect.CO_COROUTINE | inspect.CO_ITERABLE_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -42,7 +44,7 @@ def function_part(c: Capture, function: Value, name: str) -> Value:
         return c.constant(getattr(function.value, f"__{name}__"))
     if isinstance(function, Closure):
         parts = {"globals": function.globals, "builtins": function.builtins, "closure": function.cells}
-        return parts.get(name) or (function.defaults if name == "defaults" else Known(None))
+        return {**parts, "defaults": function.defaults, **dict(function.extras)}.get(name, NONE)
     assert isinstance(function, Function)
     example = function.example(c)
     if example is NO_EXAMPLE:
@@ -184,14 +186,25 @@ def capture_body(c: Capture, frame: Frame) -> walker.Walker:
     path.callers, path.frame = path.frames, frame
     mark, saved = len(c.exits), path.saved
     c.gain(0 if activation.trusted else _CALL_COST)
+    if activation.can_spill and _leads_to_loop(c, activation):
+        # A break in it is then worth a resumer, which has ports where the plain function has none.
+        c.gain(_LOOP_GAIN)
     body = walker.Walker(c)
     body.run()
     exits = c.exits[mark:]
+    if body.returns or body.yields or any(exit_.bet and exit_.bet.kind == "class" for exit_ in exits):
+        # An exit that learns a type must stay, so that the next compile gets further.
+        return body
     worthwhile = body.found_loop or any(exit_.saved - saved > 2 * walker.RESUME_COST for exit_ in exits)
-    if not (body.returns or body.yields) and (activation.atomic or not worthwhile):
+    if activation.atomic or not worthwhile:
         first = next((exit_ for exit_ in exits if exit_.kind == "break"), None)
         raise Unsupported(first.reason, first.site) if first else Unsupported("a call that never returns")
     return body
+
+
+def _leads_to_loop(c: Capture, activation: Activation) -> bool:
+    function = activation.function and activation.function.example(c)
+    return isinstance(function, FunctionType) and prospects.reaches_loop([function])
 
 
 def return_from(c: Capture, path: Path, value: Value) -> tuple[Path, Value]:

@@ -26,6 +26,7 @@ from bytelift.capture.state import (
 from bytelift.capture.values import (
     NONE,
     NULL,
+    Applied,
     Closure,
     Deferred,
     Function,
@@ -59,7 +60,7 @@ _LONGEST_VIRTUAL_TUPLE = 32
 
 class Capture:
     def __init__(
-        self, source: Source, index: int, profile: Profile, resumer: Callable[[Source], object]
+        self, source: Source, index: int, profile: Profile, resumer: Callable[[Source], list[Any]]
     ) -> None:
         self.b = Builder()
         self.profile = profile
@@ -428,6 +429,9 @@ class Capture:
         """`resumable` says that the result goes straight onto the stack, so a resumer can supply it."""
         if isinstance(callee, Method):
             return self.call(callee.function, (callee.owner, *args), keywords, resumable=resumable)
+        if isinstance(callee, Applied):
+            keywords = {**dict(zip(callee.names, callee.values, strict=True)), **keywords}
+            return self.call(callee.function, (*callee.args, *args), keywords, resumable=resumable)
         if isinstance(callee, Function | Closure):
             return calls.inline(self, callee, args, keywords, resumable=resumable)
         result = None
@@ -439,7 +443,7 @@ class Capture:
             raise Unsupported(f"a call of {callee.describe()}({', '.join(arg.describe() for arg in args)})")
         return result
 
-    def apply(self, function: Any, *args: Value, **keywords: Value) -> Result:
+    def apply(self, function: Any, /, *args: Value, **keywords: Value) -> Result:
         """Call something by its rules."""
         return self.call(Known(function), args, keywords)
 

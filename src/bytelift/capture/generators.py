@@ -56,6 +56,8 @@ class Generator(Iterating):
         variables = dict(zip(self.slots, self.values, strict=True))
         if self.index is None:
             frame = calls.new_frame(c, activation, variables)
+            if _starts_iterating(self.source):
+                frame.stack += variables.pop(0), NULL
         else:
             frame = Frame(activation, self.index, variables, frozenset(variables), list(self.stack))
         body = calls.capture_body(c, frame)
@@ -97,15 +99,18 @@ def _bet(source: Source) -> Bet:
     return Bet("generator", id(source))
 
 
+def started_in(frames: tuple[Frame, ...]) -> list[Source]:
+    """The code of the generators that are running or suspended."""
+    held = walk(tuple(value for frame in frames for value in (*frame.stack, *frame.variables.values())))
+    running = [frame.activation.source for frame in frames if frame.activation.consumer]
+    return running + [
+        value.source for value in held if isinstance(value, Generator) and value.index is not None
+    ]
+
+
 def wager_on(frames: tuple[Frame, ...]) -> Bet | None:
     """Handing over a generator that has started is dear. If that happens often, it is no longer inlined."""
-    for frame in frames:
-        if frame.activation.consumer:
-            return _bet(frame.activation.source)
-        for value in walk(tuple(frame.stack)):
-            if isinstance(value, Generator) and value.index is not None:
-                return _bet(value.source)
-    return None
+    return next(map(_bet, started_in(frames)), None)
 
 
 def _ignores_closing(source: Source, handler: int | None) -> bool:
@@ -149,6 +154,11 @@ def require_inlinable(c: Capture, source: Source) -> None:
         raise Unsupported(f"the generator {name}, which often needs the interpreter")
 
 
+def _starts_iterating(source: Source) -> bool:
+    """Whether this is a generator expression that puts its iterator on the stack when it is created."""
+    return any(step.op == "get_iter" for step in source.listing.instructions[: source.listing.start])
+
+
 def create(c: Capture, function: Value, source: Source, arguments: dict[int, Value]) -> Generator:
     """What a call of a generator function gives."""
     if source.code.co_kwonlyargcount or source.code.co_flags & _STARRED:
@@ -156,6 +166,8 @@ def create(c: Capture, function: Value, source: Source, arguments: dict[int, Val
             f"the generator {function.describe()}, which has starred or keyword-only parameters"
         )
     require_inlinable(c, source)
+    if _starts_iterating(source):
+        arguments = {0: c.single(c.apply(iter, arguments[0]))}
     slots = tuple(sorted(arguments))
     values = tuple(arguments[slot] for slot in slots)
     return Generator(function, source, Known(c.resumer(source)), None, slots, values, ())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from bytelift.capture import merge, snapshots
+from bytelift.capture import generators, merge, snapshots
 from bytelift.capture.merge import Meeting, Place
 from bytelift.capture.state import CannotLeave, Checkpoint, Path
 from bytelift.capture.values import Value, walk
@@ -64,6 +64,10 @@ def poll(c: Capture, checkpoint: Checkpoint) -> None:
             word = b.load(I64, word, offset)
     waiting = b.load(I32, word, layout().eval_breaker[-1], EVERYTHING)
     args, exit_ = c.leaving(checkpoint, "quiet", POLL)
+    # Building a resumer runs Python code, which would take the signal that the user's handlers must see.
+    inlined = [frame.activation.source for frame in checkpoint.frames if frame.activation.function]
+    for source in inlined + generators.started_in(checkpoint.frames):
+        c.resumer(source)[0]()
     b.guard((b.op("eq", b.op("and", waiting, layout().eval_breaker_mask), 0), *args), exit_)
 
 

@@ -20,7 +20,7 @@ from bytelift.capture.state import Checkpoint, Linked, Unsupported
 from bytelift.capture.values import Plain, Scalar, Tuple, Value, fields_of, form, with_fields
 from bytelift.cpython.layout import layout
 from bytelift.ir.exits import Bet
-from bytelift.ir.intrinsics import address, c_word, retain, store
+from bytelift.ir.intrinsics import address, c_int, c_word, load, release, retain, scratch, store
 from bytelift.ir.nodes import EVERYTHING, Function, Node, Symbol
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I32, I64, OBJECT, VOID
@@ -57,16 +57,20 @@ def take_reference(word: int) -> int:
 
 @routine(**MAKER)
 def take_resumer(status: int) -> int:
-    """If memory ran out while it was built, calling what this gives raises the error in its place."""
+    """If it could not be built, this gives a callable that raises the error in its place."""
     if status:
         return status
-    c_word.PyErr_Clear()
-    retain(address(_lost_frame))
-    return address(_lost_frame)
+    error = scratch(24)
+    c_int.PyErr_Fetch(error, error + 8, error + 16)
+    c_int.PyErr_NormalizeException(error, error + 8, error + 16)
+    raiser: int = c_word.PyMethod_New(address(_raise), load(error + 8))
+    for part in range(error, error + 24, 8):
+        release(load(part))
+    return raiser
 
 
-def _lost_frame() -> None:
-    raise MemoryError
+def _raise(error: BaseException) -> None:
+    raise error
 
 
 @routine(writes=(EVERYTHING,))

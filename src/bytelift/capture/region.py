@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from types import FrameType
+from typing import Any
 
 from bytelift.capture import loads
 from bytelift.capture.context import Capture
@@ -31,7 +32,7 @@ def capture_region(
     index: int,
     frame: FrameType,
     profile: Profile,
-    resumer: Callable[[Source], object],
+    resumer: Callable[[Source], list[Any]],
     link: Linker | None = None,
 ) -> Function:
     """The region takes the thread state and the interpreter's frame.

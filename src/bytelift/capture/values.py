@@ -6,12 +6,13 @@ rest is its form. Paths whose values have the same forms merge, and other paths 
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from bytelift.capture import makers
+from bytelift.capture import functions, makers
 from bytelift.capture.source import Source, source_of
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
@@ -237,6 +238,16 @@ class Method(Value):
 
 
 @dataclass(frozen=True, eq=False)
+class Applied(Value):
+    """A callee with some of its arguments. It only exists on the way into a call."""
+
+    function: Value
+    args: tuple[Value, ...]
+    names: tuple[str, ...]
+    values: tuple[Value, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Function(Plain):
     """A Python function on the heap, whose code is known."""
 
@@ -263,6 +274,8 @@ class Closure(Value):
     builtins: Object
     cells: Value
     defaults: Value
+    #: Its keyword defaults and annotations, as pairs of an attribute's name and its value.
+    extras: tuple[tuple[str, Value], ...] = ()
     origin: Node | None = None
     python_type: ClassVar[type] = FunctionType
 
@@ -273,13 +286,23 @@ class Closure(Value):
     def example(self, c: Capture) -> Any:
         parts = [part.example(c) for part in (self.globals, self.defaults, self.cells)]
         try:
-            return FunctionType(self.code.value, parts[0], None, parts[1], parts[2])
+            function = FunctionType(self.code.value, parts[0], None, parts[1], parts[2])
+            function.__kwdefaults__ = dict(self.extras).get("kwdefaults", NONE).example(c)
         except TypeError:
             return NO_EXAMPLE
+        return function
 
     def recipe(self, b: Builder, made: Made) -> Recipe:
         operands = (self.code, self.globals, self.cells, self.defaults)
-        return Recipe(makers.make_function.callee, tuple(map(made, operands)))
+        recipe = Recipe(makers.make_function.callee, tuple(map(made, operands)))
+        for name, value in self.extras:
+            content = made(value)
+            if name == "annotations":
+                content = Recipe(functions.make_annotations.callee, (content,))
+            recipe = Recipe(
+                functions.with_attribute.callee, (recipe, b.object(sys.intern(f"__{name}__")), content)
+            )
+        return recipe
 
     def describe(self) -> str:
         return str(self.code.value.co_qualname)

@@ -1,0 +1,59 @@
+"""Guesses, from names alone, whether a call will spend its time in a loop of the user's.
+
+Such a call is worth compiling even if it is only made once. A wrong guess costs time and nothing else.
+"""
+
+from __future__ import annotations
+
+import opcode
+import sys
+from collections.abc import Iterable, Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+from bytelift.capture.source import Source
+
+_BACKWARD = frozenset(
+    number for name, number in opcode.opmap.items() if "BACKWARD" in name and "NO_" not in name
+)
+_MOST_FUNCTIONS = 40
+
+
+def _is_users(name: object) -> bool:
+    return isinstance(name, str) and name.partition(".")[0] not in {*sys.stdlib_module_names, "numpy"}
+
+
+def _functions_named(names: Iterable[str], namespace: dict[str, Any]) -> Iterator[FunctionType]:
+    """Those that are globals, or belong to a class or a module that is one."""
+    owners = [value for value in list(namespace.values()) if type(value) in (type, ModuleType)]
+    tables = [namespace, *map(vars, owners)]
+    for name in names:
+        for table in tables:
+            found = table.get(name)
+            found = vars(found).get("__init__") if type(found) is type else found
+            if type(found) is FunctionType and _is_users(found.__module__):
+                yield found
+
+
+def reaches_loop(functions: Iterable[FunctionType]) -> bool:
+    pending, seen = list(functions), set()
+    while pending and len(seen) < _MOST_FUNCTIONS:
+        function = pending.pop(0)
+        if function not in seen:
+            seen.add(function)
+            code = function.__code__
+            is_recursive = code.co_name in code.co_names
+            if _is_users(function.__module__) and (
+                is_recursive or not _BACKWARD.isdisjoint(code.co_code[::2])
+            ):
+                return True
+            pending += _functions_named(code.co_names, function.__globals__)
+    return False
+
+
+def calls_loop(source: Source, index: int, namespace: dict[str, Any]) -> bool:
+    """For the calls between a port and the next."""
+    following = min((port for port in source.ports if port > index), default=None)
+    steps = source.listing.instructions[index:following]
+    names = [step.arg for step in steps if step.op in ("load_global", "load_method", "load_attr")]
+    return reaches_loop(_functions_named(names, namespace))
