@@ -2,6 +2,7 @@
 
 A CALL instruction ends by checking the eval breaker. After a region has rewritten the frame, an exception
 raised there would go to the handler of the port, with the stack of the landing. An operator makes no check.
+The left operand may also have a native `@` of its own, which is faster.
 """
 
 import ctypes
@@ -26,17 +27,22 @@ class _Specification(ctypes.Structure):
     )
 
 
-def _operator_type() -> type:
-    # The slot is given (left, right). This function takes the first and never looks at the second.
-    call = ctypes.cast(ctypes.pythonapi["PyObject_CallNoArgs"], ctypes.c_void_p)
-    slots = (_Slot * 2)(_Slot(_MATRIX_MULTIPLY_SLOT, call))
-    specification = _Specification(b"bytelift.CallOperator", object.__basicsize__, 0, _BASE_TYPE_FLAG, slots)
-    from_specification = c_function("PyType_FromSpec", ctypes.py_object, ctypes.POINTER(_Specification))
-    created: type = from_specification(specification)
+def operator_type(function: int, base: type) -> type:
+    """A class whose `@` is a C function of the two operands."""
+    slots = (_Slot * 2)(_Slot(_MATRIX_MULTIPLY_SLOT, function))
+    specification = _Specification(b"bytelift.Operator", 0, 0, _BASE_TYPE_FLAG, slots)
+    parameters = ctypes.POINTER(_Specification), ctypes.py_object
+    created: type = c_function("PyType_FromSpecWithBases", ctypes.py_object, *parameters)(
+        specification, (base,)
+    )
     return created
 
 
-class _AtomicCall(_operator_type()):  # type: ignore[misc]
+# This function takes the left operand and never looks at the right one.
+_CALL = ctypes.cast(ctypes.pythonapi["PyObject_CallNoArgs"], ctypes.c_void_p).value or 0
+
+
+class _AtomicCall(operator_type(_CALL, object)):  # type: ignore[misc]
     __slots__ = ()
 
     def __repr__(self) -> str:

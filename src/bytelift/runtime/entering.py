@@ -11,6 +11,7 @@ from numpy import ndarray
 
 from bytelift.backends.llvm import leaving, linker
 from bytelift.capture.handover import fill_frame, running_frame
+from bytelift.cpython.atomic_call import operator_type
 from bytelift.cpython.layout import INT_TAG, UNCOUNTED_TAG, layout
 from bytelift.cpython.memory import c_function
 from bytelift.cpython.observers import tool_names
@@ -29,7 +30,7 @@ _COUNTDOWN, _SLOTS, _LARGE, _ATTENTION, _COUNT, _REGIONS = range(6)
 
 
 @routine()
-def try_regions(gate: int, arguments: int, count: int) -> int:
+def try_regions(gate: int, unused: int) -> int:
     """`gate` is a tuple whose first item is the bytes object that holds its words."""
     thread = c_word.PyThreadState_Get()
     is_observed = load(thread + layout().thread_tracing[0])
@@ -96,6 +97,11 @@ def _builtin(callee: Callee, *state: object) -> Callable[[], bool]:
     return function
 
 
+@cache
+def _entrance_type() -> type:
+    return operator_type(linker.address_of(try_regions.callee), tuple)
+
+
 class Gate:
     """The way into a port's regions."""
 
@@ -104,8 +110,8 @@ class Gate:
         # A bytes object of our own, which native code reaches without following a pointer.
         self._memory = struct.pack(f"{8 * _COUNT}x{1 + len(pairs)}q", len(regions), *pairs)
         self._words = (ctypes.c_int64 * _REGIONS).from_address(id(self._memory) + _BYTES_DATA)
-        #: Runs the first region that fits its caller's frame. It keeps the regions alive while it runs.
-        self.enter = _builtin(try_regions.callee, self._memory, *regions)
+        #: Its `@` runs the first region that fits the frame. It keeps the regions alive while it runs.
+        self.enter: object = _entrance_type()((self._memory, *regions))
 
     @property
     def wants_attention(self) -> bool:

@@ -12,6 +12,7 @@ from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture.source import SOURCES, Source, register, source_of
+from bytelift.cpython.functions import set_code
 from bytelift.cpython.host import build_host, build_resumer
 from bytelift.runtime import compiling
 from bytelift.runtime.ports import Port
@@ -62,7 +63,7 @@ class Lifted:
         if self._code is None:
             self._rebuild(self._useful_ports())
         assert self._code
-        function.__code__ = self._code
+        set_code(function, self._code)
 
     def adopt(self, function: FunctionType, code: CodeType) -> None:
         """Take in a function that runs a copy of the host, as one that was unpickled does."""
@@ -145,7 +146,7 @@ class Lifted:
         for reference in list(self.users.values()):
             # One whose code the program has replaced is left alone.
             if isinstance(user := reference(), FunctionType) and user.__code__ is old:
-                user.__code__ = code
+                set_code(user, code)
 
     @property
     def _loop_exits(self) -> set[int]:

@@ -84,7 +84,7 @@ class Port:
             from bytelift.runtime import entering
 
             self.gate = entering.Gate([region.native for region in self.versions if region.native])
-        self.enter: Callable[[], bool] = self.gate.enter if self.gate else bool
+        self.enter: object = self.gate.enter if self.gate else bool
         self.missed: Callable[[], bool] = self._count_miss
         #: The misses that there will have been at the next look, and how many of them are still to come.
         self.misses = self.countdown = 1
@@ -135,8 +135,12 @@ class Port:
         alarmed = [region for region in self.versions if region.wants_attention]
         if not alarmed:
             return False
+        from bytelift.runtime.regions import shorten_hot_exits
+
         for region in alarmed:
-            if not self._keeps(region):
+            if self._keeps(region):
+                shorten_hot_exits(region)
+            else:
                 del self.versions[region]
                 region.native = None
         if not all(region.native for region in alarmed):

@@ -23,13 +23,13 @@ from bytelift.passes import optimize
 from bytelift.runtime.errors import GraphBreak
 
 #: Nanoseconds that entering and leaving a region costs, and each object that its exit builds.
-_ROUND_TRIP, _PER_OBJECT = 110, 12
+_ROUND_TRIP, _PER_OBJECT = 60, 11
 #: Nanoseconds that one iteration of a loop saves, at least.
 _PER_ROUND = 50
 #: A region may lose this share of the time that passes between its reviews.
 _TOLERANCE = 0.04
-#: A bet is lost at this many failures.
-_FAILURES_PER_BET = 3
+#: A bet is lost at this many failures, or at the first if it is of a kind that would surely fail again.
+_FAILURES_PER_BET, _REPEATABLE_BETS = 3, ("class", "hoist")
 #: Other exits are looked at after this many, and thrash if they came more often than once in `_THRASH_NS`.
 _REVIEW_INTERVAL, _THRASH_NS = 2000, 1500
 #: How often one site may teach a new class or shape before its objects count as unknown.
@@ -40,6 +40,13 @@ _release = c_function("Py_DecRef", None, ctypes.c_void_p)
 
 def _cost(exit_: Exit) -> int:
     return _ROUND_TRIP + _PER_OBJECT * len(exit_.plan.steps) if exit_.plan else 0
+
+
+def _patience(exit_: Exit) -> int:
+    """How often an exit is taken before its first review."""
+    if exit_.bet and exit_.kind == "check":
+        return 1 if exit_.bet.kind in _REPEATABLE_BETS else _FAILURES_PER_BET
+    return _REVIEW_INTERVAL
 
 
 def _surplus(exit_: Exit) -> int:
@@ -122,11 +129,8 @@ def _link(
         site, native.exits, native, native.table, native.checks, is_metered=metered, is_strict=strict
     )
     for number, exit_ in enumerate(native.exits):
-        is_bet = exit_.bet and exit_.kind == "check"
         if is_port or exit_.kind != "quiet":
-            native.table[region.word(number, leaving.ALARM)] = (
-                _FAILURES_PER_BET if is_bet else _REVIEW_INTERVAL
-            )
+            native.table[region.word(number, leaving.ALARM)] = _patience(exit_)
         if strict and exit_.kind == "break":
             native.kept.append(error := (GraphBreak, (exit_.site.filename, exit_.site.line, exit_.reason)))
             native.table[region.word(number, leaving.ERROR)] = id(error)
@@ -176,6 +180,12 @@ def review(region: Region, profile: Profile) -> Literal["keep", "recompile"]:
     return "recompile" if is_outdated else "keep"
 
 
+def shorten_hot_exits(region: Region) -> None:
+    for number in range(len(region.exits)):
+        if region.native and region.taken(number) >= _REVIEW_INTERVAL:
+            linker.add_shortcut(region.native, number)
+
+
 def pays_in_practice(region: Region) -> bool | None:
     """Whether it has lost no noticeable time since the last answer; None if it is too early to say.
 
@@ -184,7 +194,8 @@ def pays_in_practice(region: Region) -> bool | None:
     assert region.table is not None
     counts = [region.taken(number) for number in range(len(region.exits))]
     balance = sum(count * _surplus(exit_) for count, exit_ in zip(counts, region.exits, strict=True))
-    balance += region.table[leaving.ROUNDS] * _PER_ROUND
+    # An exit's savings include one iteration.
+    balance += max(0, region.table[leaving.ROUNDS] - sum(counts)) * _PER_ROUND
     now, (entries, earlier_balance, then) = time.perf_counter_ns(), region.audit or (0, 0, region.born)
     if sum(counts) - entries < _REVIEW_INTERVAL:
         return None

@@ -7,13 +7,14 @@ variables. Then come the records of the exits. A list is a count followed by its
 
 from bytelift.capture.handover import FAILED, run_program
 from bytelift.cpython.layout import layout
-from bytelift.ir.intrinsics import c_word, load, release, retain, store
+from bytelift.ir.intrinsics import c_word, call, load, release, retain, store
 from bytelift.ir.routines import routine
 
 ATTENTION, ROUNDS, SPILLED_REFERENCES, RECORDS = range(4)
 #: The words of a record: times taken; the count at which to ask for attention; the program; the list of
-#: offsets of owned references; the last witness's class; and (class, arguments) of an error to raise instead.
-TAKEN, ALARM, PROGRAM, OWNED, WITNESS_CLASS, ERROR, RECORD_SIZE = range(7)
+#: offsets of owned references; the last witness's class; (class, arguments) of an error to raise instead; and
+#: the exit's shortcut.
+TAKEN, ALARM, PROGRAM, OWNED, WITNESS_CLASS, ERROR, SHORTCUT, RECORD_SIZE = range(8)
 #: What a region returns if it does not fit the frame.
 DECLINED = 1
 
@@ -37,6 +38,8 @@ def leave(table: int, number: int, buffer: int, witness: int, may_have_raised: i
         if witness and not load(record + 8 * WITNESS_CLASS):
             store(record + 8 * WITNESS_CLASS, load(witness + layout().object_type))
             retain(load(record + 8 * WITNESS_CLASS))
+    if load(record + 8 * SHORTCUT):
+        return call(load(record + 8 * SHORTCUT), buffer)
     error = load(record + 8 * ERROR)
     result = FAILED if error else run_program(load(record + 8 * PROGRAM), buffer)
     release_listed(load(record + 8 * OWNED), buffer)

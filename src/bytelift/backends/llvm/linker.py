@@ -10,7 +10,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from bytelift import settings
-from bytelift.backends.llvm import machine
+from bytelift.backends.llvm import leaving, machine, shortcuts
 from bytelift.backends.llvm.emit import Emitter, Module
 from bytelift.backends.llvm.regions import RegionEmitter
 from bytelift.ir.exits import Exit
@@ -26,6 +26,7 @@ class NativeRegion:
     exits: list[Exit]
     checks: int
     text: str
+    departures: dict[int, shortcuts.Departure]
     kept: list[object]
 
 
@@ -90,5 +91,21 @@ def compile_region(function: Function, *, metered: bool = False) -> NativeRegion
     loaded = _link(module, "region")
     kept = [loaded, *emitter.fill_table(address_of)]
     return NativeRegion(
-        loaded.address, emitter.table, emitter.exits, len(emitter.checks), module.text(), kept
+        loaded.address,
+        emitter.table,
+        emitter.exits,
+        len(emitter.checks),
+        module.text(),
+        emitter.departures,
+        kept,
     )
+
+
+def add_shortcut(region: NativeRegion, number: int) -> None:
+    """Make an exit faster, unless it raises an error or does more than write the frame."""
+    record = leaving.RECORDS + leaving.RECORD_SIZE * number
+    departure = region.departures.pop(number, None)
+    if departure and shortcuts.can_shorten(departure.plan) and not region.table[record + leaving.ERROR]:
+        loaded = _load(Callee("shortcut", define=lambda: shortcuts.shortcut(departure)))
+        region.kept.append(loaded)
+        region.table[record + leaving.SHORTCUT] = loaded.address

@@ -7,13 +7,14 @@ the shadows of each frame, room to rebuild one spilled variable, and then the ex
 from __future__ import annotations
 
 import ctypes
-import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from bytelift import settings
 from bytelift.backends.llvm import leaving
 from bytelift.backends.llvm.emit import Emitter, Module
+from bytelift.backends.llvm.shortcuts import Departure, constant_word
 from bytelift.ir.exits import Exit, Plan, Spill, exit_args
 from bytelift.ir.nodes import Callee, Function, Node, Symbol
 from bytelift.ir.types import I64, OBJECT
@@ -72,6 +73,7 @@ class RegionEmitter(Emitter):
         self.size = self.values
         self.stubs: dict[tuple[int, tuple[Node, ...]], _Stub] = {}
         self.records: list[Word] = []
+        self.departures: dict[int, Departure] = {}
         # Lists whose addresses the code needs are reached through the table, after the records.
         self.pointed: list[list[Word]] = []
         self.table = (ctypes.c_int64 * (self._pointers_start + len(spills) + len(self.frames)))()
@@ -98,6 +100,12 @@ class RegionEmitter(Emitter):
 
     def _reference_offsets(self, records: list[_Record]) -> list[int]:
         return [record.offset + 8 + 8 * index for record in records for index in range(record.references)]
+
+    @cached_property
+    def _spilled_references(self) -> list[int]:
+        return self._reference_offsets(
+            [each for records in self.frames.values() for each in records.values()]
+        )
 
     def _address_of(self, words: list[Word]) -> str:
         self.pointed.append(words)
@@ -232,15 +240,19 @@ class RegionEmitter(Emitter):
         self.size = max(self.size, room + _room(plan))
         program = self._program(plan, args.snapshot, offsets, room)
         owned: list[Word] = [len(args.owned), *(offsets[arg] for arg in args.owned)]
+        departure = Departure(
+            plan,
+            [offsets.get(arg, arg) for arg in args.snapshot],
+            [*(offsets[arg] for arg in args.owned), *self._spilled_references],
+        )
         for _, number, _ in stub.sources:
+            self.departures[number] = departure
             self.records[leaving.RECORD_SIZE * number + leaving.PROGRAM] = program
             self.records[leaving.RECORD_SIZE * number + leaving.OWNED] = owned
 
     def fill_table(self, address_of: Callable[[Callee], int]) -> list[object]:
         """Write the table, and return what must stay alive for as long as it is used."""
-        references = self._reference_offsets(
-            [r for records in self.frames.values() for r in records.values()]
-        )
+        references = self._spilled_references
         kept: list[object] = []
         addresses: dict[int, int] = {}
 
@@ -263,10 +275,3 @@ class RegionEmitter(Emitter):
         words: list[Word] = [0, 0, [len(references), *references], *self.records, *self.pointed]
         self.table[: len(words)] = list(map(encode, words))
         return kept
-
-
-def constant_word(node: Node) -> int:
-    """The bits of a constant, zero-extended like a stored value."""
-    if node.type.is_float:
-        return int.from_bytes(struct.pack("<d" if node.type.bits == 64 else "<f", node.attr), "little")
-    return int(node.attr) & (1 << node.type.bits) - 1
