@@ -87,7 +87,8 @@ def _component(functions: tuple[Any, ...], index: int) -> None:
     def component(c: Capture, a: ArrayLike) -> Value | None:
         if facts(a.kind).dtype.kind != "c":
             return None if index else a
-        array, kind = in_memory(c, a), type(a.kind(0).real)
+        array = in_memory(c, a)
+        kind: type = type(a.kind(0).real)
         # A stride that is a plain number would claim that the items are adjacent.
         strides = tuple(stride and c.b.node(stride) for stride in array.strides)
         return array.view(kind=kind, data=c.b.add(array.data, index * facts(kind).size), strides=strides)

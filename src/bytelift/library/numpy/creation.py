@@ -45,7 +45,7 @@ def new_array(c: Capture, kind: type, shape: Shape, order: Order, fill: Value | 
     c.gain(_CREATION_GAIN)
     if fill is not None and not isinstance(fill, Scalar):
         raise Unsupported(f"filling an array with {fill.describe()}")
-    element = fill and convert(c, fill, kind)
+    element = None if fill is None else convert(c, fill, kind)
     array = allocate(c, kind, shape, order)
     if element:
         run(c, array, element, jobs.FRESH)

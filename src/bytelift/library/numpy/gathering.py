@@ -40,7 +40,7 @@ from bytelift.library.numpy.values import Array, Extent
 
 OUT_OF_RANGE = "an index that is out of range"
 #: Sums in place cannot be redone, so floats are checked first. That pays only up to this many.
-_MOST_CHECKED = 1000
+_MOST_CHECKED = 2000
 _WHOLE = Slice(NONE, NONE, NONE)
 
 
@@ -180,6 +180,8 @@ def _get(c: Capture, source: ArrayLike, key: Value) -> Value | None:
 
 @rule((np.take, np.ndarray.take), ARRAYS)
 def _take(c: Capture, a: ArrayLike, indices: Value, axis: Value = NONE) -> Value | None:
+    if indices.python_type is int and axis is NONE:
+        return c.single(c.apply(operator.getitem, flat(c, a), indices))
     index = as_array(c, indices)
     if not index.shape or not facts(index.kind).is_integer or not np.can_cast(index.kind, np.intp):
         return None

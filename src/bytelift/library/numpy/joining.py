@@ -1,5 +1,6 @@
 """Arrays that are put together from several: displays, `concatenate` and the stacks."""
 
+import operator
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -10,12 +11,13 @@ from bytelift.capture.context import Capture
 from bytelift.capture.instructions import unpack
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NONE, Scalar, Value
+from bytelift.capture.values import NONE, Known, Scalar, Value
 from bytelift.library.numpy.attributes import axis_number
 from bytelift.library.numpy.broadcasting import Shape, in_memory
 from bytelift.library.numpy.conversions import NATURAL_KINDS, requested_kind
 from bytelift.library.numpy.dtypes import kind_of
 from bytelift.library.numpy.expressions import ArrayLike
+from bytelift.library.numpy.indexing import is_basic, key_parts, locate, store_all
 from bytelift.library.numpy.pieces import (
     C_GAIN,
     PYTHON_GAIN,
@@ -68,6 +70,29 @@ def _from_display(c: Capture, display: Value, /, dtype: Value = NONE) -> Array:
 
 def as_array(c: Capture, value: Value) -> ArrayLike:
     return value if isinstance(value, ARRAYS) else _from_display(c, value)
+
+
+@rule(operator.setitem, ARRAYS, Value, SEQUENCES)
+def _set_from_display(c: Capture, target: ArrayLike, key: Value, display: Value) -> Value | None:
+    keys = key_parts(c, key)
+    view = locate(c, in_memory(c, target), keys)[1] if is_basic(keys) else None
+    if view is None:
+        return None
+    values = _from_display(c, display, Known(target.kind))
+    if len(values.shape) > len(view.shape):
+        return None
+    store_all(c, view, values)
+    return NONE
+
+
+def _accept_displays(function: Any, in_place: Any) -> None:
+    rule(function, ARRAYS, SEQUENCES)(lambda c, x, y: c.apply(function, x, as_array(c, y)))
+    rule(function, SEQUENCES, ARRAYS)(lambda c, x, y: c.apply(function, as_array(c, x), y))
+    rule(in_place, ARRAYS, SEQUENCES)(lambda c, x, y: c.apply(in_place, x, as_array(c, y)))
+
+
+for _name in ("add", "sub", "mul", "truediv"):
+    _accept_displays(getattr(operator, _name), getattr(operator, f"i{_name}"))
 
 
 def _arrays(c: Capture, sequence: Value) -> list[ArrayLike]:

@@ -97,6 +97,13 @@ def _sort(c: Capture, a: Any) -> Value | None:
     return result
 
 
+@rule(np.ndarray.tolist, ARRAYS)
+def _to_list(c: Capture, a: Any) -> Value | None:
+    if not a.shape or facts(a.kind).family == "raw":
+        return None
+    return _call_numpy(c, np.ndarray.tolist, (a,), np.zeros((1,) * len(a.shape), a.kind).tolist())
+
+
 def _sliding(function: Any, default: str) -> None:
     @rule(function, ARRAYS, ARRAYS)
     def slide(c: Capture, a: Any, v: Any, mode: Value | None = None) -> Value | None:

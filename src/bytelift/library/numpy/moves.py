@@ -85,7 +85,13 @@ def _mask_word(b: Builder, mask: Node) -> Node:
 def copy_items(piece: int, start: int, stop: int, args: int, *, size: int) -> None:
     target_step, source_step = load(args + 8), load(args + 24)
     target, source = load(args) + start * target_step, load(args + 16) + start * source_step
-    for _ in range(start, stop):
+    for _ in range((stop - start) >> 2):
+        _move(target, source, size)
+        _move(target + target_step, source + source_step, size)
+        _move(target + 2 * target_step, source + 2 * source_step, size)
+        _move(target + 3 * target_step, source + 3 * source_step, size)
+        target, source = target + 4 * target_step, source + 4 * source_step
+    for _ in range((stop - start) & 3):
         _move(target, source, size)
         target, source = target + target_step, source + source_step
 
@@ -149,7 +155,7 @@ def add_offsets(
 ) -> int:
     """False if an index is out of range."""
     for place in range(offsets, offsets + 8 * count, 8):
-        index = _index_at(indexes, length, kind)
+        index: int = _index_at(indexes, length, kind)
         if op("ule", length, index):
             return 0
         store(place, index * stride + (0 if is_first else load(place)))
@@ -163,7 +169,7 @@ def gather(piece: int, start: int, stop: int, args: int, *, kind: type, size: in
     step, length = load(args + 32), load(args + 40)
     indexes = load(args + 24) + start * step
     for place in range(out + start * size, out + stop * size, size):
-        index = _raw_index(indexes, kind)
+        index: int = _raw_index(indexes, kind)
         if op("ule", length, index):
             index += length
             if op("ule", length, index):
@@ -190,7 +196,7 @@ def scatter(
     """Store each value, or combine it by a ufunc with what is there. The indexes have been checked."""
     wrap = length * stride
     for _ in range(count):
-        index = _raw_index(indexes, kind)
+        index: int = _raw_index(indexes, kind)
         place = data + index * stride
         if index < 0:
             place += wrap

@@ -36,15 +36,15 @@ _LANES = vector_bytes() // 8
 
 @Intrinsic
 def _store_ramp(b: Builder, out: Node, index: Node, first: Node, step: Node, kind: type, lanes: int) -> None:
-    offsets = b.const(0, vector(I64, lanes))
+    offsets = b.const(0, vector(first.type, lanes))
     for lane in range(1, lanes):
-        offsets = b.pure("insert", offsets.type, (offsets, b.const(lane)), lane)
+        offsets = b.pure("insert", offsets.type, (offsets, b.const(lane, first.type)), lane)
 
     def splat(x: Node) -> Node:
-        return b.convert("splat", x, vector(x.type, lanes))
+        return b.convert("splat", x, offsets.type)
 
     if first.type.is_float:
-        indexes = b.convert("sitofp", b.add(splat(index), offsets), vector(F64, lanes))
+        indexes = b.op("fadd", splat(b.convert("sitofp", index, F64)), offsets)
         parts = (b.op("fadd", b.op("fmul", indexes, splat(step)), splat(first)),)
     else:
         parts = (b.add(splat(b.add(b.mul(index, step), first)), b.mul(offsets, splat(step))),)
@@ -54,8 +54,13 @@ def _store_ramp(b: Builder, out: Node, index: Node, first: Node, step: Node, kin
 
 def _ramp(piece: int, start: int, stop: int, args: int, *, kind: type, read: Any) -> None:
     """`read` loads the first number and the step, which are ints or floats."""
-    out, first, step, whole = load(args), read(args + 8), read(args + 16), stop - (stop - start) % _LANES
-    for index in range(start, whole, _LANES):
+    out, first, step = load(args), read(args + 8), read(args + 16)
+    # Stores that straddle cache lines are slow.
+    aligned = min(stop, start + (-out // facts(kind).size & _LANES - 1))
+    whole = stop - (stop - aligned) % _LANES
+    for index in range(start, aligned):
+        _store_ramp(out, index, first, step, kind, 1)
+    for index in range(aligned, whole, _LANES):
         _store_ramp(out, index, first, step, kind, _LANES)
     for index in range(whole, stop):
         _store_ramp(out, index, first, step, kind, 1)
@@ -79,6 +84,8 @@ def _integer_range(c: Capture, start: Node, stop: Node, step: Node, kind: type) 
     distance = b.select(b.op("lt", 0, step), b.sub(stop, start), b.sub(start, stop))
     stride, count = b.op("smax", step, b.sub(0, step)), b.op("smax", distance, 0)
     count = count if stride.constant == 1 else b.op("sdiv", b.add(count, b.sub(stride, 1)), stride)
+    if form.family == "f":
+        start, step = (b.convert("sitofp", number, F64) for number in (start, step))
     return _new_ramp(c, kind, count, start, step)
 
 
