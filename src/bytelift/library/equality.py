@@ -26,7 +26,7 @@ MISSING = -2
 
 @routine(reads=LISTS, writes=())
 def is_plain(value: int, depth: int, hashed: int) -> int:
-    """Whether C code compares the object, and hashes it if asked. A NaN is told by an identity that is lost."""
+    """Whether C code compares the object, and hashes it if asked. A NaN's identity is not kept."""
     cls = load(value + layout().object_type)
     if cls == address(int) or cls == address(str) or cls == address(bool) or value == address(None):
         return 1

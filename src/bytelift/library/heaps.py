@@ -1,4 +1,4 @@
-"""`heapq`. Each operation first finds, by comparisons alone, what CPython would move, and only then moves it."""
+"""`heapq`. Each operation finds by comparisons alone what CPython would move, and then moves it."""
 
 import heapq
 

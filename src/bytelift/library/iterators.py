@@ -91,7 +91,7 @@ def _indexable(c: Capture, sequence: Value) -> Value:
 
 
 def iterates_by_index(*classes: type) -> None:
-    """Declare classes whose iterator is an index and the sequence, and which have rules for `len` and items."""
+    """Declare classes with rules for `len` and items, whose iterator is an index and the sequence."""
 
     rule(iterator_at, classes, Scalar)(
         lambda c, items, index: SequenceIterator(_indexable(c, items), index.node)

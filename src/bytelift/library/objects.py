@@ -166,7 +166,7 @@ def _get_attribute(c: Capture, owner: Value, name: Value, /) -> Result | None:
     if offset and isinstance(owner, Object):
         node = c.checked(c.b.load(OBJECT, owner.node, offset, _memory(text)), f"{text} is not set")
         return c.loaded(node, _example(c, owner, text), text)
-    if type(found) is _TUPLE_FIELD and issubclass(cls, tuple):
+    if type(found) is _TUPLE_FIELD and is_named_tuple(owner):
         return item_at(c, as_tuple(owner), c.integer(found.__reduce__()[1][0]))
     if found is vars(object)["__class__"]:
         return class_value(c, cls)
@@ -180,6 +180,12 @@ def _get_attribute(c: Capture, owner: Value, name: Value, /) -> Result | None:
     if not isinstance(owner, Object) or not cls.__dictoffset__ or defines(found, "__set__", "__delete__"):
         return inherited()
     return _own_attribute(c, owner, text, None if found is NO_EXAMPLE else inherited)
+
+
+def is_named_tuple(value: Value) -> bool:
+    """Or any other subclass of tuple that reads as a tuple does."""
+    cls, names = user_class(value), ("__getitem__", "__len__", "__iter__")
+    return cls is not None and all(class_attribute(cls, name) is vars(tuple)[name] for name in names)
 
 
 def as_tuple(owner: Value) -> Value:

@@ -14,7 +14,7 @@ from bytelift.library.classes import Unbuilt, special_method, user_class
 from bytelift.library.equality import compare_objects
 from bytelift.library.identities import class_attribute
 from bytelift.library.instances import holding
-from bytelift.library.objects import as_tuple
+from bytelift.library.objects import as_tuple, is_named_tuple
 
 _OWNER = (Object, Unbuilt)
 #: Their own methods decline an instance of a class that has no built-in base.
@@ -117,11 +117,6 @@ for _name in _MIRRORS:
     rule(getattr(operator, _name), Value, Value)(_comparison(_name))
 
 
-def _is_named_tuple(value: Value) -> bool:
-    names = ("__getitem__", "__len__", "__iter__")
-    return user_class(value) is not None and all(_defined(value, name) is vars(tuple)[name] for name in names)
-
-
 def _forward(function: Any, name: str, count: int, result: type | None = None) -> None:
     """The function is the method, perhaps with a check of what that returns."""
 
@@ -156,7 +151,7 @@ def _length(c: Capture, owner: Value, /) -> Result | None:
     method = special_method(c, owner, "__len__")
     if method:
         return c.then(c.call(method, ()), check)
-    return c.apply(len, as_tuple(owner)) if _is_named_tuple(owner) else None
+    return c.apply(len, as_tuple(owner)) if is_named_tuple(owner) else None
 
 
 rule(bool, SimpleNamespace)(lambda c, namespace, /: c.boolean(True))
@@ -176,7 +171,7 @@ def _iterate(c: Capture, owner: Value, /) -> Result | None:
     method = special_method(c, owner, "__iter__")
     if method:
         return c.then(c.call(method, ()), _built_in_iterator)
-    return c.apply(iter, as_tuple(owner)) if _is_named_tuple(owner) else None
+    return c.apply(iter, as_tuple(owner)) if is_named_tuple(owner) else None
 
 
 def _built_in_iterator(iterator: Value) -> Value:
@@ -188,7 +183,7 @@ def _built_in_iterator(iterator: Value) -> Value:
 for _function, _key in ((operator.getitem, (Scalar,)), (unpacked, ())):
     rule(_function, _OWNER, *_key)(
         lambda c, owner, /, *args, function=_function: (
-            c.apply(function, as_tuple(owner), *args) if _is_named_tuple(owner) else None
+            c.apply(function, as_tuple(owner), *args) if is_named_tuple(owner) else None
         )
     )
 

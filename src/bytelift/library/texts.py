@@ -15,8 +15,8 @@ _SIMPLE = (str, int, float, bool, type(None))
 #: CPython can extend a string in place, so copying one longer than this would lose to it.
 _LONGEST_COPY = 2048
 _METHODS = {
-    str: "capitalize casefold center format ljust lower lstrip removeprefix removesuffix replace rjust rstrip "
-    "strip swapcase title upper zfill",
+    str: "capitalize casefold center format ljust lower lstrip removeprefix removesuffix replace rjust "
+    "rstrip strip swapcase title upper zfill",
     int: "count find index rfind rindex",
     bool: "endswith startswith isidentifier istitle",
     list: "rsplit split splitlines",
