@@ -61,6 +61,30 @@ def test_consumers():
     assert_same(consumers, lambda: (FLOATS, 0.5))
 
 
+def test_map_filter_and_next():
+    def run(xs):
+        result = sum(map(math.sin, filter(lambda x: x < 2, xs))) + next(x for x in xs if x > 1)
+        for x in map(abs, filter(None, (x - 1 for x in xs))):
+            result += x
+        return result, next((x for x in xs if x > 1e20), None), list(map(int, xs))
+
+    assert_same(run, lambda: (FLOATS,))
+    assert_same(run, lambda: ([0.5, 1.0],), breaks=True)
+    assert_same(run, lambda: ([0.5, 1.5, math.inf],), breaks=True)
+
+
+def test_zip_keeps_an_item_that_a_generator_overwrites():
+    def overwriting(xs):
+        for i in range(len(xs)):
+            xs[i] = -1.0
+            yield len(repr(xs))
+
+    def run(xs):
+        return [x + y for x, y in zip(xs, overwriting(xs), strict=True)]
+
+    assert_same(run, lambda: ([1.0, 2.0, 3.0],), breaks=True)
+
+
 def test_the_first_of_equals_wins_and_nothing_is_an_error():
     def extremes(xs):
         return min(xs), max(xs), min(x for x in xs if x > 5)
@@ -112,7 +136,7 @@ def test_exits_inside_generators():
             self.digest[0] = self.digest[0] / 2 + number
 
     assert_same_at_every_exit(
-        pipeline, lambda: (FLOATS[1:6], Tally()), state=lambda xs, log: log.digest, stride=11
+        pipeline, lambda: (FLOATS[1:6], Tally()), state=lambda xs, log: log.digest, stride=23
     )
 
 

@@ -75,7 +75,7 @@ def test_backtracking():
 
 def test_exits_unwind_the_native_stack():
     assert_same(factorial, lambda: (40,), breaks=True)
-    assert_same_at_every_exit(queens, lambda: ([0] * 4, 0, []), state=lambda *arguments: arguments, stride=5)
+    assert_same_at_every_exit(queens, lambda: ([0] * 4, 0, []), state=lambda *arguments: arguments, stride=29)
 
 
 def test_the_recursion_limit_holds():

@@ -232,6 +232,8 @@ class Capture:
             return
         if test.constant == 0:
             raise Unsupported(reason)
+        if self._declining and self.procedure:
+            raise Unsupported(f"{reason}, which a recursive function cannot check")
         if self._declining:
             self.b.guard((test,), Exit("decline", reason, self.port_site))
         else:
@@ -337,7 +339,8 @@ class Capture:
         if kind is tuple and len(value) <= _LONGEST_VIRTUAL_TUPLE:
             return Tuple(tuple(map(self.constant, value)), b.object(value))
         if kind is slice:
-            return Slice(*map(self.constant, (value.start, value.stop, value.step)), b.object(value))
+            start, stop, step = map(self.constant, (value.start, value.stop, value.step))
+            return Slice(start, stop, step, b.object(value))
         if kind in (str, bytes, tuple, frozenset):
             return self.heap_object(b.object(value), value)
         return NONE if value is None else Known(value)
@@ -356,7 +359,8 @@ class Capture:
             return value.example(self)
         if isinstance(value, Scalar) and value.kind in (int, bool) and value.node.hint is not None:
             # An option that is passed in seldom changes.
-            if self.bet("option", self.b.op("eq", value.node, value.node.hint), "an option has changed"):
+            is_same = self.b.op("eq", value.node, value.node.hint)
+            if self.bet("option", is_same, "an option has changed"):
                 return value.kind(value.node.hint)
         raise Unsupported(f"an option ({value.describe()}) that is not a constant")
 

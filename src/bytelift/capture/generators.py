@@ -73,7 +73,10 @@ class Generator(Iterating):
         asked = latest.frames[-1]
         iterator = tuple(asked.stack[-step.arg :])
         is_now = asked.activation is frame.activation and asked.index == frame.index
-        return Consumer(iterator, self) if is_now and self in walk(iterator) else None
+        # The interpreter asks again from the start, so no other iterator may have been asked first.
+        parts = (part for part in walk(iterator) if isinstance(part, Iterating))
+        first = next((part for part in parts if part is self or self not in walk(part)), None)
+        return Consumer(iterator, self) if is_now and first is self else None
 
     def _suspend(self, c: Capture, path: Path) -> tuple[Path, Value]:
         frame = path.frame

@@ -96,8 +96,8 @@ def write_frame(words: int, count: int) -> int:
 def make_resumer(words: int, count: int) -> int:
     """A function that finishes an inlined call. Its one default is an image of the frame.
 
-    From a list of (a function that fills in the resumer's code, that code or None), the callee, the size of the
-    image, its shadows, and pairs of a slot and an object.
+    From a list of (a function that fills in the resumer's code, that code or None), the callee, the size of
+    the image, its shadows, and pairs of a slot and an object.
     """
     holder = load(load(words) + layout().list_items)
     if load(holder + 8) == address(None):

@@ -36,7 +36,8 @@ def _functions_named(names: Iterable[str], namespace: dict[str, Any]) -> Iterato
 
 
 def reaches_loop(functions: Iterable[FunctionType]) -> bool:
-    pending, seen = list(functions), set()
+    pending = list(functions)
+    seen: set[FunctionType] = set()
     while pending and len(seen) < _MOST_FUNCTIONS:
         function = pending.pop(0)
         if function not in seen:

@@ -1,9 +1,10 @@
 """Recursive functions, each compiled as a procedure: a region of its own that is called like a C function.
 
-A procedure takes the thread state, the number of frames that Python's recursion limit still allows, the lowest
-address that the native stack may reach, an area for its result, and the parts of its arguments. It returns the
-number of its result's form. Or it exits, and returns a resumer; its caller then exits too, with that resumer as
-the callee that is still to be finished, and so the whole native stack turns into interpreter frames.
+A procedure takes the thread state, the number of frames that Python's recursion limit still allows, the
+lowest address that the native stack may reach, an area for its result, and the parts of its arguments. It
+returns the number of its result's form. Or it exits, and returns a resumer; its caller then exits too, with
+that resumer as the callee that is still to be finished, and so the whole native stack turns into interpreter
+frames.
 """
 
 from __future__ import annotations

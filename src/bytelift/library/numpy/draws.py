@@ -14,7 +14,7 @@ import numpy as np
 from numpy.random import Generator, RandomState
 
 from bytelift.capture.context import Capture
-from bytelift.capture.rules import recognizes, refused_arguments, rule, rules_for
+from bytelift.capture.rules import F, recognizes, refused_arguments, rule, rules_for
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Known, Method, Object, Scalar, Value
 from bytelift.cpython.memory import WORD, read_word, read_words
@@ -175,8 +175,8 @@ def _positive(c: Capture, value: Value | float) -> Node:
 _METHODS: dict[Any, Callable[..., Value | None]] = {}
 
 
-def _method(cls: type, *names: str) -> Callable[[Callable[..., Value | None]], Callable[..., Value | None]]:
-    def register(function: Callable[..., Value | None]) -> Callable[..., Value | None]:
+def _method(cls: type, *names: str) -> Callable[[F], F]:
+    def register(function: F) -> F:
         _METHODS.update({vars(cls)[name]: function for name in names})
         return function
 
@@ -184,7 +184,7 @@ def _method(cls: type, *names: str) -> Callable[[Callable[..., Value | None]], C
 
 
 def _distribution(name: str, **parameters: tuple[Callable[..., Node], float | None]) -> None:
-    """A method of `Generator` that is the C function of its name. Each parameter has a check and a default."""
+    """A method of `Generator` that is the C function of its name. A parameter is a check and a default."""
 
     @_method(Generator, name)
     def draw(c: Capture, generator: Object, *args: Value, **keywords: Value) -> Value | None:
@@ -195,7 +195,8 @@ def _distribution(name: str, **parameters: tuple[Callable[..., Node], float | No
         if None in given.values():
             return None
         numbers = [check(c, given[key]) for key, (check, _) in parameters.items()]
-        return real(_draw(c, generator, draw_float, *(*numbers, 0.0, 0.0)[:2], function=name))
+        numbers += [c.b.node(0.0)] * (2 - len(numbers))
+        return real(_draw(c, generator, draw_float, *numbers, function=name))
 
 
 for _name in ("standard_normal", "standard_exponential", "standard_cauchy"):

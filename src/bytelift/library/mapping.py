@@ -1,0 +1,95 @@
+"""`map`, `filter` and `next`, for iterators that are consumed on the spot."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from bytelift.capture import calls
+from bytelift.capture.context import Capture, Result
+from bytelift.capture.makers import make_by_call
+from bytelift.capture.rules import rule
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NULL, Iterating, Known, Made, Tuple, Value
+from bytelift.ir.builder import Builder
+from bytelift.ir.exits import Recipe
+from bytelift.library.iterators import iterate
+
+
+@dataclass(frozen=True, eq=False)
+class Mapped(Iterating):
+    function: Value
+    inner: Iterating
+    python_type: ClassVar[type] = map
+
+    def recipe(self, b: Builder, made: Made) -> Recipe:
+        return Recipe(make_by_call.callee, (b.object(map), made(self.function), made(self.inner)))
+
+    def advance(self, c: Capture) -> Result:
+        def applied(step: Any) -> Result:
+            if step is NULL:
+                return NULL
+            item, inner = step.items
+            rest = Mapped(self.function, inner)
+            return c.then(c.call(self.function, (item,)), lambda value: Tuple((c.shareable(value), rest)))
+
+        return c.then(self.inner.advance(c), applied)
+
+
+@dataclass(frozen=True, eq=False)
+class Filtered(Iterating):
+    function: Value
+    inner: Iterating
+    python_type: ClassVar[type] = filter
+
+    def recipe(self, b: Builder, made: Made) -> Recipe:
+        return Recipe(make_by_call.callee, (b.object(filter), made(self.function), made(self.inner)))
+
+    def advance(self, c: Capture) -> Result:
+        result = calls.inline_library(c, _search, (self.function, _Trailed(self.inner)), {})
+        assert result is not None
+        return c.then(result, lambda found: _found(self.function, found))
+
+
+@dataclass(frozen=True, eq=False)
+class _Trailed(Iterating):
+    """Gives each item together with the iterator that follows it, so that a loop can be left and taken up."""
+
+    inner: Iterating
+
+    def advance(self, c: Capture) -> Result:
+        return c.then(
+            self.inner.advance(c),
+            lambda step: step if step is NULL else Tuple((step, _Trailed(step.items[1]))),
+        )
+
+
+def _search(accepts: Callable[[Any], Any] | None, steps: Iterator[tuple[Any, Any]]) -> Any:
+    for step in steps:
+        if step[0] if accepts is None else accepts(step[0]):
+            return step
+    return None
+
+
+def _found(function: Value, step: Any) -> Value:
+    return NULL if isinstance(step, Known) else Tuple((step.items[0], Filtered(function, step.items[1])))
+
+
+@rule(map, Value, Value)
+def _map(c: Capture, function: Value, items: Value, /) -> Value:
+    return Mapped(c.shareable(function), iterate(c, items))
+
+
+@rule(filter, Value, Value)
+def _filter(c: Capture, function: Value, items: Value, /) -> Value:
+    return Filtered(c.shareable(function), iterate(c, items))
+
+
+@rule(next, Iterating)
+def _next(c: Capture, items: Iterating, default: Value | None = None, /) -> Result:
+    def first(step: Any) -> Value:
+        item: Value | None = default if step is NULL else step.items[0]
+        if item is None:
+            raise Unsupported("next on an iterator that has ended")
+        return item
+
+    return c.then(items.advance(c), first)
