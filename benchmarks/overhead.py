@@ -1,9 +1,11 @@
-"""What it costs to call a compiled function, and to leave and re-enter a compiled loop."""
+"""What it costs to call a compiled function, to leave and re-enter a loop, and to compile nothing."""
 
 import argparse
 import importlib.util
 import statistics
+import sys
 import timeit
+import types
 
 import numpy as np
 
@@ -15,6 +17,10 @@ CALLS = 50_000
 
 def add_floats(x, y):
     return x + y
+
+
+def polynomial(x, y):
+    return (x * x + y * y) * (x - y) + 0.5 * x - y * y * y * x + 1.5 * x - 2.5 * y + 0.25 * x * y
 
 
 def add_arrays(a, b):
@@ -40,6 +46,13 @@ def loop_with_break(steps, period, unknown):
     return a + b + c + d + e + p + q + r + s + t
 
 
+def uncompilable_loop(steps, unknown):
+    for _ in range(steps):
+        unknown()
+        unknown()
+        unknown()
+
+
 def median_nanoseconds(timers, number):
     """Per execution, for timers that take turns."""
     rounds = [[timer.timeit(number) for timer in timers] for _ in range(ROUNDS + 1)]
@@ -60,6 +73,7 @@ def report_calls():
     print(f"{'ns per call':30}", *(f"{name:>9}" for name in decorators))
     for label, function, arguments in [
         ("two floats", add_floats, (1.5, 2.5)),
+        ("two floats, a polynomial", polynomial, (1.5, 2.5)),
         ("two small arrays, new array", add_arrays, small),
         ("two small arrays, scalar loop", dot_arrays, small),
     ]:
@@ -94,7 +108,18 @@ def report_break():
     print(f"({entries:,} entries into native code for {(ROUNDS + 2) * CALLS:,} calls)")
 
 
+def report_nothing_to_compile():
+    print("\ntime with nothing to compile, relative to the plain function")
+    for label, steps, number in [("many short calls", 1, CALLS), ("one long call", 10 * CALLS, 1)]:
+        # A code object of its own, so that nothing has been learnt about it.
+        plain = types.FunctionType(uncompilable_loop.__code__.replace(), globals())
+        timers = [call_timer(each, steps, sys.getswitchinterval) for each in (plain, bytelift.jit(plain))]
+        before, after = median_nanoseconds(timers, number)
+        print(f"{label:30} {after / before:9.2f}")
+
+
 if __name__ == "__main__":
     argparse.ArgumentParser(description=__doc__).parse_args()
     report_calls()
     report_break()
+    report_nothing_to_compile()

@@ -25,6 +25,7 @@ from bytelift.cpython.landings import can_enter
 from bytelift.cpython.layout import layout
 from bytelift.cpython.memory import c_function, read_uint32
 from bytelift.cpython.versions import ITERATOR_SLOTS, NULL_BELOW_CALLABLE
+from bytelift.flow import analyze
 
 incref = c_function("Py_IncRef", None, ctypes.c_void_p)
 decref = c_function("Py_DecRef", None, ctypes.c_void_p)
@@ -32,10 +33,11 @@ WARM = 70  # Calls after which every version has specialised.
 
 
 class Port:
-    __slots__ = ("awake", "enter", "missed")
+    __slots__ = ("awake", "body_awake", "enter", "missed")
 
     def __init__(self, enter=bool, missed=bool, awake=True):
         self.enter, self.missed, self.awake = enter, missed, awake
+        self.body_awake = awake
 
 
 def write_frame(frame, values):
@@ -71,12 +73,16 @@ def with_code(function, code):
     return types.FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
 
 
-def hosted_code(code, **port):
+def hosted_code(code, copy_loops=True, **port):
     """`code`, and all the code in it, with the usual ports."""
-    constants = [hosted_code(each, **port) if inspect.iscode(each) else each for each in code.co_consts]
+    constants = [
+        hosted_code(each, copy_loops, **port) if inspect.iscode(each) else each for each in code.co_consts
+    ]
     listing = decode(code.replace(co_consts=tuple(constants)))
     headers = loop_headers(listing)
-    return build_host(listing, {index: Port(**port) for index in port_sites(listing, headers)}, headers).code
+    ports = {index: Port(**port) for index in port_sites(listing, headers)}
+    exits = {outside.start for loop in analyze(listing.code).loops.loops for _, outside in loop.exits}
+    return build_host(listing, ports, headers, loop_exits=exits if copy_loops else None).code
 
 
 def loops(n=5):
@@ -352,7 +358,13 @@ def traced(function):
 def test_a_tracer_sees_the_same_lines(function):
     expected = traced(function)
     for awake in (None, True):
-        assert traced(with_code(function, hosted_code(function.__code__, awake=awake))) == expected
+        code = hosted_code(function.__code__, copy_loops=awake, awake=awake)
+        assert traced(with_code(function, code)) == expected
+    # The way back from the copy of a loop may repeat a line.
+    _, events = traced(with_code(function, hosted_code(function.__code__, awake=None)))
+    assert [event for event, _ in itertools.groupby(events)] == [
+        each for each, _ in itertools.groupby(expected[1])
+    ]
     assert traced(host_that_lands_everywhere(function, set()))[0] == expected[0]
 
 
@@ -411,6 +423,13 @@ def test_the_standard_library_runs_hosted(name):
     module = hosted_module(name, missed=lambda: next(visits) < 0)
     assert LIBRARY_USES[name](module) == LIBRARY_USES[name](importlib.import_module(name))
     assert next(visits) > 100
+
+
+@pytest.mark.parametrize("name", LIBRARY_USES)
+def test_the_standard_library_runs_in_portless_copies_of_its_loops(name):
+    assert LIBRARY_USES[name](hosted_module(name, awake=None)) == LIBRARY_USES[name](
+        importlib.import_module(name)
+    )
 
 
 @pytest.mark.parametrize("function", PROGRAMS)

@@ -172,3 +172,45 @@ def test_a_killed_writer_leaves_no_entry(folder):
     assert writer.returncode == -signal.SIGKILL
     assert not is_hit() and is_hit()
     assert cache.clear() == 2
+
+
+def test_routines_are_not_translated_again_until_bytelift_changes(folder, tmp_path):
+    program = """
+        import sys, numpy as np, bytelift
+        from bytelift.backends.llvm import units
+        from bytelift.ir import routines
+
+        translated, translate, files = [], routines._translate, units._source_files
+        routines._translate = lambda routine: translated.append(1) or translate(routine)
+        units._source_files = lambda folder: [*files(folder), (sys.argv[1], 0, 0)]
+        fast = bytelift.jit(lambda a: (a * 2.0 + 1.0, None, True))
+        assert repr(fast(np.arange(2.0))) == "(array([1., 3.]), None, True)"
+        assert bytelift.explain(fast).regions[0].entries
+        print(len(translated))
+    """
+    cold, warm, edited = (
+        int(run(program, mark, BYTELIFT_CACHE_DIR=folder, BYTELIFT_DEBUG=0)) for mark in "aab"
+    )
+    assert warm < cold / 5 and edited == cold
+
+
+def test_no_routine_depends_on_its_process():
+    """If one held an address, say, then its cached code would be wrong in the next process."""
+    program = """
+        import hashlib, sys
+        import bytelift.library, bytelift.runtime.entering
+        from bytelift.backends.llvm.emit import Emitter, Module
+        from bytelift.ir.routines import Routine
+
+        bytelift.library.load()
+        found = [each for name, module in sorted(sys.modules.items()) if name.startswith("bytelift.")
+                 for each in vars(module).values() if isinstance(each, Routine) and each.callee.unit == name]
+        for routine in found:
+            Emitter(module := Module(), routine.callee.define()).emit("routine")
+            print(routine.callee.name, hashlib.sha256(module.text().encode()).hexdigest())
+    """
+    processes = [
+        start(program, PYTHONHASHSEED=n, BYTELIFT_NUM_THREADS=n, BYTELIFT_DEBUG=n - 1) for n in (1, 2)
+    ]
+    first, second = (finish(process).splitlines() for process in processes)
+    assert first == second and len(first) > 50

@@ -98,10 +98,9 @@ def test_one_long_call_stops_visiting_ports_and_finds_them_again_after_the_loop(
         while n:
             for i in range(1000):
                 try:
-                    if i % 2:
+                    if unknown() and i % 2:
                         continue
-                    unknown()
-                    unknown(*[i][: i % 100 == 0])
+                    unknown(i) if i == 500 else unknown()
                 except TypeError:
                     unknown()
             n -= 1
@@ -251,3 +250,12 @@ def test_nothing_runs_natively_under_a_monitoring_debugger_or_coverage_tool(tool
         sys.monitoring.free_tool_id(number)
     fast(3)
     assert entries(fast) == 2 + (tool == "PROFILER_ID")
+
+
+def test_a_module_that_is_too_large_to_optimise_gives_the_same_results():
+    def function(a, n):
+        return [triangle(n), *(np.sqrt(a * 0.1 + 1.0) / 3.0)]
+
+    with mock.patch("bytelift.backends.llvm.machine.MOST_OPTIMISED_LINES", 0):
+        fast = bytelift.jit(function)
+        assert fast(np.arange(40.0), 100) == function(np.arange(40.0), 100) and entries(fast)

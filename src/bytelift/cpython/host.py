@@ -131,8 +131,9 @@ class _Writer:
             if raw in port_at:
                 self.entries[raw] = self.write_port(port_at[raw])
             self.raws.append(copy)
-            if VERSION == (3, 12) and raw.opname == "CALL":
-                # 3.12 would report the line to a tracer again if a call returned to a jump target.
+            follows_yield = VERSION >= (3, 12) and raw.opname == "RESUME" and raw.arg & 3 == 1
+            if follows_yield or (VERSION == (3, 12) and raw.opname == "CALL"):
+                # A tracer would be told the line again if the frame went on at a jump target.
                 self.raws.append(Raw("NOP", handler=raw.handler, position=raw.position))
         self.write_tree()
         self.write_portless_copy()

@@ -10,7 +10,9 @@ from typing import Any
 from bytelift.cpython.memory import WORD, c_function, read_words
 
 _monitoring: Any = getattr(sys, "monitoring", None)
+HAS_MONITORING = _monitoring is not None
 _TOOL_COUNT = 6
+_NO_TOOLS = (ctypes.c_void_p * _TOOL_COUNT)()
 
 
 def is_observed() -> bool:
@@ -22,10 +24,10 @@ def is_observed() -> bool:
 
 @cache
 def tool_names() -> int:
-    """The address of the names of the tools of `sys.monitoring`, the debugger and coverage first; or 0."""
+    """The address of the names of the tools of `sys.monitoring`, the debugger and coverage first."""
     free = [tool for tool in range(_TOOL_COUNT) if _monitoring and _monitoring.get_tool(tool) is None]
     if not free:
-        return 0
+        return ctypes.addressof(_NO_TOOLS)
     name, start = f"bytelift {free[-1]}", c_function("PyInterpreterState_Get", ctypes.c_void_p)()
     _monitoring.use_tool_id(free[-1], name)
     try:

@@ -14,7 +14,7 @@ from bytelift.capture.handover import fill_frame, running_frame
 from bytelift.cpython.atomic_call import operator_type
 from bytelift.cpython.layout import INT_TAG, UNCOUNTED_TAG, layout
 from bytelift.cpython.memory import c_function
-from bytelift.cpython.observers import tool_names
+from bytelift.cpython.observers import HAS_MONITORING, tool_names
 from bytelift.ir.intrinsics import address, c_word, call, linked, load, load32, retain, store
 from bytelift.ir.nodes import Callee, Symbol
 from bytelift.ir.routines import routine
@@ -34,7 +34,7 @@ def try_regions(gate: int, unused: int) -> int:
     """`gate` is a tuple whose first item is the bytes object that holds its words."""
     thread = c_word.PyThreadState_Get()
     is_observed = load(thread + layout().thread_tracing[0])
-    if tool_names():
+    if HAS_MONITORING:
         is_observed |= load(linked(_TOOLS)) | load(linked(_TOOLS) + 8)
     if not is_observed:
         frame, words = running_frame(thread), load(gate + layout().tuple_items) + _BYTES_DATA

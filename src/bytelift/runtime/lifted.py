@@ -121,7 +121,7 @@ class Lifted:
         flow = self.source.flow
         watched = set()
         for index, port in self.ports.items():
-            if port.awake:
+            if port.is_busy:
                 headers = (loop.header.start for loop in flow.loops.around(flow.block_of(index)))
                 watched.add(next((header for header in headers if header in self.ports), None))
         for header in self.source.polled:

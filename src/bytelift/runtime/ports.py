@@ -35,7 +35,7 @@ MOST_VERSIONS, _MOST_COMPILES = 12, 32
 _MOST_REFUSALS = 4
 #: The misses after which a port with nothing to do is retired, and the most between two looks.
 _PROBATION, _LONGEST_WAIT = 256, 4096
-#: The misses after which a port that has regions counts them in native code.
+#: The misses after which a port is busy, and counts them in native code if it has regions.
 _OFTEN = 32
 
 
@@ -63,7 +63,7 @@ class Port:
     def __init__(self, lifted: Lifted, index: int) -> None:
         self.lifted, self.index = lifted, index
         self.awake: bool | None = True
-        #: At a loop header: None if no port of the loop is awake, which lets it run without any.
+        #: At a loop header: None if no port of the loop is busy, which lets it run without any.
         self.body_awake: bool | None = True
         #: The regions, each with the types that it was compiled for.
         self.versions: dict[Region, Hashable] = {}
@@ -101,6 +101,11 @@ class Port:
     def may_retire(self) -> bool:
         """Ports that are nearly there retire with the first, so that the host is rebuilt once for all."""
         return self.is_idle and not self.versions and self.misses > _PROBATION // 2
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether it is worth the dormant ports of its loop. One on a rare path is not."""
+        return bool(self.awake and (self.versions or self.misses > _OFTEN))
 
     def _count_miss(self) -> bool:
         self.countdown -= 1

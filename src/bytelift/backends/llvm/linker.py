@@ -13,8 +13,9 @@ from bytelift import settings
 from bytelift.backends.llvm import leaving, machine, shortcuts
 from bytelift.backends.llvm.emit import Emitter, Module
 from bytelift.backends.llvm.regions import RegionEmitter
+from bytelift.backends.llvm.units import Unit, remembered
 from bytelift.ir.exits import Exit
-from bytelift.ir.nodes import Callee, Function
+from bytelift.ir.nodes import Callee, Function, Symbol
 
 
 @dataclass(eq=False)
@@ -52,43 +53,53 @@ def address_of(callee: Callee) -> int:
 
 
 def _load(callee: Callee, callers: tuple[Callee, ...] = ()) -> _Loaded:
+    """Each function is an object file of its own, so what the cache holds does not depend on who asked."""
     if callee.define is None:
         return _Loaded(_c_function(callee.name), None)
     if callee not in _loaded:
-        module = Module()
-        name = module.callee(callee)
-        Emitter(module, callee.define()).emit(name)
-        _loaded[callee] = _link(module, name, (*callers, callee))
+        callers = (*callers, callee)
+
+        def build() -> Unit:
+            module = Module()
+            return _unit(module, module.callee(callee), callers)
+
+        unit = build() if settings.current.debug else remembered(callee, build)
+        if any(target in callers for target in unit.imports.values()):
+            unit = build()
+        _loaded[callee] = _link(unit, callers)
     return _loaded[callee]
 
 
-def _link(module: Module, entry: str, callers: tuple[Callee, ...] = ()) -> _Loaded:
-    """Each function is an object file of its own, so what the cache holds does not depend on who asked."""
-    outside: dict[str, _Loaded] = {}
+def _unit(module: Module, entry: str, included: tuple[Callee, ...] = ()) -> Unit:
+    """Functions that are being loaded have no address yet, so the unit includes those that it calls."""
     while pending := [
-        (name, callee)
+        (name, callee.define)
         for name, callee in module.callees.values()
-        if name not in outside and name not in module.defined
+        if callee.define and callee in included and name not in module.defined
     ]:
-        for name, callee in pending:
-            # A caller has no address yet, so a function that calls it back gets a copy.
-            if callee.define and callee in callers:
-                Emitter(module, callee.define()).emit(name)
-            else:
-                outside[name] = _load(callee, callers)
-    imports = {name: loaded.address for name, loaded in outside.items()}
-    imports |= {name: symbol.address for name, symbol in module.symbols.values()}
+        for name, define in pending:
+            Emitter(module, define()).emit(name)
+    imports: dict[str, Callee | Symbol] = dict(module.symbols.values())
+    imports |= {name: callee for name, callee in module.callees.values() if name not in module.defined}
+    return Unit(machine.object_code(module.text(), verify=settings.current.debug), entry, imports)
+
+
+def _link(unit: Unit, callers: tuple[Callee, ...] = ()) -> _Loaded:
+    targets = {
+        name: target if isinstance(target, Symbol) else _load(target, callers)
+        for name, target in unit.imports.items()
+    }
     library = machine.load(
-        machine.object_code(module.text(), verify=settings.current.debug), imports, [entry]
+        unit.code, {name: target.address for name, target in targets.items()}, [unit.entry]
     )
-    return _Loaded(library[entry], (library, outside, module.symbols))
+    return _Loaded(library[unit.entry], (library, targets))
 
 
 def compile_region(function: Function, *, metered: bool = False) -> NativeRegion:
     module = Module()
     emitter = RegionEmitter(module, function, metered=metered)
     emitter.emit("region")
-    loaded = _link(module, "region")
+    loaded = _link(_unit(module, "region"))
     kept = [loaded, *emitter.fill_table(address_of)]
     return NativeRegion(
         loaded.address,

@@ -11,7 +11,9 @@ from llvmlite import binding
 
 from bytelift.backends.cache import cached
 
-_OPTIONS = {"opt": 2, "reloc": "pic", "codemodel": "small"}
+_OPTIONS = {"reloc": "pic", "codemodel": "small"}
+#: Register allocation takes quadratic time, so a module with more lines than this is not optimised.
+MOST_OPTIMISED_LINES = 40_000
 _library_numbers = count()
 
 
@@ -24,11 +26,11 @@ def _processor() -> tuple[str, str, str]:
     )
 
 
-def _target_machine() -> Any:
+def _target_machine(level: int) -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     triple, cpu, features = _processor()
-    return binding.Target.from_triple(triple).create_target_machine(cpu, features, **_OPTIONS)
+    return binding.Target.from_triple(triple).create_target_machine(cpu, features, level, **_OPTIONS)
 
 
 _compiler = cache(_target_machine)
@@ -36,31 +38,36 @@ _compiler = cache(_target_machine)
 
 @cache
 def _jit() -> Any:
-    return binding.create_lljit_compiler(_target_machine(), use_jit_link=True)
+    return binding.create_lljit_compiler(_target_machine(2), use_jit_link=True)
 
 
 def _parse(text: str) -> Any:
-    machine = _compiler()
+    machine = _compiler(2)
     return binding.parse_assembly(
         f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n{text}'
     )
 
 
+def toolchain() -> str:
+    """All that object code depends on, besides its text."""
+    return repr((llvmlite.__version__, binding.llvm_version_info, _processor(), _OPTIONS))
+
+
 def object_code(text: str, *, verify: bool) -> bytes:
-    toolchain = llvmlite.__version__, binding.llvm_version_info, _processor(), _OPTIONS, verify
-    return cached(f"{toolchain}\n{text}", lambda: _generate(text, verify))
+    level = 2 if text.count("\n") <= MOST_OPTIMISED_LINES else 0
+    return cached(f"{toolchain()} {level} {verify}\n{text}", lambda: _generate(text, level, verify))
 
 
-def _generate(text: str, verify: bool) -> bytes:
+def _generate(text: str, level: int, verify: bool) -> bytes:
     with _parse(text) as module:
         if verify:
             module.verify()
-        return bytes(_compiler().emit_object(module))
+        return bytes(_compiler(level).emit_object(module))
 
 
 def assembly(text: str) -> str:
     with _parse(text) as module:
-        return str(_compiler().emit_assembly(module))
+        return str(_compiler(2).emit_assembly(module))
 
 
 def load(code: bytes, imports: dict[str, int], exports: list[str]) -> Any:
