@@ -1,5 +1,6 @@
 """Every operator and numeric built-in on Python's numbers, over values at the edges."""
 
+import cmath
 import itertools
 import math
 
@@ -13,8 +14,10 @@ FLOATS = [0.0, -0.0, 0.5, -2.5, 3.0, 0.1, 1e-320, 1e300, 2.0**63, math.inf, -mat
 COMPLEX = [0j, complex(-0.0, 1), 1.5 - 2j, complex(math.inf, 1), complex(1e200, 1e200), complex(math.nan, 0)]
 VALUES = {"int": INTS, "float": FLOATS, "bool": [False, True], "complex": COMPLEX}
 
-ARITHMETIC = ["x + y", "x - y", "x * y", "x / y", "x == y"]
+ARITHMETIC = ["x ** 2", "x ** 5", "cmath.exp(x)", "x + y", "x - y", "x * y", "x / y", "x == y"]
 ORDERED = [
+    "math.isclose(x, y, rel_tol=0.3)",
+    "math.frexp(x)[1] + 1",
     "x // y",
     "x % y",
     "x < y",
@@ -45,7 +48,7 @@ def outcome(function, *args):
 def test_same_as_cpython(kinds, expressions):
     pairs = list(itertools.product(*(VALUES[kind] for kind in kinds)))
     for expression in expressions:
-        plain = eval(f"lambda x, y: {expression}", {"math": math})
+        plain = eval(f"lambda x, y: {expression}", {"math": math, "cmath": cmath})
         with fresh_compiler():
             compiled = bytelift.jit(plain)
             for pair in pairs:

@@ -1,12 +1,13 @@
-"""The `math` module."""
+"""The `math` and `cmath` modules."""
 
+import cmath
 import math
 from collections.abc import Callable
 from typing import Any
 
 from bytelift.capture.context import Capture
 from bytelift.capture.rules import rule
-from bytelift.capture.values import Scalar, Value
+from bytelift.capture.values import Object, Scalar, Value
 from bytelift.ir.nodes import Node
 from bytelift.library import floats
 from bytelift.library.evaluation import evaluate
@@ -21,6 +22,7 @@ _FROM_C = {
 #: CPython computes these itself, so it is asked.
 _BY_CPYTHON = {
     float: "gamma lgamma hypot remainder nextafter ulp ldexp",
+    tuple: "modf frexp",
     int: "gcd lcm isqrt factorial comb perm",
 }
 
@@ -37,11 +39,16 @@ def _from_c(name: str) -> Callable[..., Scalar]:
 
 def _by_cpython(function: Any, result: type) -> Callable[..., Value | None]:
     def apply(c: Capture, *args: Value) -> Value | None:
-        return (
-            evaluate(c, function, args, result)
-            if all(isinstance(arg, Scalar) and len(arg.parts) == 1 for arg in args)
-            else None
+        if not all(isinstance(arg, Scalar) for arg in args):
+            return None
+        # As Python's numbers, since converting a complex number of NumPy's to a real one would warn.
+        numbers = tuple(
+            arg.as_python(c) if isinstance(arg, Scalar) and len(arg.parts) > 1 else arg for arg in args
         )
+        value = evaluate(c, function, numbers, result)
+        if isinstance(value, Object) and result is tuple:
+            c.examples[value.node] = function(1.5)
+        return value
 
     return apply
 
@@ -70,6 +77,23 @@ for _result, _names in _BY_CPYTHON.items():
         rule(getattr(math, _name))(_by_cpython(getattr(math, _name), _result))
 for _function, _name in ((math.floor, "floor"), (math.ceil, "ceil"), (math.trunc, "ftrunc")):
     rule(_function, Scalar)(_rounding(_name))
+
+for _result, _names in ((complex, "sqrt exp log sin cos tan sinh cosh tanh rect"), (float, "phase")):
+    for _name in _names.split():
+        rule(getattr(cmath, _name))(_by_cpython(getattr(cmath, _name), _result))
+
+
+@rule(math.isclose, Scalar, Scalar)
+def _is_close(
+    c: Capture, a: Value, b: Value, *, rel_tol: Value | None = None, abs_tol: Value | None = None
+) -> Value:
+    op = c.b.op
+    x, y = (floats.finite(c, as_float(c, each)) for each in (a, b))
+    relative, absolute = as_float(c, rel_tol or c.constant(1e-9)), as_float(c, abs_tol or c.constant(0.0))
+    c.guard(c.b.all(op("fle", 0.0, relative), op("fle", 0.0, absolute)), "a tolerance that is negative")
+    limits = (absolute, *(op("fabs", op("fmul", relative, each)) for each in (x, y)))
+    return c.boolean(c.b.any(*(op("fle", op("fabs", op("fsub", y, x)), limit) for limit in limits)))
+
 
 _log = _from_c("log")
 _on_floats(math.log, 1, _log)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from bytelift.capture.context import Capture, Result
@@ -192,6 +193,35 @@ def _multiply_complex(c: Capture, x: Scalar, y: Scalar) -> Value:
     return Scalar(complex, result)
 
 
+@rule(operator.pow, complex, int)
+def _small_complex_power(c: Capture, z: Scalar, exponent: Scalar) -> Value | None:
+    """By the same products as CPython, which starts from 1."""
+    count = exponent.node.constant
+    if count not in range(1, 9):
+        return None
+    result, square = (c.b.const(1.0, F64), c.b.const(0.0, F64)), z.parts
+    for bit in range(count.bit_length()):
+        result = complex_product(c, result, square) if count >> bit & 1 else result
+        square = complex_product(c, square, square)
+    return Scalar(complex, tuple(floats.finite(c, part) for part in result))
+
+
+@rule(operator.truediv, complex, complex)
+def _divide_complex(c: Capture, x: Scalar, y: Scalar) -> Value:
+    """Smith's method, which divides by the larger part of the divisor."""
+    b, op = c.b, c.b.op
+    is_flat = op("fle", op("fabs", y.parts[1]), op("fabs", y.parts[0]))
+    larger, smaller = b.select(is_flat, *y.parts), b.select(is_flat, *y.parts[::-1])
+    ratio = op("fdiv", smaller, floats.finite(c, larger))
+    scale = op("fadd", larger, op("fmul", smaller, ratio))
+    (p, q), (scaled_p, scaled_q) = x.parts, (op("fmul", part, ratio) for part in x.parts)
+    real_part = b.select(is_flat, op("fadd", p, scaled_q), op("fadd", scaled_p, q))
+    imaginary = b.select(is_flat, op("fsub", q, scaled_p), op("fsub", scaled_q, p))
+    return Scalar(
+        complex, tuple(floats.finite(c, op("fdiv", part, scale)) for part in (real_part, imaginary))
+    )
+
+
 for _function in (operator.truediv, operator.pow):
     rule(_function, NUMBER, NUMBER)(
         lambda c, x, y, function=_function: evaluate(c, function, (x, y), complex)
@@ -270,6 +300,10 @@ def _to_int(c: Capture, x: Scalar) -> Value | None:
 
 
 rule(float, Scalar)(lambda c, x: x if x.kind is float else real(as_float(c, x)))
+
+
+for _class in (int, float, complex, bool):
+    rule(_class)(partial(lambda cls, c: c.constant(cls()), _class))
 
 
 @rule(float, str)

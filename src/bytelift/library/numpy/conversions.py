@@ -115,6 +115,8 @@ def _scalar_attribute(c: Capture, value: NumpyScalar, name: Value) -> Value | No
         return NumpyScalar(type(value.kind(0).real), (value.parts[text == "imag"],))
     if text in ("dtype", "shape", "ndim", "size", "itemsize"):
         return c.constant(getattr(value.kind(0), text))
+    if text == "imag" and form.family in "iuf":
+        return convert(c, c.integer(0), value.kind)
     return value if text == "real" and form.dtype.kind != "c" else None
 
 

@@ -1,9 +1,9 @@
 """Runs a kernel over a whole job, so that overlap and floating-point errors end as they do in NumPy.
 
 A small result goes to a buffer, and is stored only if no flag was raised. A large one is written in place
-when that can be undone by running the statement again; strip by strip through the buffer when it overwrites
-its own operand; and through a temporary when it overlaps an operand in any other way, or when a warning could
-raise.
+when that can be undone by running the statement again. One that overwrites its own operand is written in
+place for as long as it is finite, and then strip by strip through the buffer. It goes through a temporary
+when it overlaps an operand in any other way, or when a warning could raise.
 """
 
 from bytelift.cpython.layout import layout
@@ -26,6 +26,7 @@ from bytelift.ir.intrinsics import (
 from bytelift.ir.nodes import FROZEN
 from bytelift.ir.routines import routine
 from bytelift.library.numpy import jobs
+from bytelift.library.numpy.abi import UNDERFLOW
 from bytelift.library.numpy.errors import MAY_RAISE, take_own_flags, warning_may_raise
 from bytelift.library.numpy.scalars import FAILED
 from bytelift.library.workers import share_work
@@ -64,6 +65,21 @@ def coalesce(job: int, plan: int) -> int:
 
 
 @routine()
+def _interleave(job: int, plan: int, operand: int) -> int:
+    """Whether an input's items all lie in the gaps between the output's, as with two columns of a matrix."""
+    ndim, entry = load(plan + jobs.NDIM), plan + jobs.OPERAND_TABLE + jobs.OPERAND_SIZE * operand
+    strides = job + jobs.SHAPE + 8 * ndim
+    addresses, period = strides + 8 * ndim * load(plan + jobs.GROUPS), abs(load(strides))
+    if period == 0:
+        return 0
+    for axis in range(0, 8 * ndim, 8):
+        if load(strides + axis) % period or load(strides + 8 * ndim * load(entry) + axis) % period:
+            return 0
+    phase = ((load(addresses + 8 * operand) - load(addresses)) % period + period) % period
+    return (phase >= load(plan + jobs.OPERAND_TABLE + 8)) & (phase + load(entry + 8) <= period)
+
+
+@routine()
 def _overlap(job: int, plan: int) -> int:
     """How the output lies to the inputs, judged by the ranges of addresses that they span."""
     ndim, shape = load(plan + jobs.NDIM), job + jobs.SHAPE
@@ -81,9 +97,10 @@ def _overlap(job: int, plan: int) -> int:
         if operand == 0:
             output_low, output_high = low, high
         elif low < output_high and output_low < high:
-            if differs:
+            if not differs:
+                verdict = _SAME_PLACE
+            elif not _interleave(job, plan, operand):
                 return _ENTANGLED
-            verdict = _SAME_PLACE
     return verdict
 
 
@@ -141,30 +158,32 @@ def scatter(
 
 @routine()
 def _run_piece(order: int, piece: int) -> int:
-    """Returns the reported flags. Through the buffer, it stops before the first strip that raises one."""
+    """Returns the reported flags. In place, it stops before the first strip that raises one."""
     job, mode, span = load(order + _JOB), load(order + _MODE), order + _SPANS + 16 * piece
     plan, buffer = plan_of(job), scratch(jobs.BUFFER)
     columns, size = load(job + jobs.SHAPE), load(plan + jobs.OPERAND_TABLE + 8)
     position, end, flags = load(span), load(span + 8), 0
-    room = jobs.BUFFER // size if mode == _BUFFERED else end
-    row, column = position // columns, position % columns
     take_own_flags()
     while position < end:
-        count = min(end - position, room)
+        row, column = position // columns, position % columns
+        count = min(end - position, jobs.BUFFER // size if mode == _BUFFERED else end)
         width = min(columns - column, count)
         height = count // columns if width == columns else 1
         dense = buffer if mode == _BUFFERED else load(order + _TEMPORARY) + position * size
         if mode != _COPY_OUT:
             target = 0 if mode == _DIRECT else dense
-            flags = call(load(job + jobs.KERNEL), job, target, row, height, column, width) | take_own_flags()
-            flags &= load(order + _REPORTED)
+            outcome = (
+                call(load(job + jobs.KERNEL), job, target, row, height, column, width) | take_own_flags()
+            )
+            if outcome >= jobs.STOPPED:
+                position, mode = position + outcome // jobs.STOPPED - 1, _BUFFERED
+                continue
+            flags = outcome & load(order + _REPORTED)
             if flags:
                 break
         if mode >= _BUFFERED:
             scatter(job, plan, dense, row, height, column, width)
-        position, column = position + width * height, column + width
-        if column == columns:
-            row, column = row + height, 0
+        position += width * height
     store(span, position)
     return flags
 
@@ -206,6 +225,10 @@ def _run_large(job: int, plan: int, total: int, reported: int) -> int:
     traits, overlap = load(plan + jobs.TRAITS), _APART
     if not traits & jobs.FRESH:
         overlap = _overlap(job, plan)
+        if overlap != _APART and traits & jobs.MOVES and total == load(job + jobs.SHAPE):
+            data = job + jobs.SHAPE + 8 * load(plan + jobs.NDIM) * (1 + load(plan + jobs.GROUPS))
+            c_word.memmove(load(data), load(data + 8), total * load(plan + jobs.OPERAND_TABLE + 8))
+            return 0
         if traits & jobs.FRAGILE or (
             traits & jobs.FLAGGING and (reported & MAY_RAISE or warning_may_raise())
         ):
@@ -224,7 +247,9 @@ def _run_large(job: int, plan: int, total: int, reported: int) -> int:
             _run_all(order, _COPY_OUT, pieces, min(nanoseconds, total >> 1))
         c_word.free(load(order + _TEMPORARY))
         return failed
-    mode = _DIRECT if overlap == _APART and traits & jobs.ADJACENT else _BUFFERED
+    # An underflow is the one flag that leaves a finite result.
+    may_update = traits & jobs.IN_PLACE if not reported & UNDERFLOW else 0
+    mode = _DIRECT if traits & jobs.ADJACENT and (overlap == _APART or may_update) else _BUFFERED
     failed = _run_all(order, mode, pieces, nanoseconds)
     if failed and overlap == _SAME_PLACE:
         _warn_of_rest(job, order + _SPANS, pieces)

@@ -7,6 +7,7 @@ that exist are broadcast, so nothing is computed twice across a broadcast.
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -45,6 +46,8 @@ MOST_FUSED = 96
 #: Sixteenths of a nanosecond per element.
 _INLINE_COST, _BORROWED_COST = 1, 48
 _OPERATION_GAIN = 400
+#: Operations through which an infinity or a NaN always reaches the result.
+_PROPAGATING = (np.add, np.subtract, np.multiply, np.negative, np.square)
 
 
 class Operation(NamedTuple):
@@ -204,11 +207,16 @@ class Job:
 
     def words(self, traits: int) -> list[Node | int]:
         c, b = self.c, self.b
-        known = tuple(strides[0] if isinstance(strides[0], int) else None for strides in self.groups)
+        known = tuple(b.node(strides[0]).constant for strides in self.groups)
         kernel = Kernel(
             len(self.shape), known, tuple(group for _, group in self.operands), tuple(self.program)
         )
         traits |= self.traits | (jobs.ADJACENT if known[0] == facts(self.operands[0][0].kind).size else 0)
+        if not traits & jobs.FRESH:
+            kernel = kernel._replace(watched=self.steps_to_watch())
+            traits |= jobs.IN_PLACE if kernel.watched is not None else 0
+            is_move = len(self.program) == 1 and len(self.operands) == 2 and set(known) == {known[0]}
+            traits |= jobs.MOVES if is_move and traits & jobs.ADJACENT else 0
         namespace = b.const(0)
         if traits & jobs.FLAGGING and not traits & jobs.FRESH:
             # Warnings are replayed in one module's name.
@@ -229,6 +237,29 @@ class Job:
             *(array.data for array, _ in self.operands),
             *self.scalars,
         ]
+
+    def steps_to_watch(self) -> tuple[int, ...] | None:
+        """None unless this is a large update of operand 0, and every flag would show as a result not
+        finite.
+        """
+        target = self.operands[0][0]
+        size = math.prod(self.b.node(length).hint or 1 for length in self.shape) * facts(target.kind).size
+        is_update = (target.kind, (target.data, self.strides_of(target))) in self.steps
+        if size <= jobs.BUFFER or not is_update or any(step.op == "borrow" for step in self.program):
+            return None
+        operations = {number: each for each, number in self.steps.items() if isinstance(each, Expression)}
+        passed_on = {
+            source
+            for number, each in operations.items()
+            if each.operation.function in _PROPAGATING
+            for source in self.program[number].inputs
+        }
+        watched = [
+            number
+            for number, each in operations.items()
+            if each.operation.traits & jobs.FLAGGING and each.kind is not np.bool_ and number not in passed_on
+        ]
+        return tuple(watched) if all(facts(operations[n].kind).part.is_float for n in watched) else None
 
     def keep_alive(self) -> None:
         """Say that the operands' memory is in use up to here."""

@@ -24,6 +24,11 @@ OPERAND_SIZE = 16
 #: 0 has adjacent items; operand 0 is new, so nothing overlaps it and nothing is lost if it is left half
 #: written.
 FLAGGING, FRAGILE, NEEDS_GIL, ADJACENT, FRESH = 1, 2, 4, 8, 16
+#: It may be run in place; it only copies adjacent items to adjacent places.
+IN_PLACE, MOVES = 32, 64
+#: Without a buffer, such a kernel stops before a result that is not finite, and returns this times one more
+#: than the number of elements that it has stored.
+STOPPED = 256
 
 #: The bytes of a strip buffer, sized to stay in the fastest cache with its neighbours.
 BUFFER = 8192

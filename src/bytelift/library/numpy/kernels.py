@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,14 +10,14 @@ from typing import Any, NamedTuple
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, FROZEN, Callee, Function, Node
 from bytelift.ir.target import vector_bytes
-from bytelift.ir.types import I64, VOID, vector
+from bytelift.ir.types import I1, I64, VOID, vector
 from bytelift.library.numpy import jobs
 from bytelift.library.numpy.dtypes import Parts, facts, from_memory, load_element, store_element
 from bytelift.library.numpy.errors import take_flags, take_own_flags
-from bytelift.library.numpy.scalars import call_loop
+from bytelift.library.numpy.scalars import call_loop, call_loop_with_gil
 
-#: Elements that pass through a borrowed loop at a time.
-_STRIP = 512
+#: The bytes of an operand that pass through a borrowed loop at a time.
+_STRIP_BYTES = 4096
 #: A body with fewer steps than this handles two vectors in each iteration.
 _SHORT_BODY = 14
 
@@ -40,6 +41,8 @@ class Kernel(NamedTuple):
     groups: tuple[int, ...]
     #: The last is the result.
     steps: tuple[Step, ...]
+    #: For a kernel that may be run in place: the steps that are all finite if no step raises a flag.
+    watched: tuple[int, ...] | None = None
 
 
 @lru_cache(maxsize=512)
@@ -81,6 +84,8 @@ class Generator:
         self.scalars_offset = self.data_offset + 8 * len(kernel.groups)
         self.addresses = [b.load(I64, self.job, self.data_offset + 8 * n) for n in range(len(kernel.groups))]
         self.borrows = [number for number, step in enumerate(self.steps) if step.op == "borrow"]
+        self.strip_length = _STRIP_BYTES // max(facts(step.kind).size for step in self.steps)
+        self.row_start = b.const(0)
         #: The steps whose values are in memory, for the strip at hand.
         self.streams: dict[int, Stream] = {}
 
@@ -121,9 +126,12 @@ class Generator:
         size = b.const(facts(self.steps[-1].kind).size)
         in_buffer = b.add(self.buffer, b.mul(b.mul(row, self.columns), size))
         output = b.select(b.op("ne", self.buffer, 0), in_buffer, b.add(self.addresses[0], starts[0]))
+        self.row_start = b.mul(row, self.columns)
 
         def strip(column: Node, flags: Node) -> list[Node]:
-            count = b.op("smin", b.sub(self.columns, column), _STRIP) if self.borrows else self.columns
+            count = (
+                b.op("smin", b.sub(self.columns, column), self.strip_length) if self.borrows else self.columns
+            )
             self.streams = {}
             for number, step in enumerate(self.steps):
                 if step.op == "operand":
@@ -133,11 +141,19 @@ class Generator:
                     self.streams[number] = Stream(self.addresses[step.attr], start, stride)
             return [self.strip(Stream(output, b.mul(column, size), size), count, flags)]
 
-        return repeat(b, self.columns, _STRIP, [flags], strip) if self.borrows else strip(b.const(0), flags)
+        return (
+            repeat(b, self.columns, self.strip_length, [flags], strip)
+            if self.borrows
+            else strip(b.const(0), flags)
+        )
 
-    def new_buffer(self, kind: type, count: int = _STRIP) -> Stream:
+    def new_buffer(self, kind: type, count: int | None = None) -> Stream:
         size = facts(kind).size
-        return Stream(self.b.append("scratch", I64, (), size * count), self.b.const(0), self.b.const(size))
+        return Stream(
+            self.b.append("scratch", I64, (), size * (count or self.strip_length)),
+            self.b.const(0),
+            self.b.const(size),
+        )
 
     def strip(self, output: Stream, count: Node, flags: Node) -> Node:
         b, last = self.b, len(self.steps) - 1
@@ -155,7 +171,8 @@ class Generator:
                 b.store(area, 8 * position, word, EVERYTHING)
             flags = b.op("or", flags, b.call(take_own_flags.callee))
             pointers, strides = b.add(area, 8), b.add(area, 8 + 8 * len(streams))
-            flags = b.op("or", flags, b.call(call_loop.callee, b.symbol(loop.info), pointers, area, strides))
+            caller = call_loop_with_gil if loop.needs_gil else call_loop
+            flags = b.op("or", flags, b.call(caller.callee, b.symbol(loop.info), pointers, area, strides))
         if last not in self.borrows:
             self.fill(last, output, count)
         return flags
@@ -185,37 +202,61 @@ class Generator:
         if any(form.count > 2 for form in forms):
             return 1
         lanes = vector_bytes() * 8 // max(form.stored.bits for form in forms)
-        gathers = any(self.streams[n].stride.op != "const" for n in cone if n in self.streams)
+        strides = [
+            (self.streams[n].stride.constant, facts(self.steps[n].kind).size)
+            for n in cone
+            if n in self.streams
+        ]
+        gathers = any(stride not in (0, size, -size) for stride, size in strides)
         return min(lanes, 4) if gathers else lanes * (2 if len(cone) < _SHORT_BODY and lanes <= 8 else 1)
 
     def fill(self, number: int, output: Stream, count: Node) -> None:
-        """The last vector overlaps the one before, which is sound because the output is never an input."""
-        b, cone = self.b, self.cone(number)
+        """The last vector overlaps the one before, unless the output may be an input."""
+        b, cone, watched = self.b, self.cone(number), self.kernel.watched
         lanes = self.lanes(cone)
 
-        def run(width: int) -> None:
-            last = b.sub(count, width)
+        def run(width: int, start: Node, stop: Node) -> None:
+            length, last = b.sub(stop, start), b.sub(count, width)
             uniform = [each for each in cone if self.is_uniform(each)]
             hoisted = {each: self.element(each, b.const(0), width, {}) for each in uniform}
 
             def body(index: Node) -> list[Node]:
-                at, values = b.op("smin", index, last) if width > 1 else index, dict(hoisted)
+                at = b.op("smin", index, last) if width > 1 and watched is None else b.add(start, index)
+                values = dict(hoisted)
                 for each in cone:
                     values[each] = values.get(each) or self.element(each, at, width, values)
+                if watched:
+                    self.stop_unless_finite([part for each in watched for part in values[each]], at)
                 self.store(self.steps[number].kind, output, at, values[number])
                 return []
 
-            repeat(b, count, width, [], body)
+            repeat(b, length, width, [], body)
 
+        def run_if(test: Node, *how: Any) -> None:
+            b.block, skipped = b.branch(test)
+            run(*how)
+            b.join([b.block, skipped])
+
+        zero = b.const(0)
         if lanes == 1:
-            run(1)
-            return
-        ends = []
-        arms = b.branch(b.op("le", lanes, count))
-        for b.block, width in zip(arms, (lanes, 1), strict=True):
-            run(width)
-            ends.append(b.block)
-        b.join(ends)
+            run(1, zero, count)
+        elif watched is None:
+            run_if(b.op("le", lanes, count), lanes, zero, count)
+            run_if(b.op("lt", count, lanes), 1, zero, count)
+        else:
+            whole = b.op("and", count, -lanes)
+            run_if(b.op("ne", whole, 0), lanes, zero, whole)
+            run_if(b.op("ne", whole, count), 1, whole, count)
+
+    def stop_unless_finite(self, results: list[Node], index: Node) -> None:
+        """In place, nothing may be stored that a flag could call back."""
+        b = self.b
+        test = b.all(*(b.op("flt", b.op("fabs", result), math.inf) for result in results))
+        fine, doubtful = b.branch(b.pure("all_lanes", I1, (test,)) if test.type.lanes > 1 else test)
+        b.block = doubtful
+        buffered, b.block = b.branch(b.op("ne", self.buffer, 0))
+        b.append("return", VOID, (b.mul(b.add(b.add(self.row_start, index), 1), jobs.STOPPED),))
+        b.join([fine, buffered])
 
     def is_uniform(self, number: int) -> bool:
         stream = self.streams.get(number)
@@ -250,6 +291,10 @@ class Generator:
             return tuple(
                 b.pure("shuffle", type_, (both, both), tuple(range(p, 2 * lanes, 2))) for p in (0, 1)
             )
+        if lanes > 1 and stream.stride.constant == -form.size:
+            start = b.sub(offset, (lanes - 1) * form.size)
+            forward = self.load(kind, Stream(stream.base, start, b.const(form.size)), b.const(0), lanes)
+            return tuple(b.pure("shuffle", x.type, (x, x), tuple(reversed(range(lanes)))) for x in forward)
         parts = self.splat(load_element(b, kind, stream.base, offset, ARRAY_DATA), lanes)
         for lane in range(1, lanes if stream.stride.constant != 0 else 1):
             offset = b.add(offset, stream.stride)

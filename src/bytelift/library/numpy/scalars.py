@@ -8,7 +8,7 @@ import numpy as np
 
 from bytelift.capture.context import Capture
 from bytelift.capture.state import Unsupported
-from bytelift.ir.intrinsics import call_int, load, scratch, store
+from bytelift.ir.intrinsics import c_word, call_int, load, scratch, store
 from bytelift.ir.nodes import ALLOCATOR, EVERYTHING, FROZEN, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64
@@ -16,7 +16,7 @@ from bytelift.library import floats, integers
 from bytelift.library.numbers import complex_product
 from bytelift.library.numpy import abi, errors
 from bytelift.library.numpy.conversions import convert
-from bytelift.library.numpy.dtypes import Parts, facts, load_element, store_element
+from bytelift.library.numpy.dtypes import Parts, facts, is_nonzero, load_element, store_element
 from bytelift.library.numpy.elements import inline_rule
 from bytelift.library.numpy.errors import take_flags, take_own_flags
 from bytelift.library.numpy.values import NumpyScalar
@@ -68,6 +68,11 @@ def _operator(c: Capture, ufunc: np.ufunc, family: str, args: list[NumpyScalar])
         result = complex_product(c, args[0].parts, args[1].parts)
     elif family == "c" and ufunc is np.absolute:
         result = (b.call(floats.c_math("hypot", x.type), *args[0].parts),)
+    elif family == "c" and ufunc is np.power and (y.constant, args[1].parts[1].constant) == (2, 0):
+        is_zero = b.negate(is_nonzero(b, args[0].parts))
+        result = tuple(
+            b.select(is_zero, 0.0, part) for part in complex_product(c, args[0].parts, args[0].parts)
+        )
     elif ufunc is np.power or (facts(args[0].kind).dtype.kind == "c" and family == "raw"):
         raise Unsupported(f"{ufunc.__name__} of {args[0].describe()} scalars")
     else:
@@ -107,6 +112,20 @@ def call_loop(info: int, pointers: int, sizes: int, strides: int) -> int:
     return take_flags() | (FAILED if status < 0 else 0)
 
 
+@routine()
+def _unless_raised(flags: int) -> int:
+    if not c_word.PyErr_Occurred():
+        return flags
+    c_word.PyErr_Clear()
+    return flags | FAILED
+
+
+@routine()
+def call_loop_with_gil(info: int, pointers: int, sizes: int, strides: int) -> int:
+    """For a loop that may raise. The exception is dropped, since NumPy will run the loop again."""
+    return _unless_raised(call_loop(info, pointers, sizes, strides))
+
+
 @routine(reads=FROZEN, writes=(ALLOCATOR,), concurrent=True)
 def call_loop_once(info: int, slots: int, inputs: int, output_size: int) -> int:
     words = scratch(16 * _MOST_OPERANDS + 8)
@@ -119,8 +138,8 @@ def call_loop_once(info: int, slots: int, inputs: int, output_size: int) -> int:
 
 
 @routine()
-def call_foreign_loop_once(info: int, slots: int, inputs: int, output_size: int) -> int:
-    return call_loop_once(info, slots, inputs, output_size)
+def call_loop_once_with_gil(info: int, slots: int, inputs: int, output_size: int) -> int:
+    return _unless_raised(call_loop_once(info, slots, inputs, output_size))
 
 
 def _borrow(
@@ -132,7 +151,7 @@ def _borrow(
     for index, arg in enumerate(args):
         store_element(b, arg.kind, slots, b.const(_SLOT * index), arg.parts, "operands")
     loop = abi.inner_loop(ufunc, kinds)
-    caller = call_foreign_loop_once if loop.needs_gil else call_loop_once
+    caller = call_loop_once_with_gil if loop.needs_gil else call_loop_once
     flags = b.call(caller.callee, b.symbol(loop.info), slots, ufunc.nin, facts(kinds[-1]).size)
     c.guard(
         b.op("eq", b.op("and", flags, b.op("or", errors.policy(c), FAILED)), 0), errors.FLOATING_POINT_ERROR
