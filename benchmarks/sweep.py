@@ -5,6 +5,7 @@
 
 A figure is NumPy's time over bytelift's, each the best of several. It is the lowest over the chosen dtypes
 and layouts unless --all is given. Results are compared first, and the exit status is 1 if one differs.
+A ! marks a figure below 0.9, and the last column lists the dtypes for which the call was left to NumPy.
 """
 
 import argparse
@@ -28,7 +29,7 @@ LARGE = 1_000_000
 
 UNARY = (
     "negative absolute square sqrt reciprocal exp log sin cos tanh floor rint sign isnan isfinite "
-    "sum prod mean var std min max argmin argmax any all count_nonzero cumsum cumprod nansum nanmax nanmean "
+    "sum mean var std min max argmin argmax any all count_nonzero cumsum nansum nanmax nanmean "
     "copy zeros_like ones_like flip diff round nonzero flatnonzero logical_not"
 )
 BINARY = (
@@ -45,6 +46,9 @@ STATEMENTS = {
         for name in ("concatenate", "stack", "hstack", "vstack", "column_stack", "array")
     },
     **{f"{name}_axis{axis}": f"m.{name}(axis={axis})" for name in ("sum", "max") for axis in (0, 1)},
+    **{name: f"np.{name}(ones)" for name in ("prod", "cumprod")},
+    "sort": "np.sort(a)",
+    "convolve": "np.convolve(a, b[:5])",
     "where": "np.where(mask, a, b)",
     "clip": "np.clip(a, 2, 5)",
     "astype": "a.astype(np.float64)",
@@ -95,7 +99,8 @@ def operands(size, dtype, layout):
     side, step = math.isqrt(size), 2 if layout == "strided" else 1
     a, b = (values[start : start + step * size].astype(dtype)[::step] for start in (0, 1))
     m, k = (vector[: side * side].reshape(side, side) for vector in (a, b))
-    return {"a": a, "b": b, "m": m, "k": k, "i": indexes, "mask": mask}
+    ones = np.ones(step * size, dtype)[::step]
+    return {"ones": ones, "a": a, "b": b, "m": m, "k": k, "i": indexes, "mask": mask}
 
 
 def function_of(statement):
@@ -148,8 +153,8 @@ def speedup(name, plain, jitted, arguments, writes, size):
 
 
 def sweep(name, turn, options):
-    """For each size, the speedup of each dtype and layout."""
-    figures = {size: {} for size in options.sizes}
+    """For each size, the speedup of each dtype and layout; and the dtypes that were not compiled."""
+    figures, interpreted = {size: {} for size in options.sizes}, set()
     variants = list(itertools.product(options.dtypes, options.layouts))
     for number, variant in enumerate(variants):
         plain, names, writes = function_of(STATEMENTS[name])
@@ -158,7 +163,10 @@ def sweep(name, turn, options):
             if size < LARGE or options.all or number == turn % len(variants):
                 arguments = [operands(size, *variant)[each] for each in names]
                 figures[size][variant] = speedup(name, plain, jitted, arguments, writes, size)
-    return figures
+        report = bytelift.explain(jitted)
+        if report.breaks or not any(region.entries for region in report.regions):
+            interpreted.add(variant[0])
+    return figures.values(), sorted(interpreted)
 
 
 def cell(figure):
@@ -183,14 +191,15 @@ def main():
     print(f"{'':34}{''.join(f'{size:>11,}' for size in options.sizes)}")
     every = []
     for turn, name in enumerate(options.names or STATEMENTS):
-        figures = sweep(name, turn, options).values()
+        figures, interpreted = sweep(name, turn, options)
         every += [figure for row in figures for figure in row.values()]
         if options.all:
             for variant in next(iter(figures)):
-                print(f"{name:16}{' '.join(variant):19}", "   ".join(cell(row[variant]) for row in figures))
+                cells = "   ".join(cell(row[variant]) for row in figures)
+                print(f"{name:16}{' '.join(variant):19}", cells, *({variant[0]} & set(interpreted)))
         else:
             lowest = [min(row.values(), key=lambda figure: figure or 0) for row in figures]
-            print(f"{name:35}", "   ".join(map(cell, lowest)), flush=True)
+            print(f"{name:35}", "   ".join(map(cell, lowest)), *interpreted, flush=True)
     right = [figure for figure in every if figure is not None]
     mean = math.exp(sum(map(math.log, right)) / max(len(right), 1))
     slow = sum(figure < SLOWEST_ALLOWED for figure in right)

@@ -91,3 +91,8 @@ def test_any_type_agrees_with_numpy(code, call):
 )
 def test_common_types_are_compiled(case):
     check(*case)
+
+
+@pytest.mark.parametrize("call", ["i8[37] i8[37]", "i4[3000] -1", "np.int64(2) -1"])
+def test_an_error_inside_a_loop_is_raised(call):
+    check("np.power(a, b)", call, compiled=False)

@@ -125,6 +125,7 @@ CASES = [
         "f8[150000] 0 f8[150000]",
         "f8[9] 4 f8[9]",
     ),
+    ("np.histogram(a, b), np.histogram(a, 7, (0, 7))", "i8[300] 6", "u1[50] 19", "i1[50] 3", "*[50] 4"),
     ("np.histogram(np.linspace(a, b, 2001), 100)", "0.1 0.7", "-3 1e9", "1 1+1e-14"),
 ]
 #: Their operands overlap, which is left to NumPy.

@@ -40,6 +40,13 @@ CASES = [
         "-1e308 1e308 4",
     ),
     ("np.linspace(a, b, 21, endpoint=False, dtype=np.float32)", "3 -8.5", "0 1e100", "np.float32(1) 2"),
+    ("np.zeros(shape=a), np.ones(shape=(a, 2), dtype=int), np.full(shape=2, fill_value=a)", "3", "-1"),
+    (
+        "a.dtype == np.float64, a.dtype != b.dtype, a.dtype == 'i4', float == a.dtype",
+        "*[2] *[2]",
+        "i4[2] i4[2]",
+    ),
+    ("a.strides, a[::2, None].strides, np.expand_dims(a.copy(), (0, 2, 4)).strides", "*[3,4]", "*[0,4]"),
     ("np.mgrid[0:a, 1:b]", "3 5", "0 1", "-1 3"),
     ("np.eye(a), np.eye(a, b, c, np.int8), np.identity(b)", "3 4 1", "3 4 -2", "0 1 0", "2 2 5", "-1 2 0"),
     ("np.diag(a), np.diag(a, b)", *each(VECTORS[:3], "2", "-1")),

@@ -1,5 +1,6 @@
 """What an array says about itself, and the views that only rearrange its axes."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Known, Scalar, Tuple, Value
 from bytelift.ir.nodes import Node
 from bytelift.library.numpy.broadcasting import in_memory
+from bytelift.library.numpy.conversions import requested_kind
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike
 from bytelift.library.numpy.ufuncs import ARRAYS
@@ -18,6 +20,7 @@ from bytelift.library.numpy.values import Array
 from bytelift.library.positions import LONGEST
 
 _ndarray: Any = np.ndarray
+_VIEW_GAIN = 200
 
 
 def size_of(c: Capture, array: ArrayLike) -> Node:
@@ -35,6 +38,14 @@ rule(_ndarray.itemsize, ARRAYS)(lambda c, a: c.integer(facts(a.kind).size))
 rule(_ndarray.nbytes, ARRAYS)(lambda c, a: c.integer(c.b.mul(size_of(c, a), facts(a.kind).size)))
 
 
+@rule(_ndarray.strides, ARRAYS)
+def _strides(c: Capture, a: ArrayLike) -> Value:
+    array = in_memory(c, a)
+    # An empty array that has just been made has strides of NumPy's choosing.
+    c.guard(c.b.op("ne", size_of(c, array), 0), "the strides of an empty array")
+    return Tuple(tuple(map(c.integer, array.strides)))
+
+
 @rule(getattr, Known, str)
 def _dtype_attribute(c: Capture, owner: Known, name: Value) -> Value | None:
     is_fixed = isinstance(owner.value, np.dtype) and c.known(name) in ("type", "itemsize", "kind", "char")
@@ -46,6 +57,20 @@ def axis_number(c: Capture, axis: Value, ndim: int) -> int:
     if not isinstance(number, int | np.integer) or isinstance(number, bool) or not -ndim <= number < ndim:
         raise Unsupported("an axis that is out of range")
     return int(number) % ndim
+
+
+def _compare_dtypes(function: Any) -> None:
+    @rule(function, (Known, str), (Known, str))
+    def compare(c: Capture, x: Value, y: Value) -> Value | None:
+        if not any(isinstance(each, Known) and isinstance(each.value, np.dtype) for each in (x, y)):
+            return None
+        # Both must name a numeric type, since comparing with anything else may warn or run code.
+        first, second = (facts(requested_kind(c, each, np.float64)).dtype for each in (x, y))
+        return None if NONE in (x, y) else c.boolean(function(first, second))
+
+
+_compare_dtypes(operator.eq)
+_compare_dtypes(operator.ne)
 
 
 def permuted(array: Array, axes: list[int]) -> Array:
@@ -64,6 +89,7 @@ def _transpose(c: Capture, a: ArrayLike, axes: Value = NONE) -> Value:
     listed = (
         list(range(ndim))[::-1] if axes is NONE else [axis_number(c, axis, ndim) for axis in unpack(c, axes)]
     )
+    c.gain(_VIEW_GAIN)
     return permuted(in_memory(c, a), listed)
 
 
@@ -79,6 +105,7 @@ def _swap_axes(c: Capture, a: ArrayLike, axis1: Value, axis2: Value, /) -> Value
     axes = list(range(len(a.shape)))
     first, second = (axis_number(c, axis, len(axes)) for axis in (axis1, axis2))
     axes[first], axes[second] = second, first
+    c.gain(_VIEW_GAIN)
     return permuted(in_memory(c, a), axes)
 
 

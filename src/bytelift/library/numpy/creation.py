@@ -52,7 +52,7 @@ def new_array(c: Capture, kind: type, shape: Shape, order: Order, fill: Value | 
     return array
 
 
-@rule(np.zeros, Value)
+@rule(np.zeros)
 def _zeros(c: Capture, shape: Value, dtype: Value = NONE, order: Value = NONE) -> Value:
     lengths = requested_shape(c, shape)
     c.gain(_CREATION_GAIN)
@@ -60,7 +60,7 @@ def _zeros(c: Capture, shape: Value, dtype: Value = NONE, order: Value = NONE) -
     return allocate(c, kind, lengths, requested_order(c, order, lengths, "C"), zeroed=True)
 
 
-@rule(np.full, Value)
+@rule(np.full)
 def _full(c: Capture, shape: Value, fill_value: Any, dtype: Value = NONE, order: Value = NONE) -> Value:
     lengths, natural = requested_shape(c, shape), fill_value and fill_value.python_type
     kind = requested_kind(c, dtype, NATURAL_KINDS.get(natural, natural))
@@ -88,7 +88,7 @@ def _define_filled(function: Any, like: Any, number: int | None) -> None:
     def filling(c: Capture) -> Value | None:
         return None if number is None else c.constant(bool(number))
 
-    @rule(function, Value)
+    @rule(function)
     def filled(c: Capture, shape: Value, dtype: Value = NONE, order: Value = NONE) -> Value:
         return _full(c, shape, filling(c), c.constant(float) if dtype is NONE else dtype, order)
 
@@ -102,7 +102,7 @@ def _define_filled(function: Any, like: Any, number: int | None) -> None:
 _define_filled(np.empty, np.empty_like, None)
 _define_filled(np.ones, np.ones_like, 1)
 _define_filled((), np.zeros_like, 0)
-rule(np.ndarray, Value)(lambda c, shape, dtype=NONE: c.try_rules(np.empty, (shape, dtype)))
+rule(np.ndarray)(lambda c, shape, dtype=NONE: c.try_rules(np.empty, (shape, dtype)))
 
 
 def _copy(c: Capture, a: ArrayLike, kind: type, order: Value, default: str) -> Value:

@@ -11,8 +11,9 @@ from bytelift.ir.routines import routine
 from bytelift.library.integers import within
 from bytelift.library.numbers import as_index
 from bytelift.library.numpy import errors
+from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike
-from bytelift.library.numpy.pieces import PYTHON_GAIN, blank, guard_same_shape
+from bytelift.library.numpy.pieces import PYTHON_GAIN, blank, c_copy, guard_same_shape
 from bytelift.library.numpy.ramps import evenly_spaced, real_bound
 from bytelift.library.numpy.reshaping import flat
 from bytelift.library.numpy.templates import keep_alive
@@ -79,13 +80,18 @@ def _histogram(
 ) -> Value | None:
     b, bins = c.b, bins or c.integer(10)
     arrays = [a, weights] if isinstance(weights, ARRAYS) else [a]
-    if any(x.kind is not np.float64 for x in arrays) or weights not in (NONE, *arrays):
+    if weights is not NONE and not (isinstance(weights, ARRAYS) and weights.kind is np.float64):
+        return None
+    if a.kind is not np.float64 and not facts(a.kind).is_integer:
         return None
     if bins.python_type not in (int, np.int64) or range.python_type not in (tuple, list, type(None)):
         return None
     c.gain(10 * PYTHON_GAIN)
     guard_same_shape(c, a.shape, arrays[-1].shape)
-    items, count = [flat(c, array) for array in arrays], as_index(c, bins)
+    items, count = (
+        [flat(c, x if x.kind is np.float64 else c_copy(c, x, np.float64)) for x in arrays],
+        as_index(c, bins),
+    )
     c.guard(within(b, count, 1, _BLOCK), "a great many bins, or none")
     ends = (
         [c.single(c.apply(end, items[0])) for end in (np.min, np.max)]

@@ -63,6 +63,18 @@ def laid_out(c: Capture, array: Array, shape: Shape, step: Extent) -> Array:
     )
 
 
+def _with_unit_strides(c: Capture, array: Array) -> Array:
+    """Axes of one item get the strides that `reshape` gives them, which only `.strides` shows."""
+    axes, strides = c_order(array.shape), list(array.strides)
+    span = strides[axes[-1]] if axes else facts(array.kind).size
+    for axis, length in reversed(list(enumerate(array.shape))):
+        if length == 1:
+            strides[axis] = span
+        else:
+            span = c.b.mul(strides[axis], length)
+    return array.view(strides=tuple(strides))
+
+
 def flattened(c: Capture, source: ArrayLike) -> Array:
     result = blank(c, source.kind, [size_of(c, source)])
     fill(c, laid_out(c, result, source.shape, facts(source.kind).size), source)
@@ -123,11 +135,12 @@ def _reshape(c: Capture, a: ArrayLike, /, shape: Value, order: Value | None = No
     if [array.shape[axis] for axis in old] == [lengths[axis] for axis in new] and len(old) > 1:
         moved = dict(zip(old, new, strict=True))
         strides = dict(zip(new, (array.strides[axis] for axis in old), strict=True))
-        return array.view(
+        view = array.view(
             shape=lengths,
             strides=tuple(strides.get(axis, 0) for axis in range(len(lengths))),
             order=array.order and tuple(moved[axis] for axis in array.order if axis in moved),
         )
+        return _with_unit_strides(c, view)
     even, step = spacing(c, array)
 
     def copy() -> Value:
@@ -207,7 +220,7 @@ def _expand_dims(c: Capture, a: ArrayLike, axis: Value) -> Value:
     array, added = in_memory(c, a).view(), 1 if isinstance(axis, Scalar) else len(unpack(c, axis))
     for number in sorted(axis_numbers(c, axis, len(a.shape) + added)):
         array = with_axis(array, number)
-    return array
+    return _with_unit_strides(c, array)
 
 
 def at_least(c: Capture, value: ArrayLike, ndim: int) -> ArrayLike:
