@@ -232,8 +232,6 @@ class Capture:
             return
         if test.constant == 0:
             raise Unsupported(reason)
-        if self._declining and self.procedure:
-            raise Unsupported(f"{reason}, which a recursive function cannot check")
         if self._declining:
             self.b.guard((test,), Exit("decline", reason, self.port_site))
         else:

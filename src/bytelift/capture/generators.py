@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, ClassVar
 from bytelift.capture import calls, snapshots
 from bytelift.capture.makers import make_by_call
 from bytelift.capture.source import Source
-from bytelift.capture.state import Consumer, Frame, Path, Unsupported
+from bytelift.capture.state import Consumer, Frame, Path, Restart, Unsupported
 from bytelift.capture.values import NONE, NULL, Iterating, Known, Made, Tuple, Value, walk
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Bet, Recipe
@@ -114,6 +114,15 @@ def started_in(frames: tuple[Frame, ...]) -> list[Source]:
 def wager_on(frames: tuple[Frame, ...]) -> Bet | None:
     """Handing over a generator that has started is dear. If that happens often, it is no longer inlined."""
     return next(map(_bet, started_in(frames)), None)
+
+
+def abandon_if_handed_over(c: Capture, iterator: tuple[Value, ...]) -> None:
+    """For a loop that needs the interpreter in every iteration: a real generator is then faster."""
+    bets = {_bet(value.source) for value in walk(iterator) if isinstance(value, Generator)}
+    lost = bets.intersection(exit_.bet for exit_ in c.exits) - c.profile.lost_bets
+    if lost:
+        c.profile.lost_bets |= lost
+        raise Restart
 
 
 def _ignores_closing(source: Source, handler: int | None) -> bool:

@@ -30,6 +30,7 @@ class Circuit:
     #: The checkpoint that an atomic frame must still have when it comes round.
     rollback: Checkpoint | None
     versions: list[Meeting] = field(default_factory=list)
+    comes_round: bool = False
 
 
 def open_circuit(c: Capture, path: Path) -> Circuit:
@@ -83,6 +84,7 @@ def come_round(c: Capture, path: Path, circuit: Circuit | None) -> None:
     if checkpoint:
         poll(c, checkpoint)
     if circuit:
+        circuit.comes_round = True
         values = merge.places(c.here())
         merge.solidify(
             c, path, [place for place in values if values[place] is not circuit.entering.get(place)]

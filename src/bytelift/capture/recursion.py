@@ -29,11 +29,13 @@ from bytelift.ir.types import I32, I64, OBJECT, VOID
 if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Forks, Result
 
-#: Results are numbered from here, since null is an error.
-_FIRST_RESULT, _MOST_RESULTS, _MOST_RESULT_WORDS = 1, 4, 16
+#: What a procedure returns: null is an error, a region that does not fit declines, and results follow.
+_DECLINED, _FIRST_RESULT = 1, 2
+_MOST_RESULTS, _MOST_RESULT_WORDS = 4, 16
 _MOST_PROCEDURES = 8
 #: The bytes of native stack that a recursion may take before the interpreter goes on with it.
-_STACK_BUDGET = 192 << 10
+_STACK_BUDGET = 384 << 10
+_STALE = "a recursive function that must be compiled again"
 _SAVED_PER_CALL = 1000
 
 
@@ -131,6 +133,12 @@ def call_procedure(c: Capture, function: Value, source: Source, arguments: dict[
     c.gain(_SAVED_PER_CALL)
     with c.effect():
         status = b.copy(Node("call_address", I64), (entry, c.thread, *controls, area, *_nodes(passed)))
+        before = c.path.rollback
+
+    def declined() -> Forks:
+        with c.learning(Bet("procedure", c.site), b.const(0)):
+            c.exit(before, "check", _STALE)
+        return []
 
     def unfinished() -> Forks:
         resumer = b.call(take_resumer.callee, status)
@@ -140,7 +148,7 @@ def call_procedure(c: Capture, function: Value, source: Source, arguments: dict[
 
     def outcome(number: int) -> Result:
         if number == len(procedure.results):
-            return unfinished()
+            return c.choose(b.op("eq", status, _DECLINED), declined, unfinished)
         is_it = b.op("eq", status, _FIRST_RESULT + number)
         return c.choose(
             is_it, lambda: _receive(c, procedure.results[number], area), lambda: outcome(number + 1)
@@ -170,7 +178,7 @@ def _guard_room(c: Capture, procedure: Procedure, area: Node) -> tuple[Node, Nod
         loops.poll(c, c.path.latest or c.path.rollback)
     if procedure.linked:
         flag = b.load(I64, b.symbol(Symbol("attention", procedure.linked.attention)), 0, EVERYTHING)
-        c.guard(b.op("eq", flag, 0), "a recursive function that is compiled again", "procedure")
+        c.guard(b.op("eq", flag, 0), _STALE, "procedure")
     return remaining, floor
 
 

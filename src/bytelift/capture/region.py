@@ -10,7 +10,7 @@ from typing import Any
 from bytelift.capture import loads
 from bytelift.capture.context import Capture
 from bytelift.capture.source import Source
-from bytelift.capture.state import Linker, Profile, Unsupported
+from bytelift.capture.state import Linker, Profile, Restart, Unsupported
 from bytelift.capture.values import NULL, Value
 from bytelift.capture.walker import Walker
 from bytelift.cpython.frames import TaggedInt, read_frame
@@ -49,16 +49,19 @@ def capture_region(
         }
         c.found += found.slots + found.stack
         c.found_namespaces.update(globals=frame.f_globals, builtins=frame.f_builtins)
-        del found, frame
+        del found
         _read_stack(c)
         Walker(c).run()
         c.b.block = c.b.entry
         c.b.jump(c.body)
         return Function(source.code.co_qualname, c.b.entry)
+    except Restart:
+        pass
     finally:
         # The capture is full of cycles, and must not delay the death of the program's objects.
         for holder in (c.found, c.found_namespaces, c.examples, c.stored):
             holder.clear()
+    return capture_region(source, index, frame, profile, resumer, link)
 
 
 def take_over(c: Capture, values: list[Value], found: list[object]) -> list[Value]:

@@ -30,6 +30,10 @@ class CannotLeave(Unsupported):
     """A side effect has happened since the last place at which the interpreter could take over."""
 
 
+class Restart(Exception):
+    """The profile has learnt something, with which the region must be captured anew."""
+
+
 class Abandon(Exception):
     """No part of this function may be compiled."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from typing import TYPE_CHECKING
 
-from bytelift.capture import instructions, loops, merge, snapshots
+from bytelift.capture import generators, instructions, loops, merge, snapshots
 from bytelift.capture.state import CannotLeave, Path, Unsupported
 from bytelift.cpython.landings import TRIVIAL_OPS
 from bytelift.flow import Block
@@ -55,6 +55,11 @@ class Walker:
                 paths = self._enter_loop(arrivals)
             for path in paths:
                 self._run_block(path)
+        for circuit in self._circuits.values():
+            if not circuit.comes_round:
+                generators.abandon_if_handed_over(
+                    self.c, tuple(map(circuit.entering.__getitem__, circuit.changing))
+                )
 
     def go(self, index: int) -> None:
         """Called by a handler for each way on."""

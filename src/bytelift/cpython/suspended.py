@@ -44,11 +44,19 @@ def generator_fields() -> GeneratorFields:
     return GeneratorFields(frame, pointers[0], frame - WORD + changing[0])
 
 
-def suspended_at(generator: "GeneratorType[Any, Any, Any]", listing: Listing) -> int:
-    """The index of the `yield` at which a suspended generator stands. Its code may be a host or a resumer."""
+def suspended_at(generator: "GeneratorType[Any, Any, Any]", listing: Listing) -> int | None:
+    """The index of the `yield` at which a generator stands, if its position in the source tells.
+
+    Its code may be a host or a resumer, in which offsets mean nothing.
+    """
     assert generator.gi_frame
-    offsets = [
-        step.offset for step in dis.get_instructions(generator.gi_code) if step.opname == "YIELD_VALUE"
+    steps = dis.get_instructions(generator.gi_code)
+    passed = [
+        step for step in steps if step.opname == "YIELD_VALUE" and step.offset <= generator.gi_frame.f_lasti
     ]
-    passed = sum(offset <= generator.gi_frame.f_lasti for offset in offsets)
-    return [index for index, step in enumerate(listing.instructions) if step.op == "yield"][passed - 1]
+    matches = [
+        index
+        for index, step in enumerate(listing.instructions)
+        if step.op == "yield" and step.position == passed[-1].positions
+    ]
+    return matches[0] if len(matches) == 1 else None

@@ -53,6 +53,8 @@ def _adopt_generator(c: Capture, generator: Object) -> Value | None:
 def _read(c: Capture, generator: Object, example: Any, source: Source) -> Value | None:
     b, fields, start = c.b, generator_fields(), id(example)
     index = suspended_at(example, source.listing)
+    if index is None:
+        return None
     place = Symbol("instruction", read_word(start + fields.instruction), example.gi_code)
     stands_there = b.op("eq", b.load(I64, generator.node, fields.instruction), b.symbol(place))
     is_suspended = b.op("eq", b.load(I8, generator.node, fields.state), read_byte(start + fields.state))
