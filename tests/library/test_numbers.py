@@ -71,3 +71,29 @@ def test_a_square_is_what_pow_gives_even_where_the_product_is_not():
     compiled = bytelift.jit(squares)
     assert compiled(100_000) == squares(100_000)
     assert ran_native_code(compiled)
+
+
+def test_a_nan_keeps_its_identity_through_loops_and_breaks():
+    def shifted(values):
+        found, last = [], 0.0
+        for x in values:
+            found.append(last)
+            last = x if x != 1 else last
+            id(found)
+        return len(set(found)), found.count(math.nan)
+
+    compiled, values = bytelift.jit(shifted), [1.0, math.nan] * 100
+    assert [compiled(values) for _ in range(3)] == [shifted(values)] * 3
+    assert ran_native_code(compiled)
+
+
+def test_a_power_is_not_computed_ahead_of_the_test_of_its_sign():
+    def alternate(n, k):
+        total = 0.0
+        for _ in range(n):
+            total += (-1) ** k
+        return total
+
+    compiled = bytelift.jit(alternate)
+    assert compiled(100, -3) == alternate(100, -3)
+    assert ran_native_code(compiled)

@@ -91,3 +91,18 @@ def test_temporaries_are_recycled_but_not_those_that_are_kept():
         return x
 
     assert "recycle_array" in callees(regions_of(integrate, (np.arange(5.0), []))[0])
+
+
+def test_iterations_past_a_break_are_stopped_and_undone():
+    def collatz(a, out):
+        for i in range(len(a)):
+            x, steps = a[i], 0
+            if x < 0:
+                break
+            while x != 1:
+                x, steps = x // 2 if x % 2 == 0 else 3 * x + 1, steps + 1
+            out[i] = steps
+
+    # From zero the inner loop never ends.
+    numbers = np.concatenate([np.arange(1, 3000), [-1], np.zeros(3000, int)])
+    assert "run_rows" in callees(regions_of(collatz, (numbers, np.zeros(6000, int)))[0])

@@ -95,7 +95,7 @@ def floor_divmod(c: Capture, x: Node, y: Node, *, signed: bool = True) -> tuple[
 def integer_power(base: int, exponent: int) -> int:
     """The lowest 64-bit number stands for a result that does not fit."""
     result = 1
-    while exponent:
+    while exponent > 0:
         if exponent & 1:
             if op("smul_overflows", result, base):
                 return _LOWEST

@@ -8,10 +8,13 @@ from typing import Any
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.rules import recognizes, rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, NONE, Scalar, Tuple, Value
+from bytelift.capture.values import NO_EXAMPLE, NONE, Made, Scalar, Tuple, Value
 from bytelift.cpython.layout import layout
 from bytelift.cpython.versions import MIXED_COMPLEX
+from bytelift.ir.builder import Builder
+from bytelift.ir.exits import Recipe
 from bytelift.ir.nodes import Node
+from bytelift.ir.ops import is_new_reference
 from bytelift.ir.types import F64, I64
 from bytelift.library import floats, integers
 from bytelift.library.evaluation import evaluate
@@ -22,12 +25,36 @@ NUMBER = (int, bool, float, complex)
 _EXACT = 1 << 53
 
 
-@recognizes(float, complex)
-def _recognize_float(c: Capture, node: Node, cls: type, example: Any) -> Value:
-    offsets = (
-        (layout().float_value,) if cls is float else (layout().complex_value, layout().complex_value + 8)
-    )
-    return Scalar(cls, tuple(c.b.load(F64, node, offset) for offset in offsets), node)
+class HeldNaN(Scalar):
+    """A NaN that keeps its object: containers find a NaN only by identity, so a copy would not do."""
+
+    __match_args__ = ("kind", "parts", "holder")
+    holder: Node | None
+
+    def __init__(self, kind: type, parts: tuple[Node, ...], holder: Node | None = None) -> None:
+        vars(self).update(kind=kind, parts=parts, holder=holder)
+
+    def recipe(self, b: Builder, made: Made) -> Node | Recipe:
+        return self.holder or super().recipe(b, made)
+
+
+@recognizes(float)
+def _recognize_float(c: Capture, node: Node, cls: type, example: Any) -> Any:
+    value = c.b.load(F64, node, layout().float_value)
+    number, nan = Scalar(float, (value,), node), HeldNaN(float, (value,), node)
+    is_number = c.b.op("feq", value, value)
+    if is_new_reference(node) or node.block is None:
+        return number
+    if c.b.block is not c.b.entry and not c.may_bet("NaN or not"):
+        return c.choose(is_number, lambda: number, lambda: nan, protects=False)
+    was_nan = example != example
+    c.guard(c.b.negate(is_number) if was_nan else is_number, "a NaN has come or gone", "NaN or not")
+    return nan if was_nan else number
+
+
+@recognizes(complex)
+def _recognize_complex(c: Capture, node: Node, cls: type, example: Any) -> Value:
+    return Scalar(cls, tuple(c.b.load(F64, node, layout().complex_value + offset) for offset in (0, 8)), node)
 
 
 @recognizes(bool)

@@ -89,7 +89,9 @@ class _Hoister:
             return False
         if memory != FROZEN and not self.written.isdisjoint((memory, EVERYTHING)):
             return False
-        is_unsafe = self.blocked or not tested.isdisjoint((None, *node.args))
+        # Only a load or a call on other objects is known not to rely on such a branch.
+        is_apart = tested.isdisjoint((None, *node.args)) and any(arg.type is OBJECT for arg in node.args)
+        is_unsafe = self.blocked or (bool(tested) and not is_apart)
         if memory == EVERYTHING or (OPS[node.op].guarded and is_unsafe):
             return False
         node.block = self.b.block

@@ -58,7 +58,7 @@ class _Copier:
     def __init__(self, blocks: list[Block], inputs_offset: int) -> None:
         self.blocks, self.inputs_offset = blocks, inputs_offset
         self.b = Builder()
-        self.words, _, self.first, self.last, self.may_stop = (self.b.entry.add_param(I64) for _ in range(5))
+        self.words, _, self.first, self.last, self.failed = (self.b.entry.add_param(I64) for _ in range(5))
         self.inputs: list[Node] = []
         self.copies: dict[Node, Node] = {}
 
@@ -130,8 +130,9 @@ class _Copier:
         for node in block.nodes[:-1]:
             if node.op == "guard":
                 test = self.value(node.args[0])
-                is_poll = node.attr.kind == "quiet"
-                b.guard((b.any(test, b.op("eq", self.may_stop, 0)) if is_poll else test,), leaving)
+                b.guard((test,), leaving)
+                if node.attr.kind == "quiet":
+                    b.guard((b.op("eq", b.load(I64, self.failed, 0, EVERYTHING), 0),), leaving)
                 continue
             args = tuple(map(self.value, node.args))
             if node.attr == ARRAY_DATA and node.args[-1] in limits:

@@ -1,8 +1,10 @@
 """Runs the iterations of a Python loop on several threads, when each writes only its own row of an array.
 
-The task, `task(words, record, first, last, may_stop)`, runs a range of iterations and returns nonzero as soon
+The task, `task(words, record, first, last, failed)`, runs a range of iterations and returns nonzero as soon
 as one would leave the loop. Rows are saved before they are written, so such a piece and all after it are
-undone, and the serial loop goes on from there. In `record` a piece notes the variables that it spills.
+undone, and the serial loop goes on from there. A piece also stops for a signal or another thread, and once
+the word at `failed` says that another piece has: it may be in an iteration that the loop would never reach.
+In `record` a piece notes the variables that it spills.
 
 The words are the header below; then (array, origin, stride) of each array written, where iteration `n` may
 touch `stride` bytes from `origin + n * stride`; then the other arrays read; then what the task needs.
@@ -27,13 +29,11 @@ _MOST_FAILURES, _SKIPS_BETWEEN_TRIALS = 4, 200
 
 #: Nanoseconds: the least work that is shared, the least that is timed, and the length of a round.
 _WORTH_SHARING, _MEASURABLE, _ROUND = 60_000, 3_000, 2_000_000
-#: Longer iterations than this stop for a signal or another thread, though their work is then lost.
-_LONG_ITERATION = 20_000_000
 #: Picoseconds of work for each byte written, below which saving the rows eats the gain.
 _PER_BYTE_SAVED = 200
 _MOST_PIECES, _MOST_SAVED = 32, 4 << 20
 _RECORD_SIZE = 8 * SLOT_WORDS * MOST_SLOTS
-_WORDS, _FIRST, _COUNT, _PIECES, _MAY_STOP, _SAVED, _STATUSES = (8 * index for index in range(7))
+_WORDS, _FIRST, _COUNT, _PIECES, _FAILED, _SAVED, _STATUSES = (8 * index for index in range(7))
 _RECORDS = _STATUSES + 8 * _MOST_PIECES
 _C_CONTIGUOUS = 1
 
@@ -94,7 +94,9 @@ def _run_piece(round_: int, piece: int) -> int:
         store(record + 8 * SLOT_WORDS * slot, 0)
     _move_rows(round_, piece, 0)
     first, last = _piece_start(round_, piece), _piece_start(round_, piece + 1)
-    status = call(load(words + TASK), words, record, first, last, load(round_ + _MAY_STOP))
+    status = call(load(words + TASK), words, record, first, last, round_ + _FAILED)
+    if status:
+        store(round_ + _FAILED, 1)
     store(round_ + _STATUSES + 8 * piece, status)
     return status
 
@@ -136,7 +138,7 @@ def run_rows(words: int, count: int) -> int:
         store(round_ + _FIRST, done)
         store(round_ + _COUNT, size)
         store(round_ + _PIECES, pieces)
-        store(round_ + _MAY_STOP, (picoseconds == 0) | (picoseconds > 1000 * _LONG_ITERATION))
+        store(round_ + _FAILED, 0)
         failed = share_pieces(entry_point(_run_piece), round_, pieces, picoseconds * size // 1000)
         done, elapsed = _commit(round_), clock() - started
         if failed:

@@ -25,6 +25,7 @@ _OPERATOR_GAIN, _UFUNC_GAIN = 40, 200
 _CHECKED = {np.add: "add", np.subtract: "sub", np.multiply: "mul"}
 #: The inline ufuncs that can raise a flag. All but underflow leave a result that is not finite.
 _FLAGGING = frozenset({np.add, np.subtract, np.multiply, np.divide, np.square, np.reciprocal, np.sqrt})
+_ORDERINGS = frozenset({np.less, np.less_equal, np.greater, np.greater_equal})
 _SLOT, _MOST_OPERANDS = 32, 6
 FAILED = 32
 
@@ -73,7 +74,11 @@ def _operator(c: Capture, ufunc: np.ufunc, family: str, args: list[NumpyScalar])
         result = tuple(
             b.select(is_zero, 0.0, part) for part in complex_product(c, args[0].parts, args[0].parts)
         )
-    elif ufunc is np.power or (facts(args[0].kind).dtype.kind == "c" and family == "raw"):
+    elif (
+        ufunc is np.power
+        or (family == "c" and ufunc in _ORDERINGS)
+        or (facts(args[0].kind).dtype.kind == "c" and family == "raw")
+    ):
         raise Unsupported(f"{ufunc.__name__} of {args[0].describe()} scalars")
     else:
         return None

@@ -253,12 +253,7 @@ def _operate(c: Capture, ufunc: np.ufunc, args: tuple[Any, ...], out: Array | No
     if first.kind is complex and isinstance(last, NumpyScalar) and last.kind is np.float64:
         # Python's complex takes this for a float, and never asks NumPy.
         return c.try_rules(_FUNCTIONS[ufunc], (first, last.as_python(c)))
-    if (
-        ufunc is np.power
-        and not isinstance(first, Scalar)
-        and type(last) is Scalar
-        and last.kind is not complex
-    ):
+    if ufunc is np.power and not isinstance(first, Scalar) and last.kind in (int, float, bool):
         return _power(c, first, last, out)
     if (
         ufunc is np.multiply
