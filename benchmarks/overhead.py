@@ -6,10 +6,12 @@ import statistics
 import sys
 import timeit
 import types
+from unittest import mock
 
 import numpy as np
 
 import bytelift
+import bytelift.settings
 
 ROUNDS = 15
 CALLS = 50_000
@@ -84,8 +86,9 @@ def report_calls():
         print(f"{label:30}", *(f"{nanoseconds:9.0f}" for nanoseconds in times))
 
 
+@mock.patch.object(bytelift.settings.current, "debug", True)  # which keeps a region that only breaks even
 def report_break():
-    unknown = timeit.default_timer  # a cheap C function that the compiler has no rule for
+    unknown = sys.getswitchinterval  # a cheap C function that the compiler has no rule for
     compiled = bytelift.jit(loop_with_break)
     assert compiled(CALLS, 1, unknown) == loop_with_break(CALLS, 1, unknown)
     timers = [

@@ -25,7 +25,7 @@ def compiler():
     with (
         fresh_compiler(debug=False),
         mock.patch.object(regions, "_TOLERANCE", 1e-9),
-        mock.patch.object(ports, "_SLOW", 1e9),
+        mock.patch.object(ports, "_SLOW", 1e18),
     ):
         yield
 

@@ -16,32 +16,41 @@ from bytelift.runtime.errors import CompilerWarning
 
 # Re-entrant, since a finalizer or a signal handler may call a jitted function while one is compiled.
 _lock = threading.RLock()
-_state = threading.local()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release)
     os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
+class _Clock:
+    #: The thread that holds the lock.
+    compiler: int | None = None
+    stopped_at = lag = 0
+
+
+_clock = _Clock()
+
+
 def is_possible() -> bool:
     """Not inside the compiler itself, and not once modules can no longer be imported."""
-    return not (getattr(_state, "is_compiling", False) or sys.is_finalizing())
+    return not (_clock.compiler == threading.get_ident() or sys.is_finalizing())
 
 
 @contextmanager
 def exclusively() -> Iterator[None]:
     with _lock:
-        outer, _state.is_compiling = getattr(_state, "is_compiling", False), True
-        paused_at = program_time()
+        if _clock.compiler == threading.get_ident():
+            yield
+            return
+        _clock.stopped_at, _clock.compiler = program_time(), threading.get_ident()
         try:
             yield
         finally:
-            _state.is_compiling = outer
-            _state.time_spent = time.thread_time() - paused_at
+            _clock.compiler, _clock.lag = None, time.process_time_ns() - _clock.stopped_at
 
 
-def program_time() -> float:
-    """The seconds that this thread has worked, outside the compiler."""
-    return time.thread_time() - getattr(_state, "time_spent", 0.0)
+def program_time() -> int:
+    """The nanoseconds that the process has worked, not counting the compiler."""
+    return time.process_time_ns() - _clock.lag if _clock.compiler is None else _clock.stopped_at
 
 
 def report(error: Exception, code: CodeType, *, stacklevel: int) -> None:

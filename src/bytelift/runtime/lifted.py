@@ -167,7 +167,7 @@ class Lifted:
     def _resumer_code(self) -> CodeType:
         from bytelift.runtime.entering import Filler
 
-        source, code = self.source, self._resumer and self._resumer()
+        source, code = self.source, self._resumer() if self._resumer else None
         if code is None:
             code = build_resumer(
                 source.listing, self.ports, source.polled, Filler(), source.landings, self._loop_exits

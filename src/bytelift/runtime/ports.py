@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 #: A port is hot after this many misses. Every `_ELEMENTS_PER_MISS` of a live array count as one more.
 _HOT, _ELEMENTS_PER_MISS = 60, 200
-#: A port is also hot if the program works for so many seconds from one miss to the next.
-_SLOW = 0.02
+#: A port is also hot if the program works for so many nanoseconds from one miss to the next.
+_SLOW = 20_000_000
 #: With each so many regions of a function, the next has to be eight times as hot, up to a point.
 _REGIONS_PER_EFFORT, _MOST_EFFORT = 16, 3
 #: How many regions one port holds, and how often it compiles in all.
@@ -69,7 +69,7 @@ class Port:
         self.versions: dict[Region, Hashable] = {}
         self.refused: set[Hashable] = set()
         self.compiles = 0
-        self.looked_at: float | None = None
+        self.looked_at: int | None = None
         #: Whether the loops here run for long enough, once short visits have put that in doubt.
         self.payoff: Literal["assumed", "measuring", "shown"] = "assumed"
         self.reset()

@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Literal
+from typing import Any, Literal
 
 from bytelift import library, settings
 from bytelift.backends.llvm import leaving, linker
+from bytelift.capture.loops import POLL
 from bytelift.capture.region import capture_region
 from bytelift.capture.source import Source
 from bytelift.capture.state import Linked, Profile
@@ -20,12 +21,15 @@ from bytelift.graph import loop_tree
 from bytelift.ir.exits import Exit, Site
 from bytelift.ir.nodes import Function, successors_of
 from bytelift.passes import optimize
+from bytelift.runtime.compiling import program_time
 from bytelift.runtime.errors import GraphBreak
 
 #: Nanoseconds that entering and leaving a region costs, and each object that its exit builds.
 _ROUND_TRIP, _PER_OBJECT = 60, 11
+#: The share of capture's estimate of the time saved that can be counted on: some instructions are cheap.
+_TRUSTED = 0.6
 #: Nanoseconds that one iteration of a loop saves, at least.
-_PER_ROUND = 50
+_PER_ROUND = 30
 #: A region may lose this share of the time that passes between its reviews.
 _TOLERANCE = 0.04
 #: A bet is lost at this many failures, or at the first if it is of a kind that would surely fail again.
@@ -50,7 +54,7 @@ def _patience(exit_: Exit) -> int:
 
 
 def _surplus(exit_: Exit) -> int:
-    return exit_.saved - _cost(exit_)
+    return int(exit_.saved * _TRUSTED) - _cost(exit_)
 
 
 @dataclass(eq=False)
@@ -64,6 +68,7 @@ class Region:
     checks: int = 0
     compile_seconds: float = 0.0
     has_loop: bool = False
+    saved_per_round: int = 0
     #: It counts the iterations of its loops.
     is_metered: bool = False
     #: Its machine code raises GraphBreak in place of a break.
@@ -72,7 +77,7 @@ class Region:
     reviews: dict[int, tuple[int, int]] = field(default_factory=dict)
     #: When its savings were last added up: its entries, the nanoseconds saved, and the time.
     audit: tuple[int, int, int] | None = None
-    born: int = field(default_factory=time.perf_counter_ns)
+    born: int = field(default_factory=program_time)
 
     def word(self, number: int, name: int) -> int:
         return leaving.RECORDS + leaving.RECORD_SIZE * number + name
@@ -90,7 +95,7 @@ def compile_region(
     index: int,
     frame: FrameType,
     profile: Profile,
-    resumer: Callable[[Source], object],
+    resumer: Callable[[Source], list[Any]],
     *,
     strict: bool,
     metered: bool,
@@ -109,6 +114,8 @@ def compile_region(
         return Region(source.site(index), exits)
     region = _link(function, source.site(index), profile, strict=strict, metered=metered and has_loop)
     region.has_loop = has_loop
+    to_back_edge = min((exit_.saved for exit_ in exits if exit_.reason == POLL), default=0)
+    region.saved_per_round = max(_PER_ROUND, int(to_back_edge * _TRUSTED))
     region.compile_seconds = time.perf_counter() - started
     return region
 
@@ -154,7 +161,7 @@ def _review_procedures(profile: Profile) -> None:
 
 def review(region: Region, profile: Profile) -> Literal["keep", "recompile"]:
     """Learn from the exits that have reached their alarms."""
-    table, is_outdated, now = region.table, False, time.perf_counter_ns()
+    table, is_outdated, now = region.table, False, program_time()
     assert table is not None
     for number, exit_ in enumerate(region.exits):
         alarm, taken = region.word(number, leaving.ALARM), region.taken(number)
@@ -187,7 +194,7 @@ def shorten_hot_exits(region: Region) -> None:
 
 
 def pays_in_practice(region: Region) -> bool | None:
-    """Whether it has lost no noticeable time since the last answer; None if it is too early to say.
+    """Whether it has saved time since the last answer. None if it is too early to say, or has lost little.
 
     The iterations of its loops count only if it is metered.
     """
@@ -195,12 +202,13 @@ def pays_in_practice(region: Region) -> bool | None:
     counts = [region.taken(number) for number in range(len(region.exits))]
     balance = sum(count * _surplus(exit_) for count, exit_ in zip(counts, region.exits, strict=True))
     # An exit's savings include one iteration.
-    balance += max(0, region.table[leaving.ROUNDS] - sum(counts)) * _PER_ROUND
-    now, (entries, earlier_balance, then) = time.perf_counter_ns(), region.audit or (0, 0, region.born)
+    balance += max(0, region.table[leaving.ROUNDS] - sum(counts)) * region.saved_per_round
+    now, (entries, earlier_balance, then) = program_time(), region.audit or (0, 0, region.born)
     if sum(counts) - entries < _REVIEW_INTERVAL:
         return None
     region.audit = sum(counts), balance, now
-    return bool(earlier_balance - balance < _TOLERANCE * (now - then))
+    loss = earlier_balance - balance
+    return None if 0 < loss < _TOLERANCE * (now - then) else bool(loss <= 0)
 
 
 def _learn(region: Region, number: int, profile: Profile) -> None:
