@@ -65,6 +65,7 @@ CASES = [
     ("np.roll(a, (1, -2), axis=(0, 1))", *MATRICES),
     ("np.repeat(a, b), a.repeat(b, 0), np.repeat(a, b, axis=-1)", *each(MATRICES, "3", "0", "21", "-1")),
     ("np.repeat(a, 3), np.column_stack((a, a)), np.arange(len(a)), np.linspace(0, 1, len(a))", "*[20001]"),
+    ("np.hstack((a, a + 1)), np.repeat(a, 2, 0), a.T.reshape(-1)", "*[40,1]", "*[40,2]", "*[5,1,1]"),
     ("np.tile(a, b), np.tile(a, (2, 1, b))", *each(MATRICES[:4] + VECTORS[:1], "3", "0", "-1")),
     ("np.pad(a, b), np.pad(a, ((1, 0), (b, 2)), constant_values=7)", *each(MATRICES, "2", "0", "-1")),
     *(

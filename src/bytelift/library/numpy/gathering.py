@@ -22,6 +22,7 @@ from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike, Expression
 from bytelift.library.numpy.indexing import is_basic, is_integer, key_parts, locate, store_all
 from bytelift.library.numpy.joining import as_array
+from bytelift.library.numpy.lookups import call_numpy
 from bytelift.library.numpy.pieces import (
     C_GAIN,
     MISMATCH,
@@ -185,11 +186,16 @@ def _take(c: Capture, a: ArrayLike, indices: Value, axis: Value = NONE) -> Value
     index = as_array(c, indices)
     if not index.shape or not facts(index.kind).is_integer or not np.can_cast(index.kind, np.intp):
         return None
-    if axis is not NONE and axis_number(c, axis, len(a.shape)):
-        return None
     c.gain(C_GAIN)
-    array = flat(c, a) if axis is NONE else in_memory(c, a)
-    return gathered(c, Selection(array, [flat(c, index)], index.shape, 0))
+    if axis is not NONE and len(a.shape) > 1:
+        # NumPy has a loop for each short length of row.
+        example = np.empty((2,) * (len(a.shape) - 1 + len(index.shape)), a.kind)
+        return call_numpy(
+            c, np.ndarray.take, (a, index, c.integer(axis_number(c, axis, len(a.shape)))), example
+        )
+    if axis is not NONE:
+        axis_number(c, axis, len(a.shape))
+    return gathered(c, Selection(flat(c, a), [flat(c, index)], index.shape, 0))
 
 
 def _address_range(c: Capture, array: Array) -> tuple[Node, Node]:

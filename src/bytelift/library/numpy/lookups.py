@@ -33,7 +33,7 @@ def call_releasing(words: int, count: int) -> int:
     return make_by_call(words, count)
 
 
-def _call_numpy(c: Capture, function: Any, args: tuple[Value, ...], example: Any) -> Value:
+def call_numpy(c: Capture, function: Any, args: tuple[Value, ...], example: Any) -> Value:
     """The function must have no visible effect and never warn. Its result has the form of the example."""
     node = c.b.call_words(call_releasing.callee, c.b.object(function), *map(c.build, args))
     return loads.unbox(c, c.checked(node, "NumPy raised an error"), type(example), example)
@@ -56,7 +56,7 @@ def _search_sorted(c: Capture, a: Value, v: Value, /, side: Value | None = None)
     if not _are_real(a, v) or (side and c.known(side) not in ("left", "right")):
         return None
     c.gain(C_GAIN)
-    return _call_numpy(c, np.ndarray.searchsorted, (a, v, side) if side else (a, v), _like(v, np.int64))
+    return call_numpy(c, np.ndarray.searchsorted, (a, v, side) if side else (a, v), _like(v, np.int64))
 
 
 @rule(np.interp, OPERANDS, ARRAYS, ARRAYS)
@@ -65,7 +65,7 @@ def _interpolate(c: Capture, x: Value, xp: Value, fp: Value, left: Value = NONE,
     if not all(isinstance(end, Scalar) for end in ends) or not _are_real(x, xp, fp, *ends):
         return None
     c.gain(PYTHON_GAIN)
-    return _call_numpy(c, _multiarray.interp, (x, xp, fp, left, right), _like(x, np.float64))
+    return call_numpy(c, _multiarray.interp, (x, xp, fp, left, right), _like(x, np.float64))
 
 
 @rule(np.bincount, ARRAYS)
@@ -76,7 +76,7 @@ def _count_bins(c: Capture, x: Any, /, weights: Any = NONE, minlength: Value | N
         return None
     c.gain(C_GAIN)
     example = np.empty(2, np.float64 if is_weighted else np.int64)
-    return _call_numpy(c, _multiarray.bincount.__wrapped__, (x, weights, least), example)
+    return call_numpy(c, _multiarray.bincount.__wrapped__, (x, weights, least), example)
 
 
 @rule((np.argsort, np.ndarray.argsort), ARRAYS)
@@ -84,7 +84,7 @@ def _arg_sort(c: Capture, a: Any) -> Value | None:
     if len(a.shape) != 1:
         return None
     c.gain(C_GAIN)
-    return _call_numpy(c, np.ndarray.argsort, (a,), _like(a, np.int64))
+    return call_numpy(c, np.ndarray.argsort, (a,), _like(a, np.int64))
 
 
 @rule(np.sort, ARRAYS)
@@ -93,7 +93,7 @@ def _sort(c: Capture, a: Any) -> Value | None:
         return None
     c.gain(C_GAIN)
     result = c_copy(c, a)
-    _call_numpy(c, np.ndarray.sort, (result,), None)
+    call_numpy(c, np.ndarray.sort, (result,), None)
     return result
 
 
@@ -101,7 +101,7 @@ def _sort(c: Capture, a: Any) -> Value | None:
 def _to_list(c: Capture, a: Any) -> Value | None:
     if not a.shape or facts(a.kind).family == "raw":
         return None
-    return _call_numpy(c, np.ndarray.tolist, (a,), np.zeros((1,) * len(a.shape), a.kind).tolist())
+    return call_numpy(c, np.ndarray.tolist, (a,), np.zeros((1,) * len(a.shape), a.kind).tolist())
 
 
 def _sliding(function: Any, default: str) -> None:
@@ -118,11 +118,11 @@ def _sliding(function: Any, default: str) -> None:
         c.gain(PYTHON_GAIN)
         example, how = np.empty(2, np.result_type(a.kind, v.kind)), c.constant(name)
         if function is np.correlate:
-            return _call_numpy(c, _multiarray.correlate2, (a, v, how), example)
+            return call_numpy(c, _multiarray.correlate2, (a, v, how), example)
         c.guard(
             b.all(b.op("lt", 0, v.shape[0]), b.op("le", v.shape[0], a.shape[0])), "a long or empty window"
         )
-        return _call_numpy(c, _multiarray.correlate, (a, reversed_along(c, in_memory(c, v), 0), how), example)
+        return call_numpy(c, _multiarray.correlate, (a, reversed_along(c, in_memory(c, v), 0), how), example)
 
 
 _sliding(np.convolve, "full")
@@ -134,7 +134,7 @@ def _field(c: Capture, records: Value, name: Value) -> Value | None:
     example = records.example(c) if isinstance(records, Object) else NO_EXAMPLE
     if example is NO_EXAMPLE or c.known(name) not in (example.dtype.names or ()):
         return None
-    return _call_numpy(c, operator.getitem, (records, name), example[c.known(name)])
+    return call_numpy(c, operator.getitem, (records, name), example[c.known(name)])
 
 
 @rule(operator.setitem, np.ndarray, str, OPERANDS)

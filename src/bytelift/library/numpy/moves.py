@@ -221,11 +221,17 @@ def move_at_offsets(
     is_store: bool,
 ) -> None:
     """Copy rows of `width` items between the array, where they start at the offsets, and the values."""
-    is_dense = (stride == size) & (value_step == size) & (width * size >= _LONG_ROW)
+    span = width * size
+    dense = span if (stride == size) & (value_step == size) else 0
     for place in range(offsets, offsets + 8 * count, 8):
         here, there = data + load(place), values
-        if is_dense:
-            c_word.memcpy(here if is_store else there, there if is_store else here, width * size)
+        target, source = here if is_store else there, there if is_store else here
+        if dense >= _LONG_ROW:
+            c_word.memcpy(target, source, span)
+        elif dense >= 16:
+            for offset in range(0, span - 16, 16):
+                _move(target + offset, source + offset, 16)
+            _move(target + span - 16, source + span - 16, 16)
         else:
             for _column in range(width):
                 _move(here if is_store else there, there if is_store else here, size)
@@ -275,6 +281,12 @@ def move_by_mask(piece: int, start: int, stop: int, args: int, *, size: int, act
                 for offset in range(0, _WORD * size, 64):
                     _move_copies(first + offset, values, size)
                 bits = 0
+        if action == "locate" and bits == -1:
+            for here in range(first, first + _WORD, 2):
+                store(values, here)
+                store(values + value_step, here + 1)
+                values += 2 * value_step
+            bits = 0
         while bits:
             here = first + op("popcount", ~bits & bits - 1) * stride
             if action == "locate":

@@ -94,8 +94,22 @@ def reversed_along(c: Capture, array: Array, axis: int) -> Array:
     return array.view(data=data, strides=replaced(array.strides, axis, stride and b.sub(0, stride)))
 
 
+def without_short_rows(c: Capture, array: Array) -> Array:
+    """Loops over rows of one item are slow, so bet that a column, as in this call, stays one."""
+    axes = c_order(array.shape)
+    last = c.b.node(array.shape[axes[-1]]) if len(axes) > 1 else None
+    if (
+        last
+        and last.hint == 1
+        and c.bet("column", c.b.op("eq", last, 1), "an array that is no longer a column")
+    ):
+        return without_short_rows(c, section(c, array, axes[-1], 0, 1))
+    return array
+
+
 def fill(c: Capture, target: Array, source: ArrayLike | Scalar) -> None:
     """Write part of a new array. The source has its shape, or a stride of zero where it does not."""
+    whole, target = target, without_short_rows(c, target)
     if isinstance(source, Scalar):
         element = convert(c, source, target.kind)
         if all(length == 1 for length in target.shape):
@@ -108,7 +122,7 @@ def fill(c: Capture, target: Array, source: ArrayLike | Scalar) -> None:
         # As the input of something that has been computed, the source is not computed again for its warnings.
         copy = converted(c, source, target.kind, c_order(source.shape))
         run(c, target, copy, jobs.FRESH)
-        c.path.computed = c.path.computed | {copy: target}
+        c.path.computed = c.path.computed | {copy: whole}
     elif len(axes := c_order(target.shape)) == 1 and not isinstance(target.strides[axes[0]], int):
         # A kernel would go through its buffer.
         length, size = target.shape[axes[0]], facts(target.kind).size

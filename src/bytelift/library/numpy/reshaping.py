@@ -23,6 +23,7 @@ from bytelift.library.numpy.pieces import (
     c_copy,
     c_order,
     fill,
+    is_c_ordered,
     product,
     replaced,
     reversed_along,
@@ -155,6 +156,9 @@ def _reshape(c: Capture, a: ArrayLike, /, shape: Value, order: Value | None = No
         )
         return laid_out(c, c_copy(c, array), lengths, facts(array.kind).size)
 
+    if len(new) == 1 and isinstance(step, int) and not is_c_ordered(array):
+        # A transposed array is evenly spaced only by chance, and both outcomes have one form.
+        return c.choose(even, lambda: laid_out(c, array, lengths, step), copy)
     return _view_or_copy(c, even, lambda: laid_out(c, array, lengths, step), copy)
 
 

@@ -29,6 +29,7 @@ from bytelift.library.numpy.pieces import (
     reversed_along,
     section,
     with_axis,
+    without_short_rows,
 )
 from bytelift.library.numpy.reshaping import at_least, flat, laid_out
 from bytelift.library.numpy.templates import call_in_pieces
@@ -78,7 +79,7 @@ def _repeat(c: Capture, a: ArrayLike, repeats: Value, axis: Value = NONE) -> Val
     if not isinstance(repeats, Scalar):
         return None
     c.gain(C_GAIN)
-    array, size = flat(c, a) if axis is NONE else in_memory(c, a), facts(a.kind).size
+    array, size = flat(c, a) if axis is NONE else without_short_rows(c, in_memory(c, a)), facts(a.kind).size
     number = 0 if axis is NONE else axis_number(c, axis, len(a.shape))
     count, length = extent(as_index(c, repeats)), array.shape[number]
     result = blank(c, a.kind, replaced(array.shape, number, _times(c, length, count)))
