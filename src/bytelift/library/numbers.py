@@ -12,7 +12,6 @@ from bytelift.capture.values import NO_EXAMPLE, NONE, Made, Scalar, Tuple, Value
 from bytelift.cpython.layout import layout
 from bytelift.cpython.versions import MIXED_COMPLEX
 from bytelift.ir.builder import Builder
-from bytelift.ir.exits import Recipe
 from bytelift.ir.nodes import Node
 from bytelift.ir.ops import is_new_reference
 from bytelift.ir.types import F64, I64
@@ -29,13 +28,13 @@ class HeldNaN(Scalar):
     """A NaN that keeps its object: containers find a NaN only by identity, so a copy would not do."""
 
     __match_args__ = ("kind", "parts", "holder")
-    holder: Node | None
+    holder: Node
 
-    def __init__(self, kind: type, parts: tuple[Node, ...], holder: Node | None = None) -> None:
+    def __init__(self, kind: type, parts: tuple[Node, ...], holder: Node) -> None:
         vars(self).update(kind=kind, parts=parts, holder=holder)
 
-    def recipe(self, b: Builder, made: Made) -> Node | Recipe:
-        return self.holder or super().recipe(b, made)
+    def recipe(self, b: Builder, made: Made) -> Node:
+        return self.holder
 
 
 @recognizes(float)

@@ -12,7 +12,7 @@ from bytelift.cpython.layout import layout
 from bytelift.ir.nodes import FROZEN, Node
 from bytelift.ir.types import I64, OBJECT
 from bytelift.library.equality import compare_objects
-from bytelift.library.numbers import COMPARISONS, as_index
+from bytelift.library.numbers import COMPARISONS, HeldNaN, as_index
 from bytelift.library.positions import LONGEST, position
 
 #: The most items that are unpacked into values when the program does not name them one by one.
@@ -20,7 +20,9 @@ MOST_ITEMS = 32
 
 
 def are_alike_scalars(values: tuple[Value, ...]) -> bool:
-    return all(isinstance(value, Scalar) and value.kind is values[0].python_type for value in values)
+    """Whether they can be chosen among by their parts alone."""
+    kind = values[0].python_type if values else None
+    return all(isinstance(x, Scalar) and x.kind is kind and not isinstance(x, HeldNaN) for x in values)
 
 
 def select_scalar(c: Capture, test: Node, x: Scalar, y: Scalar) -> Scalar:
