@@ -54,6 +54,7 @@ def consumers(xs, limit):
         list(x + 1 for x in xs),  # noqa: C400
         tuple(i * j for i in range(4) for j in range(i)),
         sum((0.1, 0.2, limit)),
+        max(sum(i * j for j in range(i)) for i in range(5)),
     )
 
 

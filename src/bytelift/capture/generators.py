@@ -102,6 +102,13 @@ def _bet(source: Source) -> Bet:
     return Bet("generator", id(source))
 
 
+def places_of(frames: tuple[Frame, ...]) -> list[int]:
+    """Where the generators of these frames' loops stand. Each place needs its own version of a loop."""
+    held = walk(tuple(value for frame in frames for value in frame.stack if isinstance(value, Iterating)))
+    running = [frame.activation.number for frame in frames if frame.activation.consumer]
+    return running + [value.index or 0 for value in held if isinstance(value, Generator)]
+
+
 def started_in(frames: tuple[Frame, ...]) -> list[Source]:
     """The code of the generators that are running or suspended."""
     held = walk(tuple(value for frame in frames for value in (*frame.stack, *frame.variables.values())))
@@ -109,6 +116,14 @@ def started_in(frames: tuple[Frame, ...]) -> list[Source]:
     return running + [
         value.source for value in held if isinstance(value, Generator) and value.index is not None
     ]
+
+
+def is_discarded_cell(c: Capture, slot: int) -> bool:
+    """Whether a cell was made since the rollback point, as that of a nested generator expression is."""
+    activation, rollback = c.frame.activation, c.path.rollback
+    source = activation.source
+    is_own = slot < source.slot_count - len(source.code.co_freevars)
+    return activation.atomic and is_own and rollback is not None and source not in started_in(rollback.frames)
 
 
 def wager_on(frames: tuple[Frame, ...]) -> Bet | None:

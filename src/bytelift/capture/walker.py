@@ -119,7 +119,7 @@ class Walker:
     def _may_version(self, path: Path) -> bool:
         """Past the limit the path leaves, and the next port compiles for the types that really occur."""
         c = self.c
-        point = tuple(frame.index for frame in path.frames)
+        point = (*(frame.index for frame in path.frames), *generators.places_of(path.frames))
         c.visits[point] += 1
         if c.visits[point] > MOST_VERSIONS and not path.frame.activation.trusted:
             c.enter(path)
@@ -201,6 +201,9 @@ class Walker:
                 c.frame.stack.append(c.shareable(c.frame.stack.pop()))
                 c.settle()
                 self.yields.append(c.here())
+            elif step.op == "store_cell" and generators.is_discarded_cell(c, step.arg):
+                with c.unobserved():
+                    instructions.execute(c, self, step)
             else:
                 instructions.execute(c, self, step)
         except Unsupported as reason:
