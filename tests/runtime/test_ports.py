@@ -259,3 +259,20 @@ def test_a_module_that_is_too_large_to_optimise_gives_the_same_results():
     with mock.patch("bytelift.backends.llvm.machine.MOST_OPTIMISED_LINES", 0):
         fast = bytelift.jit(function)
         assert fast(np.arange(40.0), 100) == function(np.arange(40.0), 100) and entries(fast)
+
+
+def test_a_region_is_dropped_if_numpy_always_has_to_redo_its_work():
+    fast, a = bytelift.jit(lambda a: np.log(a) * 2.0), np.arange(5000.0)
+    for _ in range(10):
+        with pytest.warns(RuntimeWarning, match="divide by zero"):
+            fast(a)
+    first = bytelift.explain(fast).regions[0]
+    assert 0 < first.entries < 10 and not first.in_use
+
+
+def test_a_large_array_that_is_not_used_does_not_keep_raising_the_alarm():
+    fast, large = bytelift.jit(lambda x, y, unused: x + y), np.ones(5000)
+    fast(large, large, None)
+    with mock.patch.object(ports.Port, "_survey", autospec=True, side_effect=ports.Port._survey) as survey:
+        assert {fast(1.0, 2.0, large) for _ in range(5000)} == {3.0}
+    assert entries(fast) == 1 and survey.call_count < 50

@@ -135,8 +135,9 @@ class _Writer:
             if follows_yield or (VERSION == (3, 12) and raw.opname == "CALL"):
                 # A tracer would be told the line again if the frame went on at a jump target.
                 self.raws.append(Raw("NOP", handler=raw.handler, position=raw.position))
-        self.write_tree()
+        # The tree comes last, since finding the line of a warning takes time in proportion to its offset.
         self.write_portless_copy()
+        self.write_tree()
 
         # Until now, jumps and handlers that pass through a port have named original raws.
         handlers: dict[Handler, Handler] = {}

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dis import Positions
+from itertools import groupby
+from operator import itemgetter
 
 _ENTRY = 0x80
 _MORE = 0x40
@@ -30,8 +32,9 @@ def location_table(positions: Iterable[Positions], sizes: Iterable[int], first_l
     table = bytearray()
     current = first_line
     spans: dict[Positions, bytes] = {}
-    for position, size in zip(positions, sizes, strict=True):
-        line = position.lineno
+    # Neighbours share entries, since a warning or a traceback finds its line by reading them in turn.
+    for position, group in groupby(zip(positions, sizes, strict=True), key=itemgetter(0)):
+        line, size = position.lineno, sum(map(itemgetter(1), group))
         while size > 0:
             run = min(size, _LONGEST_RUN) - 1
             size -= _LONGEST_RUN

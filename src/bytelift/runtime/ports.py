@@ -13,7 +13,8 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal
 
 from bytelift import settings
-from bytelift.cpython.frames import function_of, read_frame
+from bytelift.capture.prospects import calls_loop
+from bytelift.cpython.frames import FrameValues, function_of, read_frame
 from bytelift.cpython.observers import is_observed
 from bytelift.runtime import compiling
 from bytelift.runtime.errors import GraphBreak
@@ -190,12 +191,15 @@ class Port:
             self._decline("too many different types arrive here, so new ones are interpreted")
         is_discouraged = len(self.refused) >= _MOST_REFUSALS and size < _ELEMENTS_PER_MISS
         self.is_idle = is_full or is_discouraged or types in self.refused
-        if not self.is_idle and self._is_hot(size):
+        is_first = self.looked_at is None
+        if not self.is_idle and (
+            self._is_hot(size) or (is_first and calls_loop(lifted.source, self.index, frame.f_globals))
+        ):
             if self._is_entry:
                 lifted.wake()
             if self._compile(frame, types):
                 return True
-        self._wait(size)
+        self._wait(frame)
         return False
 
     def _is_hot(self, size: int) -> bool:
@@ -205,17 +209,16 @@ class Port:
 
     def _survey(self, frame: FrameType) -> tuple[Hashable, int]:
         """The types of the live values, as far as a glance tells, and the size of the largest array."""
-        source, ndarray = self.lifted.source, getattr(sys.modules.get("numpy"), "ndarray", None)
-        found = read_frame(frame, source.slot_count, source.listing.instructions[self.index].depth)
-        live = source.live(self.index)
-        values: list[Any] = [
-            value for slot, value in enumerate(found.slots) if live >> slot & 1
-        ] + found.stack
-        arrays = [value for value in values if type(value) is ndarray]
-        types = (*map(id, map(type, values)), *((array.dtype.num, array.ndim) for array in arrays))
-        return types, max((array.size for array in arrays), default=0)
+        found, live = self._read(frame), self.lifted.source.live(self.index)
+        values = [value for slot, value in enumerate(found.slots) if live >> slot & 1] + found.stack
+        forms = [(array.dtype.num, array.ndim) for array in _arrays(values)]
+        return (*map(id, map(type, values)), *forms), _largest(values)
 
-    def _wait(self, size: int) -> None:
+    def _read(self, frame: FrameType) -> FrameValues:
+        source = self.lifted.source
+        return read_frame(frame, source.slot_count, source.listing.instructions[self.index].depth)
+
+    def _wait(self, frame: FrameType) -> None:
         """Choose when to look again. An entry on probation looks each time, lest it miss a large array."""
         if self.may_retire and self.misses >= _PROBATION:
             self.lifted.retire_idle_ports()
@@ -223,10 +226,11 @@ class Port:
         self.countdown = 1 if is_vigilant else min(1 + self.misses // 2, _LONGEST_WAIT)
         self.misses += self.countdown
         if self.gate and self.misses > _OFTEN:
-            slots = self.lifted.source.slot_count + self.lifted.source.listing.instructions[self.index].depth
-            # Before the countdown ends, only an array that is larger than this one is worth a look.
-            size = max(2 * size, _ELEMENTS_PER_MISS)
-            self.missed = self.gate.alarm(self._on_alarm, self.countdown, slots, size)
+            found = self._read(frame)
+            values = found.slots + found.stack
+            # Before the countdown ends, only an array that is larger than these is worth a look.
+            size = max(2 * _largest(values), _ELEMENTS_PER_MISS)
+            self.missed = self.gate.alarm(self._on_alarm, self.countdown, len(values), size)
 
     def _compile(self, frame: FrameType, types: Hashable) -> bool:
         from bytelift.capture.state import Abandon, Unsupported
@@ -265,6 +269,15 @@ class Port:
         if self.lifted.strict:
             site = self.lifted.source.site(self.index)
             raise GraphBreak(site.filename, site.line, reason)
+
+
+def _arrays(values: list[object]) -> list[Any]:
+    ndarray = getattr(sys.modules.get("numpy"), "ndarray", None)
+    return [value for value in values if type(value) is ndarray]
+
+
+def _largest(values: list[object]) -> int:
+    return max((array.size for array in _arrays(values)), default=0)
 
 
 def _port_of(lifted: Lifted, index: int) -> Port:

@@ -12,30 +12,39 @@ from typing import Any, Literal
 
 from bytelift import library, settings
 from bytelift.backends.llvm import leaving, linker
+from bytelift.capture.handover import make_resumer
 from bytelift.capture.loops import POLL
 from bytelift.capture.region import capture_region
 from bytelift.capture.source import Source
 from bytelift.capture.state import Linked, Profile
+from bytelift.capture.walker import RESUME_COST
 from bytelift.cpython.memory import c_function, object_at
 from bytelift.graph import loop_tree
 from bytelift.ir.exits import Exit, Site
-from bytelift.ir.nodes import Function, successors_of
+from bytelift.ir.nodes import Function, Node, successors_of
+from bytelift.library.numpy.errors import FLOATING_POINT_ERROR
 from bytelift.passes import optimize
 from bytelift.runtime.compiling import program_time
 from bytelift.runtime.errors import GraphBreak
 
 #: Nanoseconds that entering and leaving a region costs, and each object that its exit builds.
 _ROUND_TRIP, _PER_OBJECT = 60, 11
+#: What a break adds: its ports, and the checks and look-ups that the next region must repeat.
+_RE_ENTRY = 45
+#: What a failed check adds: the work since the checkpoint is done again.
+_FAILED_CHECK = 400
 #: The share of capture's estimate of the time saved that can be counted on: some instructions are cheap.
 _TRUSTED = 0.6
 #: Nanoseconds that one iteration of a loop saves, at least.
 _PER_ROUND = 30
 #: A region may lose this share of the time that passes between its reviews.
-_TOLERANCE = 0.04
+_TOLERANCE = 0.01
 #: A bet is lost at this many failures, or at the first if it is of a kind that would surely fail again.
 _FAILURES_PER_BET, _REPEATABLE_BETS = 3, ("class", "hoist")
 #: Other exits are looked at after this many, and thrash if they came more often than once in `_THRASH_NS`.
 _REVIEW_INTERVAL, _THRASH_NS = 2000, 1500
+#: The same where NumPy reports an error, which itself takes microseconds.
+_WARNING_NS = 8000
 #: How often one site may teach a new class or shape before its objects count as unknown.
 _MOST_LESSONS = 6
 
@@ -43,14 +52,23 @@ _release = c_function("Py_DecRef", None, ctypes.c_void_p)
 
 
 def _cost(exit_: Exit) -> int:
-    return _ROUND_TRIP + _PER_OBJECT * len(exit_.plan.steps) if exit_.plan else 0
+    steps = exit_.plan.steps if exit_.plan else ()
+    resumers = sum(step.maker is make_resumer.callee for step in steps)
+    trip = _ROUND_TRIP if exit_.kind == "quiet" else _ROUND_TRIP + _RE_ENTRY
+    trip += _FAILED_CHECK * (exit_.kind == "check")
+    return trip + _PER_OBJECT * len(steps) + RESUME_COST * resumers
 
 
-def _patience(exit_: Exit) -> int:
+def _follows_array_work(node: Node) -> bool:
+    is_flag_test = node.op == "guard" and node.attr.reason == FLOATING_POINT_ERROR
+    return is_flag_test and any(arg.op == "call_words" for arg in node.args[0].args)
+
+
+def _patience(region: Region, exit_: Exit) -> int:
     """How often an exit is taken before its first review."""
     if exit_.bet and exit_.kind == "check":
         return 1 if exit_.bet.kind in _REPEATABLE_BETS else _FAILURES_PER_BET
-    return _REVIEW_INTERVAL
+    return _FAILURES_PER_BET if exit_ in region.wasteful else _REVIEW_INTERVAL
 
 
 def _surplus(exit_: Exit) -> int:
@@ -69,6 +87,8 @@ class Region:
     compile_seconds: float = 0.0
     has_loop: bool = False
     saved_per_round: int = 0
+    #: The exits that throw away a whole array operation, for NumPy to do it again.
+    wasteful: set[Exit] = field(default_factory=set)
     #: It counts the iterations of its loops.
     is_metered: bool = False
     #: Its machine code raises GraphBreak in place of a break.
@@ -135,9 +155,10 @@ def _link(
     region = Region(
         site, native.exits, native, native.table, native.checks, is_metered=metered, is_strict=strict
     )
+    region.wasteful = {node.attr for node in function.nodes() if _follows_array_work(node)}
     for number, exit_ in enumerate(native.exits):
         if is_port or exit_.kind != "quiet":
-            native.table[region.word(number, leaving.ALARM)] = _patience(exit_)
+            native.table[region.word(number, leaving.ALARM)] = _patience(region, exit_)
         if strict and exit_.kind == "break":
             native.kept.append(error := (GraphBreak, (exit_.site.filename, exit_.site.line, exit_.reason)))
             native.table[region.word(number, leaving.ERROR)] = id(error)
@@ -170,14 +191,15 @@ def review(region: Region, profile: Profile) -> Literal["keep", "recompile"]:
         count, then = region.reviews.get(number, (0, region.born))
         region.reviews[number] = taken, now
         table[alarm] = taken + 2 * max(taken - count, _REVIEW_INTERVAL // 2)
-        thrashes = now - then < _THRASH_NS * (taken - count) and settings.current.forced_exit is None
+        window = _WARNING_NS if exit_.reason == FLOATING_POINT_ERROR else _THRASH_NS
+        thrashes = now - then < window * (taken - count) and settings.current.forced_exit is None
         if exit_.bet and exit_.kind == "check":
             _learn(region, number, profile)
         elif not thrashes or region.is_strict or exit_.kind == "quiet":
             continue
         elif exit_.bet:
             profile.lose(exit_.bet)
-        elif exit_.kind == "check":
+        elif exit_.kind == "check" and exit_.site not in profile.breaks and exit_ not in region.wasteful:
             profile.breaks[exit_.site] = exit_.reason
         else:
             continue
@@ -200,6 +222,9 @@ def pays_in_practice(region: Region) -> bool | None:
     """
     assert region.table is not None
     counts = [region.taken(number) for number in range(len(region.exits))]
+    wasted = sum(count for count, exit_ in zip(counts, region.exits, strict=True) if exit_ in region.wasteful)
+    if 2 * wasted > sum(counts) and not region.has_loop:
+        return False
     balance = sum(count * _surplus(exit_) for count, exit_ in zip(counts, region.exits, strict=True))
     # An exit's savings include one iteration.
     balance += max(0, region.table[leaving.ROUNDS] - sum(counts)) * region.saved_per_round
