@@ -18,6 +18,7 @@ def continuous(rng, n):
         total += rng.gumbel(1, 2) + rng.logistic() + rng.rayleigh(2) + rng.chisquare(3) + rng.standard_t(4)
         total += rng.pareto(3) + rng.weibull(2) + rng.power(2) + rng.lognormal(sigma=0.5) + rng.beta(0.5, i)
         total += rng.standard_gamma(0.3) + rng.gamma(i, 2.0) + rng.poisson(i)
+        total += rng.binomial(i * 3, 0.3) + rng.binomial(500, 0.9) + rng.geometric(1 / i)
     return total, rng.poisson(3)
 
 
@@ -35,7 +36,7 @@ def legacy(rng, n):
     for i in range(n):
         total += rng.rand() + rng.random() + rng.uniform(2, 3) + rng.randn() + rng.exponential(2)
         total += rng.normal(1.5, 0.1) + rng.standard_normal()
-        mixed ^= rng.randint(i + 1) ^ rng.randint(-5, 1 << i % 62)
+        mixed ^= rng.poisson(i + 0.5) ^ rng.randint(i + 1) ^ rng.randint(-5, 1 << i % 62)
     return total, mixed, rng.randint(7)
 
 

@@ -85,6 +85,8 @@ class Capture:
         self.meanings: dict[Node, Value] = {}
         self.exits: list[Exit] = []
         self.steps = 0
+        #: Whether a check has failed on constants, as one may in the first iteration of a loop only.
+        self.depends_on_data = False
         self.link: Linker | None = None
         #: The recursive functions that the region calls, by their signatures, and the one being captured.
         self.procedures: dict[Hashable, recursion.Procedure] = {}
@@ -231,6 +233,7 @@ class Capture:
         if self.b.holds(test):
             return
         if test.constant == 0:
+            self.depends_on_data = True
             raise Unsupported(reason)
         if self._declining:
             self.b.guard((test,), Exit("decline", reason, self.port_site))
@@ -468,7 +471,7 @@ class Capture:
                     continue
             if result is not None:
                 return result
-        return None
+        return loads.try_each_type(self, function, operands, keywords)
 
     def truth(self, value: Value) -> Node:
         result = value if value.python_type is bool else self.single(self.apply(bool, value))

@@ -132,10 +132,14 @@ def wager_on(frames: tuple[Frame, ...]) -> Bet | None:
 
 
 def abandon_if_handed_over(c: Capture, iterator: tuple[Value, ...]) -> None:
-    """For a loop that needs the interpreter in every iteration: a real generator is then faster."""
+    """For a loop that needs the interpreter in every iteration: a real generator is then faster.
+
+    One that is cut short by a check, or to learn a type, may still come round later.
+    """
     bets = {_bet(value.source) for value in walk(iterator) if isinstance(value, Generator)}
     lost = bets.intersection(exit_.bet for exit_ in c.exits) - c.profile.lost_bets
-    if lost:
+    is_learning = any(exit_.bet and exit_.bet.kind == "class" for exit_ in c.exits)
+    if lost and not (is_learning or c.depends_on_data):
         c.profile.lost_bets |= lost
         raise Restart
 

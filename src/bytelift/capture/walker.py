@@ -6,7 +6,8 @@ import heapq
 from typing import TYPE_CHECKING
 
 from bytelift.capture import generators, instructions, loops, merge, snapshots
-from bytelift.capture.state import CannotLeave, Path, Unsupported
+from bytelift.capture.state import CannotLeave, Frame, Path, Unsupported
+from bytelift.capture.values import NONE, NULL, Known, Null, Scalar
 from bytelift.cpython.landings import TRIVIAL_OPS
 from bytelift.flow import Block
 from bytelift.ir.exits import ExitKind
@@ -25,6 +26,16 @@ RESUME_COST = 600
 _LOOP_END = 1 << 40
 #: The back edges of a loop meet this long before its end, where new versions of it start.
 _LATCH = 1
+
+
+def _has_dropped(earlier: Frame, frame: Frame) -> bool:
+    """Whether a variable has been deleted or set to None, so that the earlier frame keeps its object alive."""
+    if earlier.activation is not frame.activation or earlier.variables is frame.variables:
+        return False
+    return any(
+        value in (NULL, NONE) and not isinstance(earlier.variables.get(slot, NULL), Null | Known | Scalar)
+        for slot, value in frame.variables.items()
+    )
 
 
 class Walker:
@@ -56,7 +67,7 @@ class Walker:
             for path in paths:
                 self._run_block(path)
         for circuit in self._circuits.values():
-            if not circuit.comes_round:
+            if not (circuit.comes_round or self.yields):
                 generators.abandon_if_handed_over(
                     self.c, tuple(map(circuit.entering.__getitem__, circuit.changing))
                 )
@@ -180,6 +191,7 @@ class Walker:
                 old is None
                 or path.saved - old.saved > RESUME_COST
                 or len(old.frames) > len(checkpoint.frames)
+                or _has_dropped(old.frames[-1], path.frame)
             ):
                 path.rollback = checkpoint
 

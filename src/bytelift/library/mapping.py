@@ -26,9 +26,10 @@ class Mapped(Iterating):
 
     def advance(self, c: Capture) -> Result:
         def applied(step: Any) -> Result:
-            if step is NULL:
+            if not isinstance(step, Tuple):
                 return NULL
             item, inner = step.items
+            assert isinstance(inner, Iterating)
             rest = Mapped(self.function, inner)
             return c.then(c.call(self.function, (item,)), lambda value: Tuple((c.shareable(value), rest)))
 

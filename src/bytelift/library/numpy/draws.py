@@ -45,6 +45,7 @@ from bytelift.library.twister import RANDOM_STATE
 _NEXT_DOUBLE, _BITS_SIZE = 3 * WORD, 5 * WORD
 #: A `RandomState` keeps the second of two normal deviates after its `bitgen_t` and a pointer to that.
 _HAS_SPARE, _SPARE = _BITS_SIZE + WORD, _BITS_SIZE + 2 * WORD
+_BINOMIAL_SIZE = 17 * WORD
 _DRAW_COST = 300
 _DRAW: dict[str, Any] = {"reads": RANDOM_STATE, "writes": (RANDOM_STATE,)}
 _BAD_PARAMETER = "a parameter of a distribution that is out of range"
@@ -69,6 +70,12 @@ def draw_count(function: int, bits: int, parameter: float) -> int:
 @routine(**_DRAW)
 def draw_bounded(function: int, bits: int, low: int, span: int, masked: int) -> int:
     return call(function, bits, low, span, _mask(span) if masked else 0, masked)
+
+
+@routine(**_DRAW)
+def draw_binomial(function: int, bits: int, probability: float, trials: int) -> int:
+    """A `Generator` keeps the set-up of its last binomial distribution after its `bitgen_t`."""
+    return call(function, bits, probability, trials, bits + _BITS_SIZE)
 
 
 @routine()
@@ -124,6 +131,8 @@ def _fields(cls: type) -> _Fields | None:
     if state not in words or id(source.lock) not in words or not changed:
         return None
     bits = WORD * words.index(state)
+    if cls is Generator and words.index(id(source.lock)) * WORD - bits != _BITS_SIZE + _BINOMIAL_SIZE:
+        return None
     if cls is RandomState and read_word(id(sample) + bits + _BITS_SIZE) != id(sample) + bits:
         return None
     return _Fields(bits, WORD * words.index(id(source.lock)), WORD * changed[0])
@@ -169,6 +178,12 @@ def _parameter(c: Capture, value: Value | float, test: str | None = None) -> Nod
 
 def _positive(c: Capture, value: Value | float) -> Node:
     return _parameter(c, value, "flt")
+
+
+def _probability(c: Capture, value: Value) -> Node:
+    number = _positive(c, value)
+    c.guard(c.b.op("fle", number, 1.0), _BAD_PARAMETER)
+    return number
 
 
 #: By the method's function, its rule.
@@ -230,10 +245,23 @@ def _uniform(c: Capture, generator: Object, low: Value | float = 0.0, high: Valu
     return real(_draw(c, generator, draw_float, start, width, function="uniform"))
 
 
+@_method(Generator, "geometric")
+def _geometric(c: Capture, generator: Object, p: Value) -> Value:
+    return c.integer(_draw(c, generator, draw_count, _probability(c, p), function="geometric"))
+
+
+@_method(Generator, "binomial")
+def _binomial(c: Capture, generator: Object, n: Value, p: Value) -> Value:
+    trials = as_index(c, n)
+    c.guard(c.b.op("le", 0, trials), _BAD_PARAMETER)
+    return c.integer(_draw(c, generator, draw_binomial, _probability(c, p), trials, function="binomial"))
+
+
 @_method(Generator, "poisson")
+@_method(RandomState, "poisson")
 def _poisson(c: Capture, generator: Object, lam: Value | float = 1.0) -> Value:
     mean = _positive(c, lam)
-    c.guard(c.b.op("flt", mean, 1e18), _BAD_PARAMETER)
+    c.guard(c.b.op("flt", mean, 1e9), _BAD_PARAMETER)
     return c.integer(_draw(c, generator, draw_count, mean, function="poisson"))
 
 
