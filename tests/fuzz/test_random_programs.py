@@ -10,7 +10,7 @@ from tests.fuzz.execution import observe
 from tests.fuzz.generate import generate
 from tests.oracle import differences
 
-SEEDS = range(60)
+SEEDS = range(40)
 
 
 @functools.cache

@@ -60,7 +60,7 @@ CASES = [
     ("np.concatenate([a, b], axis=-1)", "*[2,3] *[2,1]", "*[2,3] *[3]", "*[90,70] *[90,3]", "*[2,0] *[2,0]"),
     ("np.stack((a, b)), np.stack([a, b], axis=-1)", "*[3] *[3]", "*[2,3] *[2,3]", "*[3] *[1]"),
     ("np.hstack((a, b)), np.vstack((a, b)), np.column_stack((a, b))", "*[3] *[3]", "*[3,1] *[3,1]"),
-    ("np.append(a, b), np.hstack((b, a))", "*[3] 1.5", "*[0] 1", "*[3] *[2]", "*[2,2] *[2,2]"),
+    ("np.append(a, b), np.hstack((b, a))", "*[3] 1.5", "*[0] 1", "1 2.5", "*[3] *[2]", "*[2,2] *[2,2]"),
     ("np.roll(a, b), np.roll(a, b, 0)", *each(MATRICES, "1", "-14", "0")),
     ("np.roll(a, (1, -2), axis=(0, 1))", *MATRICES),
     ("np.repeat(a, b), a.repeat(b, 0), np.repeat(a, b, axis=-1)", *each(MATRICES, "3", "0", "21", "-1")),

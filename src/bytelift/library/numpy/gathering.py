@@ -189,7 +189,7 @@ def _take(c: Capture, a: ArrayLike, indices: Value, axis: Value = NONE) -> Value
     c.gain(C_GAIN)
     if axis is not NONE and len(a.shape) > 1:
         # NumPy has a loop for each short length of row.
-        example = np.empty((2,) * (len(a.shape) - 1 + len(index.shape)), a.kind)
+        example: Any = np.empty((2,) * (len(a.shape) - 1 + len(index.shape)), a.kind)
         return call_numpy(
             c, np.ndarray.take, (a, index, c.integer(axis_number(c, axis, len(a.shape)))), example
         )

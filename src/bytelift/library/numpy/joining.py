@@ -170,9 +170,14 @@ def _column_stack(c: Capture, tup: Value) -> Value:
 
 
 @rule(np.append, (*OPERANDS, *SEQUENCES))
-def _append(c: Capture, arr: Value, values: Value, axis: Value = NONE) -> Value:
+def _append(c: Capture, arr: Value, values: Value, axis: Value = NONE) -> Value | None:
     c.gain(PYTHON_GAIN)
     arrays = [as_array(c, arr), as_array(c, values)]
+    pairs = zip((arr, values), arrays, strict=True)
+    weak = [given.kind(0) if type(given) is Scalar else array.kind for given, array in pairs]
+    if np.result_type(*weak) != _common_kind(arrays):
+        # Versions differ in whether a Python number widens the result, and some warn of that.
+        return None
     if axis is NONE:
         return concatenated(c, [x if len(x.shape) == 1 else flat(c, x) for x in arrays], c.integer(0))
     return concatenated(c, arrays, axis)
