@@ -29,7 +29,7 @@ _LATCH = 1
 
 
 def _has_dropped(earlier: Frame, frame: Frame) -> bool:
-    """Whether a variable has been deleted or set to None, so that the earlier frame keeps its object alive."""
+    """Whether a variable has been deleted or set to None, while the earlier frame keeps its object."""
     if earlier.activation is not frame.activation or earlier.variables is frame.variables:
         return False
     return any(

@@ -52,8 +52,10 @@ def _begin(c: Capture, start: Value, *, may_be_ints: bool = True) -> _Total:
 
 
 @rule(_added, _Total, Value)
-def _add(c: Capture, total: _Total, item: Value) -> Result:
+def _add(c: Capture, total: _Total, item: Value) -> Result | None:
     kind = item.python_type
+    if kind is None:
+        return None
     if total.phase == "floats" and kind in REAL:
         assert total.error
         op, before, term = c.b.op, as_float(c, total.value), as_float(c, item)
@@ -90,7 +92,7 @@ def _finish(c: Capture, total: _Total) -> Value:
 def _sum_of_display(c: Capture, items: Tuple, /, start: Value | None = None) -> Result:
     total: Result = _begin(c, start or c.integer(0))
     for item in items.items:
-        total = c.then(total, lambda so_far, item=item: _add(c, so_far, item))  # type: ignore[misc]
+        total = c.then(total, lambda so_far, item=item: c.apply(_added, so_far, item))  # type: ignore[misc]
     return c.then(total, lambda whole: _finish(c, whole))
 
 
