@@ -471,7 +471,7 @@ class Capture:
                     continue
             if result is not None:
                 return result
-        return loads.try_each_type(self, function, operands, keywords)
+        return None
 
     def truth(self, value: Value) -> Node:
         result = value if value.python_type is bool else self.single(self.apply(bool, value))

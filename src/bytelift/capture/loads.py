@@ -22,7 +22,7 @@ _IMMUTABLE_TYPE = 1 << 8
 #: A load that has seen more classes than this gives an object of unknown type.
 MOST_CLASSES = 4
 #: Each new class at a load costs a compile, and paths multiply there. A bound on loads times steps.
-_MOST_LEARNING = 12_000
+_MOST_LEARNING = 4000
 
 
 def is_builtin_class(cls: type) -> bool:

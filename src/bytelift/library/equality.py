@@ -19,9 +19,19 @@ DEEPEST = 8
 NOT_PLAIN = "objects that only Python code can compare, or a NaN"
 #: As CPython numbers them.
 OPERATIONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge)
-_LESS, _EQUAL = OPERATIONS.index(operator.lt), OPERATIONS.index(operator.eq)
+_LESS, _EQUAL, _UNEQUAL = map(OPERATIONS.index, (operator.lt, operator.eq, operator.ne))
+_OUTCOMES = sum(each(n, 1) << 4 * number + n for number, each in enumerate(OPERATIONS) for n in range(3))
+#: A longer sequence inside another is not searched ahead of a comparison, which would seldom look at it all.
+_LONGEST_INNER = 16
 #: What a search of a sequence gives where the item is not in it.
 MISSING = -2
+
+
+@routine()
+def items_of(sequence: int) -> int:
+    if load(sequence + layout().object_type) == address(list):
+        return load(sequence + layout().list_items)
+    return sequence + layout().tuple_items
 
 
 @routine(reads=LISTS, writes=())
@@ -41,7 +51,7 @@ def is_plain(value: int, depth: int, hashed: int) -> int:
         address(tuple) + TYPE_HASH
     ):
         return 0
-    if depth == 0:
+    if depth == 0 or (depth < DEEPEST and not hashed and load(value + layout().var_size) > _LONGEST_INNER):
         return 0
     for place in range(items, items + 8 * load(value + layout().var_size), 8):
         if not is_plain(load(place), depth - 1, hashed):
@@ -49,14 +59,47 @@ def is_plain(value: int, depth: int, hashed: int) -> int:
     return 1
 
 
-@routine(reads=LISTS, writes=())
-def compare_plain(one: int, other: int, operation: int) -> int:
-    if not is_plain(one, DEEPEST, 0) or not is_plain(other, DEEPEST, 0):
+@routine()
+def _ordered(one: int, other: int, operation: int) -> int:
+    """The operation on two integers, from the set of its outcomes for less, equal and greater."""
+    return _OUTCOMES >> 4 * operation + (one >= other) + (one > other) & 1
+
+
+@routine()
+def _compare(one: int, other: int, operation: int, depth: int) -> int:
+    """Like CPython, it looks no further into two sequences than their first difference."""
+    cls = load(one + layout().object_type)
+    if cls == load(other + layout().object_type) and (cls == address(list) or cls == address(tuple)):
+        length, other_length = load(one + layout().var_size), load(other + layout().var_size)
+        is_equality = (operation == _EQUAL) | (operation == _UNEQUAL)
+        if depth == 0:
+            return UNDECIDED
+        if length == other_length or cls == address(tuple) or not is_equality:
+            for offset in range(0, 8 * min(length, other_length), 8):
+                x, y = load(items_of(one) + offset), load(items_of(other) + offset)
+                is_same = x == y
+                if not is_same or load(x + layout().object_type) == address(float):
+                    is_same = _compare(x, y, _EQUAL, depth - 1)
+                if is_same == UNDECIDED:
+                    return UNDECIDED
+                if not is_same:
+                    return operation == _UNEQUAL if is_equality else _compare(x, y, operation, depth - 1)
+        return _ordered(length, other_length, operation)
+    if cls == address(float) and load(other + layout().object_type) == cls:
+        first, second = load_float(one + layout().float_value), load_float(other + layout().float_value)
+        if first == first and second == second:
+            return _ordered(first > second, first < second, operation)
+    if not is_plain(one, depth, 0) or not is_plain(other, depth, 0):
         return UNDECIDED
     answer = c_int.PyObject_RichCompareBool(one, other, operation)
     if answer < 0:
         c_word.PyErr_Clear()
     return answer
+
+
+@routine(reads=LISTS, writes=())
+def compare_plain(one: int, other: int, operation: int) -> int:
+    return _compare(one, other, operation, DEEPEST)
 
 
 @routine(reads=LISTS, writes=())
@@ -108,9 +151,7 @@ def is_less(one: int, other: int) -> int:
 @routine(reads=LISTS, writes=())
 def search(sequence: int, item: int, counting: int) -> int:
     """The first index of an item in a list or a tuple, or else how often it occurs."""
-    items, count = sequence + layout().tuple_items, 0
-    if load(sequence + layout().object_type) == address(list):
-        items = load(sequence + layout().list_items)
+    items, count = items_of(sequence), 0
     for index in range(load(sequence + layout().var_size)):
         answer = are_equal(load(items + 8 * index), item)
         if answer == UNDECIDED:

@@ -15,11 +15,11 @@ from bytelift.ir.intrinsics import address, c_int, c_word, load
 from bytelift.ir.nodes import LISTS, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64
-from bytelift.library.equality import DEEPEST, NOT_PLAIN, is_plain
+from bytelift.library.equality import DEEPEST, NOT_PLAIN, is_plain, items_of
 from bytelift.library.keys import SETS, find_key
 from bytelift.library.lists import item_example, note_item
 from bytelift.library.positions import LONGEST
-from bytelift.library.slices import as_sequence, items_of
+from bytelift.library.slices import as_sequence
 
 SET = (set, frozenset)
 _CHANGES: dict[str, Any] = {"reads": SETS, "writes": (SETS,)}

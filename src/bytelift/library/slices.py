@@ -29,7 +29,7 @@ from bytelift.ir.exits import Recipe
 from bytelift.ir.intrinsics import address, c_int, c_word, load, load32, release, retain, scratch, store
 from bytelift.ir.nodes import Node
 from bytelift.ir.routines import routine
-from bytelift.library.equality import plain_object
+from bytelift.library.equality import items_of, plain_object
 from bytelift.library.iterators import Reversed
 from bytelift.library.lists import RESIZES, item_example, list_length, new_list, note_item, on_heap
 from bytelift.library.numbers import as_index
@@ -38,15 +38,9 @@ from bytelift.library.ranges import Range
 from bytelift.library.tuples import MOST_ITEMS, heap_length
 
 SEQUENCE = (list, tuple)
+_LONGEST_SORTED = 32
 _FEW_ITEMS = 512
 _EVERYTHING = Slice(NONE, NONE, NONE)
-
-
-@routine()
-def items_of(sequence: int) -> int:
-    if load(sequence + layout().object_type) == address(list):
-        return load(sequence + layout().list_items)
-    return sequence + layout().tuple_items
 
 
 @routine(**MAKER)
@@ -90,7 +84,11 @@ def replace_span(target: int, start: int, length: int, source: int, first: int, 
         if load32(item) <= length and may_die_noisily(item, SEARCH_DEPTH):
             return 0
     if count != length or count > _FEW_ITEMS:
-        copy = copy_span(source, first, count, step, address(tuple))
+        copy = source
+        if step == 1 and count == load(source + layout().var_size):
+            retain(source)
+        else:
+            copy = copy_span(source, first, count, step, address(tuple))
         is_done = c_int.PyList_SetSlice(target, start, start + length, copy) == 0 if copy else 0
         release(copy)
         return is_done
@@ -334,4 +332,7 @@ def _sorted(c: Capture, iterable: Value, /, *, reverse: Value | None = None) -> 
 @rule(list.sort, list)
 def _sort(c: Capture, target: Value, /, *, reverse: Value | None = None) -> Value:
     items = on_heap(c, target)
+    c.guard(
+        c.b.op("le", _length(c, items), _LONGEST_SORTED), "a long list, which CPython sorts without a copy"
+    )
     return _replace(c, items, _EVERYTHING, _sorted(c, items, reverse=reverse))

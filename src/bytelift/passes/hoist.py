@@ -10,7 +10,7 @@ from bytelift.capture.state import Profile
 from bytelift.graph import Dominators, Loop, add_preheaders, dominators, loop_tree
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Bet, Exit
-from bytelift.ir.nodes import EVERYTHING, FROZEN, Block, Function, Node, successors_of
+from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, FROZEN, LISTS, Block, Function, Node, successors_of
 from bytelift.ir.ops import OPS, reads, writes
 from bytelift.ir.types import OBJECT, VOID
 from bytelift.passes.counters import Counter, find_counter, holds_throughout
@@ -51,6 +51,14 @@ def _tested_objects(test: Node) -> set[Node | None]:
     return found or {None}
 
 
+def _is_costly(node: Node) -> bool:
+    """Whether it is a call that may go through a whole sequence, array or string."""
+    if node.op not in ("call", "call_words"):
+        return False
+    is_api = node.attr.define is None and any(arg.type is OBJECT for arg in node.args)
+    return is_api or node.attr.reads in (LISTS, ARRAY_DATA)
+
+
 class _Hoister:
     def __init__(
         self, loop: Loop[Block], preheader: Block, tree: Dominators[Block], profile: Profile
@@ -81,6 +89,9 @@ class _Hoister:
                 self.counter = find_counter(self.loop, self.jump, self.invariant)
         self.b.block.nodes.append(self.jump)
 
+    def _runs_every_time(self, block: Block) -> bool:
+        return all(self.tree.dominates(block, latch) for latch in self.loop.latches)
+
     def _move(self, node: Node, block: Block, tested: frozenset[Node | None]) -> bool:
         if node.op == "guard":
             return self._move_guard(node, block)
@@ -88,6 +99,9 @@ class _Hoister:
         if memory is None or not all(map(self.invariant, node.args)):
             return False
         if memory != FROZEN and not self.written.isdisjoint((memory, EVERYTHING)):
+            return False
+        if _is_costly(node) and not self._runs_every_time(block):
+            self.blocked = True
             return False
         # Only a load or a call on other objects is known not to rely on such a branch.
         is_apart = tested.isdisjoint((None, *node.args)) and any(arg.type is OBJECT for arg in node.args)
@@ -104,9 +118,7 @@ class _Hoister:
         allowed = self.anchor and "hoist" not in self.profile.lost_kinds and bet not in self.profile.lost_bets
         is_invariant = self.invariant(guard.args[0])
         if not is_invariant:
-            every_time = block is not self.loop.header and all(
-                self.tree.dominates(block, latch) for latch in self.loop.latches
-            )
+            every_time = block is not self.loop.header and self._runs_every_time(block)
             test = None
             if allowed and self.counter and every_time:
                 test = holds_throughout(self.b, guard.args[0], self.counter, self.invariant)
