@@ -164,7 +164,7 @@ class Port:
         if self.lifted.strict or settings.current.debug:
             return True
         is_unmeasured = region.has_loop and not region.is_metered
-        pays = True if is_unmeasured and self.payoff == "shown" else pays_in_practice(region)
+        pays = True if is_unmeasured and self.payoff == "shown" else pays_in_practice(region, self.misses)
         if pays is None or (pays and not region.is_metered):
             return True
         if pays or is_unmeasured:

@@ -215,10 +215,10 @@ def shorten_hot_exits(region: Region) -> None:
             linker.add_shortcut(region.native, number)
 
 
-def pays_in_practice(region: Region) -> bool | None:
+def pays_in_practice(region: Region, misses: int) -> bool | None:
     """Whether it has saved time since the last answer. None if it is too early to say, or has lost little.
 
-    The iterations of its loops count only if it is metered.
+    The iterations of its loops, and the misses of its port, count only if it is metered.
     """
     assert region.table is not None
     counts = [region.taken(number) for number in range(len(region.exits))]
@@ -228,6 +228,7 @@ def pays_in_practice(region: Region) -> bool | None:
     balance = sum(count * _surplus(exit_) for count, exit_ in zip(counts, region.exits, strict=True))
     # An exit's savings include one iteration.
     balance += max(0, region.table[leaving.ROUNDS] - sum(counts)) * region.saved_per_round
+    balance -= misses * _ROUND_TRIP * region.is_metered
     now, (entries, earlier_balance, then) = program_time(), region.audit or (0, 0, region.born)
     if sum(counts) - entries < _REVIEW_INTERVAL:
         return None
