@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from bytelift.capture import calls, merge, namespaces
+from bytelift.capture import calls, keywords, merge, namespaces
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import (
     NONE,
@@ -390,9 +390,13 @@ def _build_tuple(c: Capture, count: int) -> Value:
 
 @_handles
 def _build_list(c: Capture, count: int) -> Value:
-    display = ListDisplay(_items(c, count))
-    # An empty list is there to be filled.
-    return display if count else c.shareable(display)
+    # A display in a display is still held in one place only.
+    items = (item if isinstance(item, ListDisplay) else c.shareable(item) for item in _take(c, count))
+    display = ListDisplay(tuple(items))
+    # An empty list is there to be filled, unless it is how a display of constants begins.
+    following = c.frame.activation.source.listing.instructions[c.frame.index + 1 : c.frame.index + 3]
+    is_constant = [step.op for step in following] == ["const", "list_extend"]
+    return display if count or is_constant else c.shareable(display)
 
 
 @_handles
@@ -429,7 +433,11 @@ def _build_keyed_map(c: Capture, count: int) -> Value:
 def _adds_to_container(function: Any, count: int) -> Handler:
     def handler(c: Capture, distance: int) -> Result:
         operands = _take(c, count)
-        container = c.shareable(c.frame.stack[-distance])
+        display = c.frame.stack[-distance]
+        if function is list.extend and isinstance(display, ListDisplay) and isinstance(operands[0], Tuple):
+            c.frame.stack[-distance] = ListDisplay(display.items + operands[0].items)
+            return _Several()
+        container = c.shareable(display)
         if not c.frame.activation.atomic:
             return _discard(c, c.apply(function, container, *operands))
         # Nothing else can see a display until it is finished, and an atomic frame's exits drop it.
@@ -525,21 +533,23 @@ def _call(c: Capture, how: tuple[int, tuple[str, ...]]) -> Result:
 
 @_handles
 def _call_star(c: Capture, slots: int) -> Result:
-    if slots == 4 and c.frame.stack.pop() is not NULL:
-        raise Unsupported("a call with ** arguments")
+    named = keywords.keywords_in(c, c.frame.stack.pop()) if slots == 4 else {}
     args = unpack(c, c.frame.stack.pop())
     callee, bound = _callee(c)
-    return c.call(callee, (*bound, *args))
+    return c.call(callee, (*bound, *args), named)
+
+
+_HANDLERS["dict_merge"] = keywords.merge_keywords
 
 
 @_handles
 def _make_function(c: Capture, names: tuple[str, ...]) -> Value:
     code = c.frame.stack.pop()
     parts = dict(zip(names, _take(c, len(names)), strict=True))
-    if not isinstance(code, Known) or parts.keys() - {"closure", "defaults"}:
-        raise Unsupported("defining a function with annotations or keyword defaults")
+    assert isinstance(code, Known)
+    cells, defaults = parts.pop("closure", NONE), parts.pop("defaults", NONE)
     tables = namespaces.namespace(c, "globals"), namespaces.namespace(c, "builtins")
-    return Closure(code, *tables, parts.get("closure", NONE), parts.get("defaults", NONE))
+    return Closure(code, *tables, cells, defaults, tuple(parts.items()))
 
 
 @_handles

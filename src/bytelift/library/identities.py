@@ -31,7 +31,8 @@ _SINGLETONS = {type(None): None, type(...): ..., type(NotImplemented): NotImplem
 def by_identity(c: Capture, node: Node, cls: type, example: Any) -> Value | None:
     """For objects that hold none of the program's data, since the region keeps them alive."""
     if example is NO_EXAMPLE:
-        return None
+        # It claims no type, since the rules for its type need to know which object it is.
+        return Object(node, None)
     c.guard(c.b.op("eq", node, c.b.object(example)), "another object is in its place")
     return Known(example)
 

@@ -85,6 +85,8 @@ def _length(c: Capture, sequence: Value) -> Node:
 
 def _indexable(c: Capture, sequence: Value) -> Value:
     sequence = c.shareable(c.concrete(sequence))
+    # An array of no dimensions has no length, and no iterator.
+    c.apply(len, sequence)
     if isinstance(sequence, Tuple) and not are_alike_scalars(sequence.items):
         return c.heap_object(c.build(sequence), sequence.example(c))
     return sequence

@@ -100,7 +100,7 @@ def unpack_sequence(c: Capture, sequence: Value, count: Scalar | None = None) ->
 
 rule(unpacked, tuple)(unpack_sequence)
 rule(tuple, tuple)(lambda c, items: items)
-rule(tuple, ListDisplay)(lambda c, display: Tuple(display.items))
+rule(tuple, ListDisplay)(lambda c, display: Tuple(tuple(map(c.shareable, display.items))))
 
 
 def _equal_items(c: Capture, x: Value, y: Value) -> Node:

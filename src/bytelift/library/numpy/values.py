@@ -87,7 +87,7 @@ class Array(Value):
 
     def example(self, c: Capture) -> Any:
         known = c.examples.get(self.owner) if self.whole else None
-        if known is not None:
+        if type(known) is np.ndarray:
             return known
         # Memory that is never touched costs nothing.
         sizes = [min(c.b.node(length).hint or 2, 1 << 20 // len(self.shape)) for length in self.shape]
