@@ -25,6 +25,7 @@ CASES = [
     ("np.array([a, b, 2])", "1.5 2", "1 2", "True 1j", "np.float32(1) np.int8(3)", "2**63 1", "None 1"),
     ("np.array(((a, b), (b, a)), np.float32), np.asarray(a)", "1.5 2", "1e300 2**40", "1j 2"),
     ("np.array((a, b), dtype=np.uint8)", "1 2", "300 1", "-1 1", "2.7 np.int64(-1)", "float('nan') 1"),
+    ("np.array([1.0, 2.0, 3.0])[[0, 2, 1]], np.array([[1, a, 0], [0, 1, a], [0, 0, 1]])", "1.5", "2"),
     ("np.array([a, b + b])", "*[4] *[4]", "*[4] *[3]", "*[2,3] *[2,3]"),
     ("np.arange(a), np.arange(b, a), np.arange(a, b, -3)", "40 3", "0 0", "-5 7", "2**62 2**62"),
     ("np.arange(a, b, c, dtype=np.int8), np.arange(b, dtype=np.float32)", "1 50 2", "1 500 1", "1 5 0"),
