@@ -90,3 +90,14 @@ def test_a_loop_behind_breaks_is_compiled_in_the_first_call():
     with fresh_compiler(debug=False):
         assert bytelift.jit(run)(10_000) == 49_995_000
         assert any(region.entries for region in bytelift.explain(bytelift.jit(announced_sum)).regions)
+
+
+def test_items_of_several_classes_do_not_share_an_example():
+    def run(items):
+        total = 0
+        for item in items:
+            if item is not None:
+                total += len(item)
+        return total
+
+    assert_same(run, lambda: (["ab", None, [1], "c", None] * 4,), calls=10)

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Forks, Keywords, Result
 
 MOST_NESTED_CALLS = 16
+#: Once a region has captured so many instructions, it inlines no more calls.
+_INLINING_BUDGET, _INLINING_BUDGET_IN_LOOPS = 3000, 15_000
 #: Nanoseconds that inlining a call saves, and that a loop in the callee is guessed to.
 _CALL_COST, _LOOP_GAIN = 50, 1500
 _AWAITS = inspect.CO_COROUTINE | inspect.CO_ITERABLE_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -137,6 +139,18 @@ def activate(
     return c.activation(source, function, atomic=atomic or c.frame.activation.atomic, trusted=trusted)
 
 
+def _is_in_loop(c: Capture) -> bool:
+    """Loops of the standard library do not count: a parser has many, and inlining it whole takes seconds."""
+    for frame in c.path.frames:
+        flow = frame.activation.source.flow
+        function = frame.activation.function
+        example = function.example(c) if function else None
+        is_users = function is None or prospects.is_users(getattr(example, "__module__", None))
+        if is_users and any(True for _ in flow.loops.around(flow.block_of(frame.index))):
+            return True
+    return False
+
+
 def inline(
     c: Capture, function: Function | Closure, args: Sequence[Value], keywords: Keywords, *, resumable: bool
 ) -> Result:
@@ -146,6 +160,8 @@ def inline(
         raise Unsupported(f"a call of {function.describe()}, which may inspect its frame")
     if not c.may_bet("inline"):
         raise Unsupported(f"a call of {function.describe()}, which often needs the interpreter")
+    if c.steps > (_INLINING_BUDGET_IN_LOOPS if _is_in_loop(c) else _INLINING_BUDGET):
+        raise Unsupported(f"a call of {function.describe()}, in a region that is already large")
     # An iterator moves into a parameter that is read once, as that of a comprehension is.
     args = [
         arg

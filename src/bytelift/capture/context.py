@@ -103,7 +103,7 @@ class Capture:
         """The capture of a procedure that this region calls."""
         c = Capture(source, source.listing.start, self.profile, self.resumer)
         c.link, c.procedures, c.procedure = self.link, self.procedures, procedure
-        c.examples, c.stored = self.examples, self.stored
+        c.examples, c.stored, c.steps = self.examples, self.stored, self.steps
         return c
 
     def activation(

@@ -19,7 +19,7 @@ _BACKWARD = frozenset(
 _MOST_FUNCTIONS = 40
 
 
-def _is_users(name: object) -> bool:
+def is_users(name: object) -> bool:
     return isinstance(name, str) and name.partition(".")[0] not in {*sys.stdlib_module_names, "numpy"}
 
 
@@ -31,7 +31,7 @@ def _functions_named(names: Iterable[str], namespace: dict[str, Any]) -> Iterato
         for table in tables:
             found = table.get(name)
             found = vars(found).get("__init__") if type(found) is type else found
-            if type(found) is FunctionType and _is_users(found.__module__):
+            if type(found) is FunctionType and is_users(found.__module__):
                 yield found
 
 
@@ -44,7 +44,7 @@ def reaches_loop(functions: Iterable[FunctionType]) -> bool:
             seen.add(function)
             code = function.__code__
             is_recursive = code.co_name in code.co_names
-            if _is_users(function.__module__) and (
+            if is_users(function.__module__) and (
                 is_recursive or not _BACKWARD.isdisjoint(code.co_code[::2])
             ):
                 return True

@@ -231,7 +231,10 @@ def _capture(
     activation = c.activation(source, function)
     c.path.frame = calls.new_frame(c, activation, dict(zip(slots, arguments, strict=True)))
     body = walker.Walker(c)
-    body.run()
+    try:
+        body.run()
+    finally:
+        outer.steps = c.steps
     for path, value in body.returns:
         c.enter(path)
         _deliver(c, procedure, value)

@@ -124,7 +124,9 @@ class Object(Plain):
         return self.node
 
     def example(self, c: Capture) -> Any:
-        return c.examples.get(self.node, NO_EXAMPLE)
+        # Paths for different classes share the node.
+        found = c.examples.get(self.node, NO_EXAMPLE)
+        return found if issubclass(type(found), self.cls or object) else NO_EXAMPLE
 
 
 class LargeInt(Object):
