@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture.rules import RECOGNIZERS
-from bytelift.capture.state import Abandon, Unsupported
+from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, NULL, Object, Value, walk
 from bytelift.cpython import frames
 from bytelift.cpython.attributes import type_version
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 _IMMUTABLE_TYPE = 1 << 8
 #: A load that has seen more classes than this gives an object of unknown type.
 MOST_CLASSES = 4
-#: Each new class at a load costs a compile, and paths multiply there. A bound on loads times steps.
-_MOST_LEARNING = 4000
 
 
 def is_builtin_class(cls: type) -> bool:
@@ -108,8 +106,6 @@ def loaded(c: Capture, node: Node, example: Any, part: Hashable) -> Result:
             c.exit(c.path.rollback, "check", "an object whose type is not known yet")
         return []
     c.profile.note_classes(bet.site, classes)
-    if len(classes) > 1 and len(c.profile.lessons) * c.steps > _MOST_LEARNING:
-        raise Abandon("a large function with many items or attributes whose type varies")
     return _dispatch(c, node, example, bet, *classes)
 
 

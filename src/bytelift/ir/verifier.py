@@ -36,9 +36,9 @@ def verify(function: Function, *, ownership: bool = False) -> None:
         raise
 
 
-def _require(holds: object, node: Node, complaint: str) -> None:
+def _require(holds: object, node: Node, complaint: str, detail: object = "") -> None:
     if not holds:
-        raise InvalidIR(f"{node} {complaint}")
+        raise InvalidIR(f"{node} {complaint} {detail}")
 
 
 def _check_structure(function: Function) -> None:
@@ -51,7 +51,7 @@ def _check_structure(function: Function) -> None:
             _require(node not in defined and node.block is block, node, "is defined twice or elsewhere")
             for arg in node.args:
                 available = arg.op in _FLOATING or (arg in defined and tree.dominates(defined[arg], block))
-                _require(available, node, f"uses {arg}, which does not dominate it")
+                _require(available, node, "uses what does not dominate it:", arg)
             _require(
                 OPS[node.op].ends_block == (node is block.nodes[-1]), node, "is out of place in its block"
             )
@@ -70,7 +70,7 @@ def _check_structure(function: Function) -> None:
 def _check_types(node: Node) -> None:
     shape, types = OPS[node.op].shape, {arg.type for arg in node.args}
     if shape != "free":
-        _require(len(types) == 1, node, f"mixes the types {types}")
+        _require(len(types) == 1, node, "mixes the types", types)
         _require(
             node.type in types if shape == "same" else node.type.element is I1, node, "has the wrong type"
         )

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
+from bytelift import settings
 from bytelift.capture.source import SOURCES, Source, register, source_of
 from bytelift.cpython.functions import set_code
 from bytelift.cpython.host import build_host, build_resumer
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 #: The host is rebuilt once this share of its ports is retired, which bounds the work for a large function.
 _WORTH_REBUILDING = 0.2
+#: Compiling is futile once this many regions, and this much time, have gone to waste.
+_MOST_WASTED, _WASTED_SECONDS = 8, 1.0
 
 
 class Lifted:
@@ -40,6 +43,8 @@ class Lifted:
         self.notes: dict[int, str] = {}
         #: The states of the inlined callees that an exit has had to resume.
         self.resumed: weakref.WeakSet[Lifted] = weakref.WeakSet()
+        #: The state of the function that last resumed this one.
+        self._resumed_by: weakref.ref[Lifted] | None = None
         #: By id: the jitted functions, and the code objects from which more may be made.
         self.users: dict[int, weakref.ref[FunctionType | CodeType]] = {}
         self._has_given_up = False
@@ -86,6 +91,29 @@ class Lifted:
         if region.native:
             self.native_count += 1
             self.wake()
+
+    def give_up_if_futile(self) -> bool:
+        """Stop once region after region has been compiled only to be thrown away, here and in callees."""
+        chain = [self]
+        while (link := chain[-1]._resumed_by) and (caller := link()) and caller not in chain:
+            chain.append(caller)
+        family = [chain[-1]]
+        for member in family:
+            family += (callee for callee in member.resumed if callee not in family and not callee.users)
+        wasted = [each.compile_seconds for member in family for each in member.regions if each.was_in_vain]
+        if (
+            self.strict
+            or settings.current.debug
+            or len(wasted) < _MOST_WASTED
+            or sum(wasted) < _WASTED_SECONDS
+        ):
+            return False
+        chain[-1].notes[chain[-1].source.listing.start] = (
+            "types that keep changing, so compiling does not pay"
+        )
+        for member in family:
+            member.give_up()
+        return True
 
     def wake(self) -> None:
         """Something has changed, so retired ports may now be reached with other values."""
@@ -159,6 +187,7 @@ class Lifted:
             with compiling.exclusively():
                 callee = _of_source(source, strict=False)
                 self.resumed.add(callee)
+                callee._resumed_by = None if callee.users else weakref.ref(self)
                 holder[1] = callee._resumer_code()
 
         holder: list[Any] = [fill, None]

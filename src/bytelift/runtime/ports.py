@@ -237,6 +237,8 @@ class Port:
         from bytelift.runtime.regions import compile_region
 
         lifted = self.lifted
+        if lifted.give_up_if_futile():
+            return False
         try:
             region = compile_region(
                 lifted.source,

@@ -106,6 +106,12 @@ class Region:
         return self.table[self.word(number, leaving.TAKEN)] if self.table else 0
 
     @property
+    def was_in_vain(self) -> bool:
+        """Whether it was compiled and then replaced, having hardly run."""
+        is_replaced = self.table is not None and self.native is None
+        return is_replaced and sum(map(self.taken, range(len(self.exits)))) <= _FAILURES_PER_BET
+
+    @property
     def wants_attention(self) -> bool:
         return self.table is not None and bool(self.table[leaving.ATTENTION])
 
