@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from bytelift.capture import calls, keywords, merge, namespaces
+from bytelift.capture import calls, keywords, loads, merge, namespaces
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import (
     NONE,
@@ -192,6 +192,9 @@ def _swap(c: Capture, distance: int) -> None:
 
 def _assign(c: Capture, slot: int, value: Value) -> None:
     frame = c.frame
+    loads.refuse_finalizer(value.python_type)
+    if frame.activation is c.root and slot < len(c.found):
+        loads.refuse_finalizer(type(c.found[slot]))
     frame.variables = {**frame.variables, slot: value}
     if slot not in frame.dirty:
         frame.dirty |= {slot}

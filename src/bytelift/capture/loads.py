@@ -28,6 +28,12 @@ def is_builtin_class(cls: type) -> bool:
     return bool(cls.__flags__ & _IMMUTABLE_TYPE)
 
 
+def refuse_finalizer(cls: type | None) -> None:
+    """A region may hold a reference for longer than CPython would, which `__del__` could tell."""
+    if cls and any("__del__" in vars(base) for base in cls.__mro__ if not is_builtin_class(base)):
+        raise Unsupported(f"a {cls.__name__}, which has a finalizer")
+
+
 def is_class(c: Capture, address: Node, cls: type) -> Node:
     """Whether the class at an address is `cls` as it is now.
 
@@ -111,6 +117,7 @@ def loaded(c: Capture, node: Node, example: Any, part: Hashable) -> Result:
 
 def _dispatch(c: Capture, node: Node, example: Any, bet: Bet, cls: type, *others: type) -> Result:
     def as_class() -> Value:
+        refuse_finalizer(cls)
         with c.learning(bet, node):
             return unbox(c, node, cls, example if type(example) is cls else _instance_of(c, cls))
 

@@ -82,6 +82,7 @@ def take_over(c: Capture, values: list[Value], found: list[object]) -> list[Valu
 def _read_stack(c: Capture) -> None:
     first = c.root.source.slot_count
     values = [loads.incoming(c, slot) for slot in range(first, len(c.found))]
+    loads.refuse_finalizer(values[-1].python_type if values else None)
     with c.at_entry():
         c.frame.stack += take_over(c, values, c.found[first:])
     for slot, value in enumerate(c.frame.stack, first):

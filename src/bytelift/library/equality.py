@@ -77,7 +77,7 @@ def _compare(one: int, other: int, operation: int, depth: int) -> int:
         if length == other_length or cls == address(tuple) or not is_equality:
             for offset in range(0, 8 * min(length, other_length), 8):
                 x, y = load(items_of(one) + offset), load(items_of(other) + offset)
-                is_same = x == y
+                is_same = int(x == y)
                 if not is_same or load(x + layout().object_type) == address(float):
                     is_same = _compare(x, y, _EQUAL, depth - 1)
                 if is_same == UNDECIDED:

@@ -29,7 +29,7 @@ from bytelift.library.numpy import jobs
 from bytelift.library.numpy.abi import UNDERFLOW
 from bytelift.library.numpy.errors import MAY_RAISE, take_own_flags, warning_may_raise
 from bytelift.library.numpy.scalars import FAILED
-from bytelift.library.workers import share_work
+from bytelift.library.workers import share_work, threads_allowed
 
 _BYTES_DATA = bytes.__basicsize__ - 1
 #: Work is cut into pairs of pieces of about this many nanoseconds, up to a limit.
@@ -39,6 +39,8 @@ _PAIR_OF_PIECES, _MOST_PIECES = 5000, 64
 _JOB, _MODE, _REPORTED, _TEMPORARY, _SPANS = (8 * index for index in range(5))
 _DIRECT, _TO_TEMPORARY, _BUFFERED, _COPY_OUT = range(4)
 _BLOCK = 32
+#: The bytes from which threads copy faster than the C library.
+_SHARED_COPY = 1 << 20
 _APART, _SAME_PLACE, _ENTANGLED = range(3)
 
 
@@ -225,10 +227,6 @@ def _run_large(job: int, plan: int, total: int, reported: int) -> int:
     traits, overlap = load(plan + jobs.TRAITS), _APART
     if not traits & jobs.FRESH:
         overlap = _overlap(job, plan)
-        if overlap != _APART and traits & jobs.MOVES and total == load(job + jobs.SHAPE):
-            data = job + jobs.SHAPE + 8 * load(plan + jobs.NDIM) * (1 + load(plan + jobs.GROUPS))
-            c_word.memmove(load(data), load(data + 8), total * load(plan + jobs.OPERAND_TABLE + 8))
-            return 0
         if traits & jobs.FRAGILE or (
             traits & jobs.FLAGGING and (reported & MAY_RAISE or warning_may_raise())
         ):
@@ -259,6 +257,11 @@ def _run_large(job: int, plan: int, total: int, reported: int) -> int:
 
 
 @routine()
+def _is_quicker_moved(job: int, plan: int, size: int) -> int:
+    return 1 if size < _SHARED_COPY or threads_allowed() == 1 else _overlap(job, plan) != _APART
+
+
+@routine()
 def run_job(job: int, count: int) -> int:
     """Nonzero if the statement must be left to NumPy, which then finds all as it needs it."""
     plan = load(load(job + jobs.PLAN) + layout().tuple_items) + _BYTES_DATA
@@ -266,6 +269,10 @@ def run_job(job: int, count: int) -> int:
     columns, traits = load(job + jobs.SHAPE), load(plan + jobs.TRAITS)
     size, reported = load(plan + jobs.OPERAND_TABLE + 8), 0
     if rows * columns == 0:
+        return 0
+    if traits & jobs.MOVES and rows == 1 and _is_quicker_moved(job, plan, columns * size):
+        data = job + jobs.SHAPE + 8 * load(plan + jobs.NDIM) * (1 + load(plan + jobs.GROUPS))
+        c_word.memmove(load(data), load(data + 8), columns * size)
         return 0
     if traits & jobs.FLAGGING:
         reported = load(job + jobs.POLICY) | FAILED

@@ -215,8 +215,8 @@ class Job:
         if not traits & jobs.FRESH:
             kernel = kernel._replace(watched=self.steps_to_watch())
             traits |= jobs.IN_PLACE if kernel.watched is not None else 0
-            is_move = len(self.program) == 1 and len(self.operands) == 2 and set(known) == {known[0]}
-            traits |= jobs.MOVES if is_move and traits & jobs.ADJACENT else 0
+        is_move = len(self.operands) == 2 and set(known) == {known[0]} and self.is_copy
+        traits |= jobs.MOVES if is_move and traits & jobs.ADJACENT else 0
         namespace = b.const(0)
         if traits & jobs.FLAGGING and not traits & jobs.FRESH:
             # Warnings are replayed in one module's name.
@@ -237,6 +237,13 @@ class Job:
             *(array.data for array, _ in self.operands),
             *self.scalars,
         ]
+
+    @property
+    def is_copy(self) -> bool:
+        kind = self.program[0].kind
+        return all(
+            step.op == "operand" or step.attr is _cast_operation(kind, kind).how for step in self.program
+        )
 
     def steps_to_watch(self) -> tuple[int, ...] | None:
         """None unless this is a large update of operand 0, and every flag would show as a result not

@@ -18,7 +18,7 @@ from bytelift.library.numpy import jobs
 from bytelift.library.numpy.driver import coalesce, plan_of
 from bytelift.library.numpy.dtypes import Parts, facts
 from bytelift.library.numpy.errors import take_own_flags
-from bytelift.library.numpy.kernels import Kernel, Generator, Stream, repeat
+from bytelift.library.numpy.kernels import Generator, Kernel, Stream, repeat
 from bytelift.library.numpy.reductions.folds import UNROLL
 from bytelift.library.numpy.reductions.reducers import Reducer
 from bytelift.library.numpy.reductions.runs import MOST_PIECES, PIECE_TIME
