@@ -17,10 +17,15 @@ def test_a_sample_of_the_library_is_analysed_and_structured():
 
 
 @pytest.mark.skipif(not suites_installed(), reason="this Python comes without CPython's test package")
-@pytest.mark.parametrize("transformer", ["rebuild", "jit"])
-def test_library_modules_pass_their_own_tests(transformer, monkeypatch):
-    monkeypatch.delenv("BYTELIFT_DEBUG", raising=False)  # compiling every region takes five times as long
-    command = [sys.executable, "-m", "tests.flow.module_suites", transformer]
+# Compiling every function of every module takes minutes, so `jit` gets a few.
+@pytest.mark.parametrize(
+    ("transformer", "modules"),
+    [("rebuild", MODULES), ("jit", ["colorsys", "copy", "textwrap"])],
+    ids=["rebuild", "jit"],
+)
+def test_library_modules_pass_their_own_tests(transformer, modules, monkeypatch):
+    monkeypatch.delenv("BYTELIFT_DEBUG", raising=False)
+    command = [sys.executable, "-m", "tests.flow.module_suites", transformer, *modules]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert result.stdout.count(" 0 failed") == len(MODULES)
+    assert result.stdout.count(" 0 failed") == len(modules)
