@@ -66,9 +66,8 @@ def locate(c: Capture, array: Array, keys: tuple[Value, ...]) -> tuple[Node, Arr
                 start, count, step = span(c, key, b.node(length))
                 length = extent(count)
                 if step.constant != 1:
-                    # NumPy gives an empty slice a step of one.
-                    is_empty = b.op("eq", count, 0)
-                    start, step = b.select(is_empty, 0, start), b.select(is_empty, 1, step)
+                    # An empty slice may start outside the array.
+                    start = b.select(b.op("eq", count, 0), 0, start)
                 offset = b.add(offset, b.mul(start, stride))
                 stride = stride if step.constant == 1 else b.mul(step, stride)
             if length != 1:
