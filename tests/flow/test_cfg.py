@@ -2,6 +2,7 @@ import types
 
 import pytest
 
+import bytelift
 from bytelift.flow import Flow, analyze
 from tests.flow.module_suites import shuffled
 from tests.flow.programs import random_program, record
@@ -79,3 +80,14 @@ def test_analyze_takes_methods_and_refuses_what_has_no_bytecode():
     assert analyze(types.MethodType(function, 1)).function is function
     with pytest.raises(TypeError, match="not builtin_function_or_method"):
         analyze(len)
+
+
+def test_a_jitted_function_is_analysed_as_it_was_written():
+    def count(n):
+        while n:
+            n -= 1
+
+    compiled = bytelift.jit(count)
+    before = str(analyze(compiled).structure)
+    compiled(3)
+    assert before == str(analyze(compiled).structure) == str(analyze(count).structure)

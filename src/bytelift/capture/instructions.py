@@ -7,6 +7,18 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import calls, keywords, loads, merge, namespaces
+from bytelift.capture.operations import (
+    BINARY,
+    COMPARISONS,
+    IN_PLACE,
+    OPERATOR_NAMES,
+    UNARY,
+    callable_of,
+    joined,
+    operate,
+    unpack,
+    unpacked,
+)
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import (
     NONE,
@@ -29,53 +41,11 @@ if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Result
     from bytelift.capture.walker import Walker
 
-_NAMES = {
-    "+": "add",
-    "-": "sub",
-    "*": "mul",
-    "/": "truediv",
-    "//": "floordiv",
-    "%": "mod",
-    "**": "pow",
-    "<<": "lshift",
-    ">>": "rshift",
-    "&": "and",
-    "|": "or",
-    "^": "xor",
-    "@": "matmul",
-}
-BINARY = {symbol: getattr(operator, f"__{name}__") for symbol, name in _NAMES.items()}
-IN_PLACE = {f"{symbol}=": getattr(operator, f"__i{name}__") for symbol, name in _NAMES.items()}
-COMPARISONS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    "==": operator.eq,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "!=": operator.ne,
-}
-UNARY = {"-": operator.neg, "+": operator.pos, "~": operator.invert}
-
 _IN_WORDS = {
     "import_name": "an import",
     "enter_with": "entering a with block",
     "load_special": "entering a with block",
 }
-
-
-def unpacked(iterable: Any, count: int | None = None) -> tuple[Any, ...]:
-    """Names the operation that gives all the items of an iterable as a Tuple, for the library to define."""
-    raise NotImplementedError
-
-
-def callable_of(instance: Any) -> Any:
-    """Names the operation that gives the method which a call of an instance runs."""
-    raise NotImplementedError
-
-
-def joined(*texts: str) -> str:
-    """Names the operation that puts the pieces of an f-string together."""
-    raise NotImplementedError
 
 
 #: A handler that returns a result has it pushed. One that steers control calls `walker.go` itself.
@@ -135,13 +105,6 @@ def _take(c: Capture, count: int) -> list[Value]:
     taken = stack[len(stack) - count :]
     del stack[len(stack) - count :]
     return taken
-
-
-def _operate(c: Capture, function: Any, what: str, *operands: Value) -> Result:
-    result = c.try_rules(function, operands)
-    if result is None:
-        raise Unsupported(f"{what} on {' and '.join(operand.describe() for operand in operands)}")
-    return result
 
 
 # The stack
@@ -312,18 +275,18 @@ def _store_attr(c: Capture, name: str) -> Result:
 
 @_handles
 def _get_item(c: Capture, _: None) -> Result:
-    return _operate(c, operator.getitem, "indexing", *_take(c, 2))
+    return operate(c, operator.getitem, "indexing", *_take(c, 2))
 
 
 @_handles
 def _set_item(c: Capture, _: None) -> Result:
     value, container, key = _take(c, 3)
-    return _discard(c, _operate(c, operator.setitem, "item assignment", container, key, value))
+    return _discard(c, operate(c, operator.setitem, "item assignment", container, key, value))
 
 
 @_handles
 def _delete_item(c: Capture, _: None) -> Result:
-    return _discard(c, _operate(c, operator.delitem, "item deletion", *_take(c, 2)))
+    return _discard(c, operate(c, operator.delitem, "item deletion", *_take(c, 2)))
 
 
 # Operators
@@ -337,20 +300,18 @@ def _binary(c: Capture, symbol: str) -> Result:
         if result is not None:
             return result
         if (
-            hasattr(operands[0].python_type or list, f"__i{_NAMES[symbol[:-1]]}__")
+            hasattr(operands[0].python_type or list, f"__i{OPERATOR_NAMES[symbol[:-1]]}__")
             or not operands[0].python_type
         ):
             raise Unsupported(f"{symbol} on {' and '.join(operand.describe() for operand in operands)}")
-    return _operate(c, BINARY[symbol.removesuffix("=")], symbol, *operands)
+    return operate(c, BINARY[symbol.removesuffix("=")], symbol, *operands)
 
 
 @_handles
 def _unary(c: Capture, symbol: str) -> Result:
     value = c.frame.stack.pop()
     return (
-        c.boolean(c.b.negate(c.truth(value)))
-        if symbol == "not"
-        else _operate(c, UNARY[symbol], symbol, value)
+        c.boolean(c.b.negate(c.truth(value))) if symbol == "not" else operate(c, UNARY[symbol], symbol, value)
     )
 
 
@@ -361,7 +322,7 @@ def _to_bool(c: Capture, _: None) -> Value:
 
 @_handles
 def _compare(c: Capture, symbol: str) -> Result:
-    return _operate(c, COMPARISONS[symbol], symbol, *_take(c, 2))
+    return operate(c, COMPARISONS[symbol], symbol, *_take(c, 2))
 
 
 def _test(c: Capture, result: Result, *, negated: bool) -> Result:
@@ -370,13 +331,13 @@ def _test(c: Capture, result: Result, *, negated: bool) -> Result:
 
 @_handles
 def _is(c: Capture, negated: bool) -> Result:
-    return _test(c, _operate(c, operator.is_, "is", *_take(c, 2)), negated=negated)
+    return _test(c, operate(c, operator.is_, "is", *_take(c, 2)), negated=negated)
 
 
 @_handles
 def _contains(c: Capture, negated: bool) -> Result:
     item, container = _take(c, 2)
-    return _test(c, _operate(c, operator.contains, "in", container, item), negated=negated)
+    return _test(c, operate(c, operator.contains, "in", container, item), negated=negated)
 
 
 # Displays
@@ -465,18 +426,9 @@ def _list_to_tuple(c: Capture, _: None) -> Result:
     return c.apply(tuple, c.frame.stack.pop())
 
 
-def unpack(c: Capture, iterable: Value, count: int | None = None) -> tuple[Value, ...]:
-    """All the items. Without a count, the length that the iterable has in this call is guarded."""
-    result = c.single(
-        _operate(c, unpacked, "unpacking", iterable, *(() if count is None else (c.integer(count),)))
-    )
-    assert isinstance(result, Tuple)
-    return result.items
-
-
 @_handles
 def _unpack(c: Capture, count: int) -> Result:
-    result = _operate(c, unpacked, "unpacking", c.frame.stack.pop(), c.integer(count))
+    result = operate(c, unpacked, "unpacking", c.frame.stack.pop(), c.integer(count))
     return _finish(c, result, lambda items: items.items[::-1])
 
 
@@ -496,7 +448,7 @@ _CONVERSIONS = {"s": str, "r": repr, "a": ascii}
 
 @_handles
 def _convert(c: Capture, conversion: str) -> Result:
-    return _operate(c, _CONVERSIONS[conversion], "formatting", c.frame.stack.pop())
+    return operate(c, _CONVERSIONS[conversion], "formatting", c.frame.stack.pop())
 
 
 @_handles
@@ -504,13 +456,13 @@ def _format(c: Capture, how: tuple[str, bool]) -> Result:
     conversion, has_spec = how
     value, *spec = _take(c, 1 + has_spec)
     if conversion:
-        value = c.single(_operate(c, _CONVERSIONS[conversion], "formatting", value))
-    return _operate(c, format, "formatting", value, *spec)
+        value = c.single(operate(c, _CONVERSIONS[conversion], "formatting", value))
+    return operate(c, format, "formatting", value, *spec)
 
 
 @_handles
 def _build_string(c: Capture, count: int) -> Result:
-    return _operate(c, joined, "formatting", *_take(c, count))
+    return operate(c, joined, "formatting", *_take(c, count))
 
 
 # Functions
@@ -557,7 +509,7 @@ def _make_function(c: Capture, names: tuple[str, ...]) -> Value:
 
 @_handles
 def _get_iter(c: Capture, _: None) -> Result:
-    return _operate(c, iter, "iteration", c.frame.stack.pop())
+    return operate(c, iter, "iteration", c.frame.stack.pop())
 
 
 # Control
@@ -588,7 +540,7 @@ def _for_iter(c: Capture, walker: Walker, step: Instruction) -> None:
     following = c.frame.index + 1
     iterator, *filler = _take(c, step.arg)
     if isinstance(iterator, Object):
-        iterator = c.single(_operate(c, iter, "iteration", iterator))
+        iterator = c.single(operate(c, iter, "iteration", iterator))
     if not isinstance(iterator, Iterating):
         raise Unsupported(f"iteration on {iterator.describe()}")
     for path, outcome in c.forks(iterator.advance(c)):

@@ -5,17 +5,14 @@ Such a call is worth compiling even if it is only made once. A wrong guess costs
 
 from __future__ import annotations
 
-import opcode
 import sys
 from collections.abc import Iterable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
 from bytelift.capture.source import Source
+from bytelift.cpython.raw import has_loop
 
-_BACKWARD = frozenset(
-    number for name, number in opcode.opmap.items() if "BACKWARD" in name and "NO_" not in name
-)
 _MOST_FUNCTIONS = 40
 
 
@@ -44,9 +41,7 @@ def reaches_loop(functions: Iterable[FunctionType]) -> bool:
             seen.add(function)
             code = function.__code__
             is_recursive = code.co_name in code.co_names
-            if is_users(function.__module__) and (
-                is_recursive or not _BACKWARD.isdisjoint(code.co_code[::2])
-            ):
+            if is_users(function.__module__) and (is_recursive or has_loop(code)):
                 return True
             pending += _functions_named(code.co_names, function.__globals__)
     return False

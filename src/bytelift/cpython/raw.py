@@ -197,3 +197,13 @@ def _lay_out(
 
 def _units(arg: int) -> int:
     return (arg.bit_length() + 7) // 8 or 1
+
+
+_LOOPING = frozenset(
+    number for name, number in opcode.opmap.items() if "BACKWARD" in name and "NO_" not in name
+)
+
+
+def has_loop(code: CodeType) -> bool:
+    """A quick guess, without decoding."""
+    return not _LOOPING.isdisjoint(code.co_code[::2])

@@ -8,6 +8,7 @@ from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from bytelift.cpython.decode import decode
+from bytelift.cpython.originals import original_of
 from bytelift.cpython.versions import SUPPORTED
 from bytelift.flow.cfg import CFG, Block, build_cfg, successors_of
 from bytelift.flow.liveness import Liveness, slot_liveness, variable_liveness
@@ -95,7 +96,7 @@ def analyze(subject: Callable[..., Any] | CodeType) -> Flow:
         raise NotImplementedError("bytelift reads the bytecode of CPython 3.11 to 3.15, with the GIL")
     target = getattr(subject, "__func__", subject)
     if isinstance(target, FunctionType):
-        return Flow(build_cfg(decode(target.__code__)), target)
+        return Flow(build_cfg(decode(original_of(target.__code__))), target)
     if isinstance(target, CodeType):
         return Flow(build_cfg(decode(target)))
     raise TypeError(f"expected a Python function or a code object, not {type(subject).__name__}")

@@ -5,8 +5,8 @@ import operator
 from typing import Any, NamedTuple
 
 from bytelift.capture.context import Capture
-from bytelift.capture.instructions import unpacked
 from bytelift.capture.makers import make_by_call
+from bytelift.capture.operations import unpacked
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, NONE, ListDisplay, Object, Scalar, Slice, Value

@@ -4,7 +4,7 @@ import operator
 from typing import Any
 
 from bytelift.capture.context import Capture, Result
-from bytelift.capture.instructions import unpacked
+from bytelift.capture.operations import unpacked
 from bytelift.capture.references import (
     NOISY_DEATH,
     SEARCH_DEPTH,

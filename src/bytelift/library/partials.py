@@ -5,8 +5,8 @@ import operator
 from typing import Any
 
 from bytelift.capture.context import Capture, Result
-from bytelift.capture.instructions import callable_of, unpack
 from bytelift.capture.keywords import keywords_in
+from bytelift.capture.operations import callable_of, unpack
 from bytelift.capture.rules import rule
 from bytelift.capture.values import NO_EXAMPLE, Applied, Object, Value
 from bytelift.cpython.memory import WORD, read_words

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from bytelift.capture.context import Capture, Result
-from bytelift.capture.instructions import BINARY, IN_PLACE, callable_of, unpacked
 from bytelift.capture.loads import is_builtin_class
+from bytelift.capture.operations import BINARY, IN_PLACE, callable_of, unpacked
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, Iterating, Known, Method, Object, Scalar, Value

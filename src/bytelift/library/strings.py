@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.entries import same_text
-from bytelift.capture.instructions import unpacked
 from bytelift.capture.makers import MAKER
+from bytelift.capture.operations import unpacked
 from bytelift.capture.rules import rule
 from bytelift.capture.values import NO_EXAMPLE, Made, Object, Plain, Scalar, Slice, Value
 from bytelift.cpython.containers import BYTES_DATA

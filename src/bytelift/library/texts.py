@@ -4,7 +4,7 @@ import operator
 from typing import Any
 
 from bytelift.capture.context import Capture
-from bytelift.capture.instructions import joined
+from bytelift.capture.operations import joined
 from bytelift.capture.rules import rule
 from bytelift.capture.values import Object, Tuple, Value
 from bytelift.library.evaluation import SOME_TEXT, evaluate

@@ -4,7 +4,7 @@ import operator
 from typing import Any
 
 from bytelift.capture.context import Capture, Result
-from bytelift.capture.instructions import unpack, unpacked
+from bytelift.capture.operations import unpack, unpacked
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, ListDisplay, Object, Scalar, Tuple, Value

@@ -15,6 +15,7 @@ from bytelift import settings
 from bytelift.capture.source import SOURCES, Source, register, source_of
 from bytelift.cpython.functions import set_code
 from bytelift.cpython.host import build_host, build_resumer
+from bytelift.cpython.originals import note_original
 from bytelift.runtime import compiling
 from bytelift.runtime.ports import Port
 
@@ -170,6 +171,7 @@ class Lifted:
             ports = {index: self.ports[index] for index in sorted(indexes)}
             code = build_host(source.listing, ports, source.polled, source.landings, self._loop_exits).code
         register(code, source)
+        note_original(code, source.code)
         self._code, self._hosted = code, indexes
         for reference in list(self.users.values()):
             # One whose code the program has replaced is left alone.

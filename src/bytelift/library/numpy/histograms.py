@@ -3,7 +3,7 @@
 import numpy as np
 
 from bytelift.capture.context import Capture
-from bytelift.capture.instructions import unpack
+from bytelift.capture.operations import unpack
 from bytelift.capture.rules import rule
 from bytelift.capture.values import NONE, Tuple, Value
 from bytelift.ir.intrinsics import entry_point, load, load_float, op, store, store_float

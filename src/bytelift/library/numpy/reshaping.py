@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bytelift.capture.context import Capture, Result
-from bytelift.capture.instructions import unpack
+from bytelift.capture.operations import unpack
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Scalar, Tuple, Value

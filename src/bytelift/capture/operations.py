@@ -1,0 +1,70 @@
+"""The callables whose rules define Python's syntax: operators, and names for what has none."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import Tuple, Value
+
+if TYPE_CHECKING:
+    from bytelift.capture.context import Capture, Result
+
+OPERATOR_NAMES = {
+    "+": "add",
+    "-": "sub",
+    "*": "mul",
+    "/": "truediv",
+    "//": "floordiv",
+    "%": "mod",
+    "**": "pow",
+    "<<": "lshift",
+    ">>": "rshift",
+    "&": "and",
+    "|": "or",
+    "^": "xor",
+    "@": "matmul",
+}
+BINARY = {symbol: getattr(operator, f"__{name}__") for symbol, name in OPERATOR_NAMES.items()}
+IN_PLACE = {f"{symbol}=": getattr(operator, f"__i{name}__") for symbol, name in OPERATOR_NAMES.items()}
+COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "!=": operator.ne,
+}
+UNARY = {"-": operator.neg, "+": operator.pos, "~": operator.invert}
+
+
+def unpacked(iterable: Any, count: int | None = None) -> tuple[Any, ...]:
+    """Names the operation that gives all the items of an iterable as a Tuple, for the library to define."""
+    raise NotImplementedError
+
+
+def callable_of(instance: Any) -> Any:
+    """Names the operation that gives the method which a call of an instance runs."""
+    raise NotImplementedError
+
+
+def joined(*texts: str) -> str:
+    """Names the operation that puts the pieces of an f-string together."""
+    raise NotImplementedError
+
+
+def operate(c: Capture, function: Any, what: str, *operands: Value) -> Result:
+    result = c.try_rules(function, operands)
+    if result is None:
+        raise Unsupported(f"{what} on {' and '.join(operand.describe() for operand in operands)}")
+    return result
+
+
+def unpack(c: Capture, iterable: Value, count: int | None = None) -> tuple[Value, ...]:
+    """All the items. Without a count, the length that the iterable has in this call is guarded."""
+    result = c.single(
+        operate(c, unpacked, "unpacking", iterable, *(() if count is None else (c.integer(count),)))
+    )
+    assert isinstance(result, Tuple)
+    return result.items
