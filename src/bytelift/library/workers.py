@@ -39,14 +39,15 @@ _WORTH_SHARING, _WORTH_WAKING, _WORTH_RELEASING = 6_000, 120_000, 50_000
 _SPINS = 2500
 
 # The pool. Words that different threads write lie in different cache lines.
-_LIMIT, _ALLOWED, _STARTED, _BLAS_THREADS = (8 * index for index in range(4))
+_LIMIT, _ALLOWED, _STARTED, _BLAS_THREADS, _DISMISS, _LEAVING = (8 * index for index in range(6))
 _CALLERS, _DEMAND, _LAST_CALL = (64 + 8 * index for index in range(3))
 #: `_CLAIMS` holds the pieces not yet claimed: the first in its low half, and the one after the last above it.
 _CLAIMS, _TASK, _CONTEXT = (128 + 8 * index for index in range(3))
 _DONE, _RESULT = 256, 264
-_SLEEPERS, _MUTEX, _CONDITION = 384, 512, 640
+_SLEEPERS, _MUTEX, _CONDITION, _HANDLES = 384, 512, 640, 768
+_MOST_THREADS = 256
 _HALF = 32
-_pool = (ctypes.c_int64 * 128)()
+_pool = (ctypes.c_int64 * (_HANDLES // 8 + _MOST_THREADS))()
 # Workers may look at it after this module is gone.
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_pool))
 _POOL = Symbol("pool", ctypes.addressof(_pool))
@@ -71,7 +72,7 @@ def thread_count() -> int:
 
 def set_thread_count(count: int) -> None:
     """Use this many threads, whatever BLAS does."""
-    _pool[_LIMIT // 8], _pool[_BLAS_THREADS // 8] = max(1, count), 0
+    _pool[_LIMIT // 8], _pool[_BLAS_THREADS // 8] = min(max(1, count), _MOST_THREADS), 0
 
 
 def _follow_blas() -> None:
@@ -81,6 +82,12 @@ def _follow_blas() -> None:
         if hasattr(numpy, name):
             _pool[_BLAS_THREADS // 8] = ctypes.cast(numpy[name], ctypes.c_void_p).value or 0
             return
+
+
+def _before_fork() -> None:
+    """Python warns of a fork in a process with several threads. They start again when they are needed."""
+    if address := _pool[_DISMISS // 8]:
+        ctypes.CFUNCTYPE(ctypes.c_int64)(address)()
 
 
 def _forget_workers() -> None:
@@ -95,7 +102,7 @@ set_thread_count(default_thread_count())
 if settings.current.threads is None:
     _follow_blas()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_workers)
+    os.register_at_fork(before=_before_fork, after_in_child=_forget_workers)
 
 
 @routine()
@@ -125,7 +132,7 @@ def _has_work(pool: int) -> int:
 @routine()
 def _work(number: int) -> int:
     pool, idle = linked(_POOL), 0
-    while True:
+    while not load(pool + _LEAVING):
         if number < load(pool + _ALLOWED) and _has_work(pool):
             _run_pieces(1)
             idle = 0
@@ -135,10 +142,28 @@ def _work(number: int) -> int:
         else:
             c_int.pthread_mutex_lock(pool + _MUTEX)
             atomic_add(pool + _SLEEPERS, 1)
-            c_int.pthread_cond_wait(pool + _CONDITION, pool + _MUTEX)
+            if not load(pool + _LEAVING):
+                c_int.pthread_cond_wait(pool + _CONDITION, pool + _MUTEX)
             atomic_add(pool + _SLEEPERS, -1)
             c_int.pthread_mutex_unlock(pool + _MUTEX)
             idle = 0
+    return 0
+
+
+@routine()
+def _dismiss() -> None:
+    """End the workers, unless another thread is using them."""
+    pool = linked(_POOL)
+    if not atomic_add(pool + _CALLERS, 1) and load(pool + _STARTED):
+        c_int.pthread_mutex_lock(pool + _MUTEX)
+        store(pool + _LEAVING, 1)
+        c_int.pthread_cond_broadcast(pool + _CONDITION)
+        c_int.pthread_mutex_unlock(pool + _MUTEX)
+        for number in range(load(pool + _STARTED)):
+            c_int.pthread_join(load(pool + _HANDLES + 8 * number), 0)
+        store(pool + _STARTED, 0)
+        store(pool + _LEAVING, 0)
+    atomic_add(pool + _CALLERS, -1)
 
 
 @routine()
@@ -146,12 +171,12 @@ def _wake(pool: int) -> None:
     if load(pool + _STARTED) == 0:
         c_int.pthread_mutex_init(pool + _MUTEX, 0)
         c_int.pthread_cond_init(pool + _CONDITION, 0)
-    handle = scratch(8)
+        store(pool + _DISMISS, entry_point(_dismiss))
     while load(pool + _STARTED) + 1 < load(pool + _LIMIT):
+        handle = pool + _HANDLES + 8 * load(pool + _STARTED)
         if c_int.pthread_create(handle, 0, entry_point(_work), load(pool + _STARTED) + 1):
             store(pool + _LIMIT, load(pool + _STARTED) + 1)
         else:
-            c_int.pthread_detach(load(handle))
             store(pool + _STARTED, load(pool + _STARTED) + 1)
     c_int.pthread_cond_broadcast(pool + _CONDITION)
 
