@@ -25,7 +25,8 @@ def with_second_entry():
 
     def block_on(line):
         wanted = alternate.__code__.co_firstlineno + line
-        return next(block for block in cfg.blocks if block.instructions[0].position.lineno == wanted)
+        steps = ((block, step) for block in cfg.blocks for step in block.instructions)
+        return next(block for block, step in steps if step.position.lineno == wanted)
 
     block_on(3).fall_through = block_on(8)
     cfg.update()
