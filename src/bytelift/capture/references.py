@@ -143,11 +143,7 @@ def replace_reference(
         swap = exchange_for_float if new.type.is_float else exchange_for_int
         b.store(base, offset, c.checked(b.call(swap.callee, old, new), NOISY_DEATH), memory, holder)
         if ends:
-            ends.append(b.block)
-            after = b.block_after(ends)
-            for b.block in ends:
-                b.jump(after)
-            b.block = after
+            b.join([*ends, b.block])
     stored = b.load(OBJECT, base, offset, memory, holder)
     b.remember(("holds", b.op("ne", stored, 0)), stored)
     c.meanings[stored] = value

@@ -138,7 +138,7 @@ class Callee:
     writes: tuple[str, ...] = (EVERYTHING,)
     borrows: bool = False
     define: Callable[[], Function] | None = None
-    #: Functions of one unit are compiled together, once, and shared by all regions.
+    #: For a routine: its module, by which the disk cache finds it again.
     unit: str | None = None
     #: Any thread may call it at any time, without the GIL, although it has effects.
     concurrent: bool = False

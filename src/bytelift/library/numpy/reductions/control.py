@@ -26,12 +26,7 @@ def when(b: Builder, test: Node, then: Callable[[], list[Node]], otherwise: list
     yes, no = b.branch(test)
     b.block = yes
     results = then()
-    ends = b.block, no
-    done = b.block_after(ends)
-    for b.block, values in zip(ends, (results, otherwise), strict=True):
-        b.jump(done, values)
-    b.block = done
-    return [done.add_param(node.type) for node in otherwise]
+    return b.join([b.block, no], [results, otherwise])
 
 
 def native(

@@ -204,11 +204,7 @@ def _search(b: Builder, run: _Run, test: Callable[[Node], Node]) -> Node:
         ends.append((found, b.add(index, b.op("popcount", below_lowest))))
         b.block = short
     ends.append((b.block, run.length))
-    done = b.block_after([block for block, _ in ends])
-    for b.block, index in ends:
-        b.jump(done, [index])
-    b.block = done
-    return done.add_param(I64)
+    return b.join([block for block, _ in ends], [[index] for _, index in ends])[0]
 
 
 def _first_nan(b: Builder, run: _Run) -> Node:
