@@ -207,7 +207,7 @@ def _divide(order: int, total: int, pieces: int) -> None:
 
 
 @routine()
-def _warn_of_rest(job: int, spans: int, pieces: int) -> None:
+def warn_of_rest(job: int, spans: int, pieces: int) -> None:
     """NumPy computes the elements that are left, only to issue its warnings at the user's lines."""
     warner = load(load(job + jobs.PLAN) + layout().tuple_items + 8)
     args = scratch(24)
@@ -250,7 +250,7 @@ def _run_large(job: int, plan: int, total: int, reported: int) -> int:
     mode = _DIRECT if traits & jobs.ADJACENT and (overlap == _APART or may_update) else _BUFFERED
     failed = _run_all(order, mode, pieces, nanoseconds)
     if failed and overlap == _SAME_PLACE:
-        _warn_of_rest(job, order + _SPANS, pieces)
+        warn_of_rest(job, order + _SPANS, pieces)
         store(order + _REPORTED, 0)
         return _run_all(order, mode, pieces, nanoseconds)
     return failed

@@ -71,6 +71,8 @@ class Expression(Deferred):
     #: Grows in the order of the program, which is the order of the warnings.
     serial: int = field(init=False, default_factory=serial_numbers.__next__)
     python_type: ClassVar[type] = np.ndarray
+    #: False for one that has no inputs and a `compute` of its own. A kernel reads it from memory.
+    is_elementwise: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self.size = 1 + sum(each.size for each in self.inputs if isinstance(each, Expression))
@@ -158,7 +160,7 @@ class Job:
         self.add_operand(target)
         if isinstance(source, Expression) and source not in c.path.computed:
             for each in sorted(tree(c, source, set()), key=attrgetter("serial")):
-                self.visit(each)
+                self.visit(each if each.is_elementwise else c.concrete(each))
         self.visit(source)
 
     def strides_of(self, array: Array) -> tuple[Extent, ...]:

@@ -277,6 +277,19 @@ _FUNCTIONS: dict[np.ufunc, Any] = {
 _FUNCTIONS |= {np.absolute: abs, np.divmod: divmod}
 
 
+def _update_pending(c: Capture, ufunc: np.ufunc, target: Expression, operand: Value) -> Value | None:
+    """`x += y`, where `x` has not been computed, is one more operation that takes over all its names."""
+    kinds = loop_kinds(ufunc, (target, operand))
+    if not target.shape or kinds[-1] is not target.kind or not inline_rule(ufunc, kinds[:2]):
+        return None
+    inputs, _ = prepare(c, (target, as_scalar(c, operand)), kinds, target.shape)
+    if target in c.path.computed:
+        return None
+    result = defer(c, target.kind, target.shape, target.order, _operation(ufunc, kinds, 0), inputs)
+    c.replace({target: result})
+    return result
+
+
 def _define_operator(ufunc: np.ufunc, function: Any) -> None:
     rule(function, *[OPERANDS] * ufunc.nin)(lambda c, *args: _operate(c, ufunc, args))
     in_place = getattr(operator, f"__i{function.__name__.strip('_')}__", None)
@@ -284,6 +297,8 @@ def _define_operator(ufunc: np.ufunc, function: Any) -> None:
 
         @rule(in_place, ARRAYS, OPERANDS)
         def update(c: Capture, target: Value, operand: Value) -> Result | None:
+            if isinstance(target, Expression) and (result := _update_pending(c, ufunc, target, operand)):
+                return result
             array = in_memory(c, target)
             return _operate(c, ufunc, (array, c.path.computed.get(operand, operand)), array)
 
