@@ -1,21 +1,15 @@
 """Routines that finish a function which has keyword defaults or annotations."""
 
-from bytelift.capture.makers import MAKER
+from bytelift.capture.makers import MAKER, make_table
 from bytelift.cpython.layout import layout
-from bytelift.ir.intrinsics import c_int, c_word, load, release, retain
+from bytelift.ir.intrinsics import c_int, load, retain
 from bytelift.ir.routines import routine
 
 
 @routine(**MAKER)
 def make_annotations(words: int, count: int) -> int:
     """From a tuple in which names and annotations alternate."""
-    items = load(words) + layout().tuple_items
-    table: int = c_word.PyDict_New()
-    for pair in range(items, items + 8 * load(load(words) + layout().var_size), 16):
-        if table and c_int.PyDict_SetItem(table, load(pair), load(pair + 8)):
-            release(table)
-            table = 0
-    return table
+    return make_table(load(words) + layout().tuple_items, load(load(words) + layout().var_size))
 
 
 @routine(**MAKER)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from bytelift.capture import calls, keywords, loads, merge, namespaces
+from bytelift.capture import calls, catching, displays, loads, merge, namespaces
+from bytelift.capture.handlers import CONTROL, HANDLERS, Several, discard, finish, handles, steers, take
 from bytelift.capture.operations import (
     BINARY,
     COMPARISONS,
@@ -14,10 +14,9 @@ from bytelift.capture.operations import (
     OPERATOR_NAMES,
     UNARY,
     callable_of,
-    joined,
     operate,
+    special,
     unpack,
-    unpacked,
 )
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import (
@@ -26,9 +25,8 @@ from bytelift.capture.values import (
     Closure,
     Iterating,
     Known,
-    ListDisplay,
     Object,
-    Slice,
+    Table,
     Transient,
     Tuple,
     Value,
@@ -41,81 +39,41 @@ if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Result
     from bytelift.capture.walker import Walker
 
-_IN_WORDS = {
-    "import_name": "an import",
-    "enter_with": "entering a with block",
-    "load_special": "entering a with block",
-}
-
-
-#: A handler that returns a result has it pushed. One that steers control calls `walker.go` itself.
-Handler = Callable[["Capture", Any], "Result | None"]
-_HANDLERS: dict[str, Handler] = {}
-_CONTROL: dict[str, Callable[[Capture, Walker, Instruction], None]] = {}
-
 
 def execute(c: Capture, walker: Walker, step: Instruction) -> None:
     if c.path.computed and c.path.callers and c.frame.index == c.frame.activation.source.listing.start:
         # Binding one argument may have built an object that another also names.
         c.replace(dict(c.path.computed))
-    if step.op in _CONTROL:
-        _CONTROL[step.op](c, walker, step)
+    if step.op in CONTROL:
+        CONTROL[step.op](c, walker, step)
         return
-    if step.op not in _HANDLERS:
-        raise Unsupported(_IN_WORDS.get(step.op) or f"the operation '{step.op.replace('_', ' ')}'")
+    if step.op not in HANDLERS:
+        raise Unsupported(
+            "an import" if step.op == "import_name" else f"the operation '{step.op.replace('_', ' ')}'"
+        )
     following = c.frame.index + 1
-    result = _HANDLERS[step.op](c, step.arg)
+    result = HANDLERS[step.op](c, step.arg)
     if result is None:
         walker.go(following)
         return
     for path, value in c.forks(result):
         c.enter(path)
-        path.frame.stack += (
-            value.values if isinstance(value, _Several) else (path.computed.get(value, value),)
-        )
+        if value is catching.RAISED:
+            walker.returns.append((path, value))
+            continue
+        path.frame.stack += value.values if isinstance(value, Several) else (path.computed.get(value, value),)
         walker.go(following)
-
-
-class _Several(Value):
-    """Zero or more results of a handler, pushed in order."""
-
-    def __init__(self, *values: Value) -> None:
-        self.values = values
-
-
-def _finish(c: Capture, result: Result, values: Callable[[Any], tuple[Value, ...]]) -> Result:
-    return [(path, _Several(*values(value))) for path, value in c.forks(result)]
-
-
-def _discard(c: Capture, result: Result) -> Result:
-    return _finish(c, result, lambda _: ())
-
-
-def _handles(function: Handler) -> Handler:
-    _HANDLERS[function.__name__.strip("_")] = function
-    return function
-
-
-def _steers(function: Callable[[Capture, Walker, Instruction], None]) -> None:
-    _CONTROL[function.__name__.strip("_")] = function
-
-
-def _take(c: Capture, count: int) -> list[Value]:
-    stack = c.frame.stack
-    taken = stack[len(stack) - count :]
-    del stack[len(stack) - count :]
-    return taken
 
 
 # The stack
 
 
-@_handles
+@handles
 def _nop(c: Capture, _: None) -> None:
     pass
 
 
-@_handles
+@handles
 def _const(c: Capture, value: Any) -> Value:
     result = c.constant(value)
     for part in walk(result):
@@ -124,12 +82,12 @@ def _const(c: Capture, value: Any) -> Value:
     return result
 
 
-@_handles
+@handles
 def _null(c: Capture, _: None) -> Value:
     return NULL
 
 
-@_handles
+@handles
 def _pop(c: Capture, _: None) -> None:
     value, path = c.frame.stack.pop(), c.path
     if isinstance(value, Object) and value.cls is not str and path.rollback and path.rollback is path.latest:
@@ -139,12 +97,12 @@ def _pop(c: Capture, _: None) -> None:
             path.rollback = path.latest = None
 
 
-@_handles
+@handles
 def _copy(c: Capture, distance: int) -> Value:
     return c.shareable(c.frame.stack[-distance])
 
 
-@_handles
+@handles
 def _swap(c: Capture, distance: int) -> None:
     stack = c.frame.stack
     stack[-1], stack[-distance] = stack[-distance], stack[-1]
@@ -163,7 +121,7 @@ def _assign(c: Capture, slot: int, value: Value) -> None:
         frame.dirty |= {slot}
 
 
-@_handles
+@handles
 def _load_local(c: Capture, slot: int) -> Value:
     value = merge.variable(c, c.frame, slot)
     if value is NULL:
@@ -175,54 +133,61 @@ def _load_local(c: Capture, slot: int) -> Value:
     return value
 
 
-@_handles
+def _kept(c: Capture, value: Value) -> Value:
+    """An empty dict is there to be filled. Building it in a loop would take a second version of that."""
+    if isinstance(value, Table) and not value.names:
+        return Object(c.build(value), dict)
+    return value
+
+
+@handles
 def _store_local(c: Capture, slot: int) -> None:
-    value = c.frame.stack[-1]
+    value = _kept(c, c.frame.stack[-1])
     if isinstance(value, Transient):
         value = c.shareable(value)
     c.frame.stack.pop()
     _assign(c, slot, value)
 
 
-@_handles
+@handles
 def _delete_local(c: Capture, slot: int) -> None:
     _load_local(c, slot)
     _assign(c, slot, NULL)
 
 
-@_handles
+@handles
 def _take_local(c: Capture, slot: int) -> Value:
     value = merge.variable(c, c.frame, slot)
     _assign(c, slot, NULL)
     return value
 
 
-@_handles
+@handles
 def _make_cell(c: Capture, slot: int) -> None:
     _assign(c, slot, calls.new_cell(c, merge.variable(c, c.frame, slot)))
 
 
-@_handles
+@handles
 def _load_closure(c: Capture, slot: int) -> Value:
     return namespaces.cell(c, slot)
 
 
-@_handles
+@handles
 def _load_cell(c: Capture, slot: int) -> Result:
     return namespaces.load_cell(c, namespaces.cell(c, slot))
 
 
-@_handles
+@handles
 def _store_cell(c: Capture, slot: int) -> None:
     namespaces.store_cell(c, namespaces.cell(c, slot), c.frame.stack.pop())
 
 
-@_handles
+@handles
 def _load_global(c: Capture, name: str) -> Result:
     return namespaces.load_global(c, name)
 
 
-@_handles
+@handles
 def _store_global(c: Capture, name: str) -> None:
     namespaces.store_name(c, namespaces.namespace(c, "globals"), name, c.frame.stack.pop())
 
@@ -238,63 +203,63 @@ def _attribute(c: Capture, owner: Value, name: str) -> Result:
 
 
 def _for_call(c: Capture, result: Result) -> Result:
-    return _finish(c, result, lambda method: (NULL, method) if NULL_BELOW_CALLABLE else (method, NULL))
+    return finish(c, result, lambda method: (NULL, method) if NULL_BELOW_CALLABLE else (method, NULL))
 
 
-@_handles
+@handles
 def _load_attr(c: Capture, name: str) -> Result:
     return _attribute(c, c.frame.stack.pop(), name)
 
 
-@_handles
+@handles
 def _load_method(c: Capture, name: str) -> Result:
     return _for_call(c, _attribute(c, c.frame.stack.pop(), name))
 
 
 def _inherited(c: Capture, name: str) -> Result:
-    function, *args = _take(c, 3)
+    function, *args = take(c, 3)
     if not isinstance(function, Known) or function.value is not super:
         raise Unsupported("a `super` that is not the built-in one")
     return _attribute(c, c.single(c.call(function, args)), name)
 
 
-_HANDLERS.update(
+HANDLERS.update(
     load_super_attr=lambda c, how: _inherited(c, how[0]),
     load_super_method=lambda c, how: _for_call(c, _inherited(c, how[0])),
 )
 
 
-@_handles
+@handles
 def _store_attr(c: Capture, name: str) -> Result:
-    value, owner = _take(c, 2)
-    result = c.try_rules(setattr, (owner, c.constant(name), value))
+    value, owner = take(c, 2)
+    result = c.try_rules(setattr, (owner, c.constant(name), _kept(c, value)))
     if result is None:
         raise Unsupported(f"setting the attribute {name} of {owner.describe()}")
-    return _discard(c, result)
+    return discard(c, result)
 
 
-@_handles
+@handles
 def _get_item(c: Capture, _: None) -> Result:
-    return operate(c, operator.getitem, "indexing", *_take(c, 2))
+    return operate(c, operator.getitem, "indexing", *take(c, 2))
 
 
-@_handles
+@handles
 def _set_item(c: Capture, _: None) -> Result:
-    value, container, key = _take(c, 3)
-    return _discard(c, operate(c, operator.setitem, "item assignment", container, key, value))
+    value, container, key = take(c, 3)
+    return discard(c, operate(c, operator.setitem, "item assignment", container, key, value))
 
 
-@_handles
+@handles
 def _delete_item(c: Capture, _: None) -> Result:
-    return _discard(c, operate(c, operator.delitem, "item deletion", *_take(c, 2)))
+    return discard(c, operate(c, operator.delitem, "item deletion", *take(c, 2)))
 
 
 # Operators
 
 
-@_handles
+@handles
 def _binary(c: Capture, symbol: str) -> Result:
-    operands = _take(c, 2)
+    operands = take(c, 2)
     if symbol in IN_PLACE:
         result = c.try_rules(IN_PLACE[symbol], operands)
         if result is not None:
@@ -307,7 +272,7 @@ def _binary(c: Capture, symbol: str) -> Result:
     return operate(c, BINARY[symbol.removesuffix("=")], symbol, *operands)
 
 
-@_handles
+@handles
 def _unary(c: Capture, symbol: str) -> Result:
     value = c.frame.stack.pop()
     return (
@@ -315,170 +280,43 @@ def _unary(c: Capture, symbol: str) -> Result:
     )
 
 
-@_handles
+@handles
 def _to_bool(c: Capture, _: None) -> Value:
     return c.boolean(c.truth(c.frame.stack.pop()))
 
 
-@_handles
+@handles
 def _compare(c: Capture, symbol: str) -> Result:
-    return operate(c, COMPARISONS[symbol], symbol, *_take(c, 2))
+    return operate(c, COMPARISONS[symbol], symbol, *take(c, 2))
 
 
 def _test(c: Capture, result: Result, *, negated: bool) -> Result:
     return c.then(result, lambda value: c.boolean(c.b.op("xor", c.truth(value), int(negated))))
 
 
-@_handles
+@handles
 def _is(c: Capture, negated: bool) -> Result:
-    return _test(c, operate(c, operator.is_, "is", *_take(c, 2)), negated=negated)
+    return _test(c, operate(c, operator.is_, "is", *take(c, 2)), negated=negated)
 
 
-@_handles
+@handles
 def _contains(c: Capture, negated: bool) -> Result:
-    item, container = _take(c, 2)
+    item, container = take(c, 2)
     return _test(c, operate(c, operator.contains, "in", container, item), negated=negated)
-
-
-# Displays
-
-
-def _items(c: Capture, count: int) -> tuple[Value, ...]:
-    return tuple(map(c.shareable, _take(c, count)))
-
-
-@_handles
-def _build_tuple(c: Capture, count: int) -> Value:
-    return Tuple(_items(c, count))
-
-
-@_handles
-def _build_list(c: Capture, count: int) -> Value:
-    # A display in a display is still held in one place only.
-    items = (item if isinstance(item, ListDisplay) else c.shareable(item) for item in _take(c, count))
-    display = ListDisplay(tuple(items))
-    # An empty list is there to be filled, unless it is how a display of constants begins.
-    following = c.frame.activation.source.listing.instructions[c.frame.index + 1 : c.frame.index + 3]
-    is_constant = [step.op for step in following] == ["const", "list_extend"]
-    return display if count or is_constant else c.shareable(display)
-
-
-@_handles
-def _build_slice(c: Capture, count: int) -> Value:
-    start, stop, step = (*_items(c, count), NONE)[:3]
-    return Slice(start, stop, step)
-
-
-def _filled(c: Capture, cls: type, add: Any, entries: list[tuple[Value, ...]]) -> Value:
-    container = c.single(c.apply(cls))
-    with c.unobserved():
-        for entry in entries:
-            c.single(c.apply(add, container, *entry))
-    return container
-
-
-@_handles
-def _build_set(c: Capture, count: int) -> Value:
-    return _filled(c, set, set.add, [(item,) for item in _items(c, count)])
-
-
-@_handles
-def _build_map(c: Capture, count: int) -> Value:
-    items = _items(c, 2 * count)
-    return _filled(c, dict, operator.setitem, list(zip(items[::2], items[1::2], strict=True)))
-
-
-@_handles
-def _build_keyed_map(c: Capture, count: int) -> Value:
-    keys = unpack(c, c.frame.stack.pop(), count)
-    return _filled(c, dict, operator.setitem, list(zip(keys, _items(c, count), strict=True)))
-
-
-def _adds_to_container(function: Any, count: int) -> Handler:
-    def handler(c: Capture, distance: int) -> Result:
-        operands = _take(c, count)
-        display = c.frame.stack[-distance]
-        if function is list.extend and isinstance(display, ListDisplay) and isinstance(operands[0], Tuple):
-            c.frame.stack[-distance] = ListDisplay(display.items + operands[0].items)
-            return _Several()
-        container = c.shareable(display)
-        if not c.frame.activation.atomic:
-            return _discard(c, c.apply(function, container, *operands))
-        # Nothing else can see a display until it is finished, and an atomic frame's exits drop it.
-        with c.unobserved():
-            c.single(c.apply(function, container, *operands))
-        return _Several()
-
-    return handler
-
-
-_HANDLERS.update(
-    list_append=_adds_to_container(list.append, 1),
-    list_extend=_adds_to_container(list.extend, 1),
-    set_add=_adds_to_container(set.add, 1),
-    set_update=_adds_to_container(set.update, 1),
-    map_add=_adds_to_container(operator.setitem, 2),
-)
-
-
-@_handles
-def _list_to_tuple(c: Capture, _: None) -> Result:
-    return c.apply(tuple, c.frame.stack.pop())
-
-
-@_handles
-def _unpack(c: Capture, count: int) -> Result:
-    result = operate(c, unpacked, "unpacking", c.frame.stack.pop(), c.integer(count))
-    return _finish(c, result, lambda items: items.items[::-1])
-
-
-@_handles
-def _unpack_star(c: Capture, counts: tuple[int, int]) -> Value:
-    items = unpack(c, c.frame.stack.pop())
-    before, end = counts[0], len(items) - counts[1]
-    if end < before:
-        raise Unsupported("too few values to unpack")
-    return _Several(*(*items[:before], ListDisplay(items[before:end]), *items[end:])[::-1])
-
-
-# Strings
-
-_CONVERSIONS = {"s": str, "r": repr, "a": ascii}
-
-
-@_handles
-def _convert(c: Capture, conversion: str) -> Result:
-    return operate(c, _CONVERSIONS[conversion], "formatting", c.frame.stack.pop())
-
-
-@_handles
-def _format(c: Capture, how: tuple[str, bool]) -> Result:
-    conversion, has_spec = how
-    value, *spec = _take(c, 1 + has_spec)
-    if conversion:
-        value = c.single(operate(c, _CONVERSIONS[conversion], "formatting", value))
-    return operate(c, format, "formatting", value, *spec)
-
-
-@_handles
-def _build_string(c: Capture, count: int) -> Result:
-    return operate(c, joined, "formatting", *_take(c, count))
 
 
 # Functions
 
 
 def _callee(c: Capture) -> tuple[Value, list[Value]]:
-    callee, *bound = (value for value in _take(c, 2) if value is not NULL)
-    if isinstance(callee, Object):
-        callee = c.single(c.try_rules(callable_of, (callee,)) or callee)
-    return callee, bound
+    callee, *bound = (value for value in take(c, 2) if value is not NULL)
+    return c.single(c.try_rules(callable_of, (callee,)) or callee), bound
 
 
-@_handles
+@handles
 def _call(c: Capture, how: tuple[int, tuple[str, ...]]) -> Result:
     count, names = how
-    args = _take(c, count)
+    args = take(c, count)
     callee, bound = _callee(c)
     positional = len(args) - len(names)
     return c.call(
@@ -486,42 +324,63 @@ def _call(c: Capture, how: tuple[int, tuple[str, ...]]) -> Result:
     )
 
 
-@_handles
+@handles
 def _call_star(c: Capture, slots: int) -> Result:
-    named = keywords.keywords_in(c, c.frame.stack.pop()) if slots == 4 else {}
+    named = displays.named_in(c, c.frame.stack.pop()) if slots == 4 else {}
     args = unpack(c, c.frame.stack.pop())
     callee, bound = _callee(c)
     return c.call(callee, (*bound, *args), named)
 
 
-_HANDLERS["dict_merge"] = keywords.merge_keywords
-
-
-@_handles
+@handles
 def _make_function(c: Capture, names: tuple[str, ...]) -> Value:
     code = c.frame.stack.pop()
-    parts = dict(zip(names, _take(c, len(names)), strict=True))
+    parts = dict(zip(names, take(c, len(names)), strict=True))
     assert isinstance(code, Known)
     cells, defaults = parts.pop("closure", NONE), parts.pop("defaults", NONE)
     tables = namespaces.namespace(c, "globals"), namespaces.namespace(c, "builtins")
     return Closure(code, *tables, cells, defaults, tuple(parts.items()))
 
 
-@_handles
+@handles
 def _get_iter(c: Capture, _: None) -> Result:
     return operate(c, iter, "iteration", c.frame.stack.pop())
+
+
+# Context managers
+
+
+def _special(c: Capture, owner: Value, name: str) -> Value:
+    method = c.try_rules(special, (owner, c.constant(name)))
+    if method is None:
+        raise Unsupported(f"a with block on {owner.describe()}")
+    return c.single(method)
+
+
+@handles
+def _load_special(c: Capture, name: str) -> Result:
+    return _for_call(c, _special(c, c.frame.stack.pop(), name))
+
+
+@handles
+def _enter_with(c: Capture, is_async: bool) -> Result:
+    if is_async:
+        raise Unsupported("an async with block")
+    manager = c.frame.stack.pop()
+    c.frame.stack.append(_special(c, manager, "__exit__"))
+    return c.call(_special(c, manager, "__enter__"), ())
 
 
 # Control
 
 
-@_steers
+@steers
 def _jump(c: Capture, walker: Walker, step: Instruction) -> None:
     assert step.target is not None
     walker.go(step.target)
 
 
-@_steers
+@steers
 def _branch(c: Capture, walker: Walker, step: Instruction) -> None:
     assert step.target is not None
     value, targets = c.frame.stack.pop(), (step.target, c.frame.index + 1)
@@ -534,11 +393,11 @@ def _branch(c: Capture, walker: Walker, step: Instruction) -> None:
         walker.go(targets[taken is NULL])
 
 
-@_steers
+@steers
 def _for_iter(c: Capture, walker: Walker, step: Instruction) -> None:
     assert step.target is not None
     following = c.frame.index + 1
-    iterator, *filler = _take(c, step.arg)
+    iterator, *filler = take(c, step.arg)
     if isinstance(iterator, Object):
         iterator = c.single(operate(c, iter, "iteration", iterator))
     if not isinstance(iterator, Iterating):
@@ -551,7 +410,7 @@ def _for_iter(c: Capture, walker: Walker, step: Instruction) -> None:
         walker.go(following if isinstance(outcome, Tuple) else step.target)
 
 
-@_steers
+@steers
 def _return(c: Capture, walker: Walker, step: Instruction) -> None:
     if c.frame.activation is c.root:
         walker.leave("quiet", "return")
@@ -560,11 +419,14 @@ def _return(c: Capture, walker: Walker, step: Instruction) -> None:
         walker.returns.append((c.here(), value))
 
 
-@_steers
+@steers
 def _yield(c: Capture, walker: Walker, step: Instruction) -> None:
     walker.leave("quiet", "yield")
 
 
-@_steers
+@steers
 def _raise(c: Capture, walker: Walker, step: Instruction) -> None:
-    walker.leave("quiet", "raise")
+    if catching.is_caught(c, c.frame.stack[len(c.frame.stack) - step.arg :]):
+        walker.returns.append((c.here(), catching.RAISED))
+    else:
+        walker.leave("quiet", "raise")

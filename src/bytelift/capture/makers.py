@@ -70,6 +70,17 @@ def make_list(words: int, count: int) -> int:
 
 
 @routine(**MAKER)
+def make_table(words: int, count: int) -> int:
+    """A dict, from pairs of a string and a value."""
+    table: int = c_word.PyDict_New()
+    for pair in range(words, words + 8 * count, 16):
+        if table and c_int.PyDict_SetItem(table, load(pair), load(pair + 8)):
+            release(table)
+            table = 0
+    return table
+
+
+@routine(**MAKER)
 def make_slice(words: int, count: int) -> int:
     return c_word.PySlice_New(load(words), load(words + 8), load(words + 16))
 

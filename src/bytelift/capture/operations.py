@@ -49,6 +49,11 @@ def callable_of(instance: Any) -> Any:
     raise NotImplementedError
 
 
+def special(instance: Any, name: str) -> Any:
+    """Names the operation that binds a method of an instance's class, whatever the instance itself holds."""
+    raise NotImplementedError
+
+
 def joined(*texts: str) -> str:
     """Names the operation that puts the pieces of an f-string together."""
     raise NotImplementedError

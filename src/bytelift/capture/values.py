@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -184,6 +184,56 @@ class Tuple(Value):
         return tuple(item.example(c) for item in self.items)
 
 
+class Identity:
+    """Tells mutable objects apart, without keeping paths from merging."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Identity)
+
+    def __hash__(self) -> int:
+        return 0
+
+
+class Mutable(Value):
+    """An object that is not built. A change replaces it everywhere, and all its states are equal."""
+
+    identity: Identity
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Mutable) and other.identity is self.identity
+
+    def __hash__(self) -> int:
+        return id(self.identity)
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Mutable):
+    """A dict whose keys are known strings, as that of `**kwargs` is."""
+
+    names: tuple[str, ...]
+    values: tuple[Value, ...]
+    identity: Identity = field(default_factory=Identity)
+    python_type: ClassVar[type] = dict
+
+    @classmethod
+    def of(cls, entries: dict[str, Value]) -> Table:
+        return cls(tuple(entries), tuple(entries.values()))
+
+    @property
+    def entries(self) -> dict[str, Value]:
+        return dict(zip(self.names, self.values, strict=True))
+
+    def recipe(self, b: Builder, made: Made) -> Recipe:
+        pairs = ((b.object(name), made(value)) for name, value in self.entries.items())
+        return Recipe(makers.make_table.callee, tuple(word for pair in pairs for word in pair))
+
+    def built_as(self, node: Node) -> Value:
+        return Object(node, dict)
+
+    def example(self, c: Capture) -> Any:
+        return {name: value.example(c) for name, value in self.entries.items()}
+
+
 class Transient(Value):
     """A mutable object that is not built, which is only sound while one place on the stack holds it."""
 
@@ -325,6 +375,12 @@ class Deferred(Value):
 V = TypeVar("V", bound=Value)
 
 
+def literal_text(c: Capture, value: Value) -> str | None:
+    """The string that a value always is."""
+    is_literal = isinstance(value, Object) and value.cls is str and value.node.op == "symbol"
+    return value.example(c) if is_literal else None
+
+
 def fields_of(value: Value) -> list[Any]:
     if isinstance(value, Known | Deferred):
         return []
@@ -353,7 +409,7 @@ def form(item: Any, numbers: dict[int, int]) -> Hashable:
         if id(item) in numbers:
             return "again", numbers[id(item)]
         numbers[id(item)] = len(numbers)
-    return type(item), *[form(field, numbers) for field in fields_of(item)]
+    return type(item), *[form(part, numbers) for part in fields_of(item)]
 
 
 def walk(item: Any) -> Iterator[Value]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from typing import TYPE_CHECKING
 
-from bytelift.capture import generators, instructions, loops, merge, snapshots
+from bytelift.capture import catching, generators, instructions, loops, merge, snapshots
 from bytelift.capture.state import CannotLeave, Frame, Path, Unsupported
 from bytelift.capture.values import NONE, NULL, Known, Null, Scalar
 from bytelift.cpython.landings import TRIVIAL_OPS
@@ -103,7 +103,12 @@ class Walker:
             previous is not None and index == block.start and source.ranks[block] <= source.ranks[previous]
         )
         self.c.enter(path)
-        if previous and block is not previous and block in source.doomed:
+        if (
+            previous
+            and block is not previous
+            and block in source.doomed
+            and not catching.expected(path.frames)
+        ):
             self.leave("quiet", "the way to a raise statement")
         elif (loop and index not in source.polled) or (retreats and not loop):
             self.leave("break", "a loop with several entries, or one that awaits")

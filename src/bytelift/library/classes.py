@@ -1,4 +1,4 @@
-"""The user's classes: what they define, `type`, `isinstance` and `super`.
+"""The user's classes: what they define, `type` and `super`.
 
 Compiled code never keeps such a class alive. It checks on entry that the class lives and has not changed, and
 may then name the class, and whatever that holds, by their bare addresses.
@@ -14,8 +14,7 @@ from bytelift.capture import loads, merge, namespaces
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.makers import make_by_call
 from bytelift.capture.rules import recognizes, rule, rules_for
-from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, NULL, Known, Made, Method, Object, Plain, Tuple, Value
+from bytelift.capture.values import NO_EXAMPLE, Known, Made, Method, Object, Plain, Value
 from bytelift.cpython.containers import TYPE_GET_ATTRIBUTE, TYPE_SET_ATTRIBUTE, containers
 from bytelift.cpython.memory import read_word
 from bytelift.ir.builder import Builder
@@ -150,6 +149,9 @@ def _class_attribute(c: Capture, owner: Value, name: Value, /) -> Result | None:
     if cls is None or not has_usual_access(type(cls), "__getattribute__", type):
         return None
     text = c.known(name)
+    if text == "__name__" and class_attribute(type(cls), text) is vars(type)[text]:
+        pinned(c, cls)
+        return c.constant(cls.__name__)
     if defines(class_attribute(type(cls), text), "__set__", "__delete__"):
         return None
     found = class_attribute(cls, text)
@@ -161,23 +163,6 @@ def _class_attribute(c: Capture, owner: Value, name: Value, /) -> Result | None:
 @rule(type, Value)
 def _type_of(c: Capture, value: Value, /) -> Value | None:
     return class_value(c, value.python_type) if value.python_type else None
-
-
-@rule(isinstance, Value, Value)
-def _is_instance(c: Capture, value: Value, classes: Value, /) -> Value | None:
-    cls = value.python_type
-    candidates = [class_named(each) for each in (classes.items if isinstance(classes, Tuple) else (classes,))]
-    if cls is None or None in candidates:
-        return None
-    if cls is candidates[0] if candidates else False:
-        return c.boolean(True)
-    # An object may claim another class, and a metaclass may claim other objects.
-    is_honest = class_attribute(cls, "__class__") is vars(object)["__class__"] and (
-        user_class(value) is None or has_usual_access(cls, "__getattribute__")
-    )
-    if not is_honest or cls in weakref.ProxyTypes or any(type(each) is not type for each in candidates):
-        return None
-    return c.boolean(any(base is each for base in cls.__mro__ for each in candidates))
 
 
 @rule(operator.is_, (UserClass, Known), (UserClass, Known))
@@ -209,16 +194,22 @@ def _super(c: Capture, start: Value | None = None, owner: Value | None = None, /
         start = c.single(namespaces.load_cell(c, namespaces.cell(c, listing.slot_names.index("__class__"))))
         owner = merge.variable(c, c.frame, 0)
         if 0 in listing.cell_slots:
-            raise Unsupported("super() in a method whose first argument is in a closure")
-    cls = user_class(owner or NULL)
-    is_sound = isinstance(start, UserClass) and cls and start.cls in cls.__mro__
+            owner = c.single(namespaces.load_cell(c, namespaces.cell(c, 0)))
+    is_sound = isinstance(start, UserClass) and owner and _searched(start.cls, owner)
     return Super(start, owner) if is_sound and isinstance(start, UserClass) and owner else None
+
+
+def _searched(start: type, owner: Value) -> type | None:
+    """The class whose bases `super(start, owner)` looks through."""
+    candidates = class_named(owner), owner.python_type
+    return next((cls for cls in candidates if cls and start in cls.__mro__), None)
 
 
 @rule(getattr, Super, str)
 def _inherited(c: Capture, proxy: Super, name: Value, /) -> Result | None:
-    cls, text = proxy.owner.python_type, c.known(name)
+    cls, text = _searched(proxy.start.cls, proxy.owner), c.known(name)
     assert cls
     later = cls.__mro__[cls.__mro__.index(proxy.start.cls) + 1 :]
     found = next((vars(base)[text] for base in later if text in vars(base)), NO_EXAMPLE)
-    return None if text == "__class__" else bound(c, cls, found, proxy.owner)
+    instance = None if cls is class_named(proxy.owner) else proxy.owner
+    return None if text == "__class__" else bound(c, cls, found, instance)

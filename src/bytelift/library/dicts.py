@@ -1,7 +1,8 @@
 """Dicts, `defaultdict` and `Counter`."""
 
+import itertools
 import operator
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from typing import Any
 
 from bytelift.capture.context import Capture, Result
@@ -14,7 +15,7 @@ from bytelift.capture.entries import (
     set_entry,
     value_at,
 )
-from bytelift.capture.makers import MAKER, make_by_call
+from bytelift.capture.makers import make_by_call, make_table
 from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, dies_quietly, object_of
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
@@ -24,25 +25,34 @@ from bytelift.capture.values import (
     Known,
     Object,
     Scalar,
+    Table,
     Value,
+    literal_text,
 )
 from bytelift.cpython.containers import containers
 from bytelift.cpython.layout import layout
 from bytelift.ir.exits import Recipe
-from bytelift.ir.intrinsics import c_int, c_word, load
+from bytelift.ir.intrinsics import c_int, load
 from bytelift.ir.nodes import DICTS, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64, OBJECT
+from bytelift.library import keyword_tables  # noqa: F401  Its rules come first.
 from bytelift.library.classes import pinned
 from bytelift.library.keys import find_key
 from bytelift.library.positions import LONGEST
 
 DICT = (dict, defaultdict, Counter)
+#: An OrderedDict is looked into as any dict is, but keeps its order elsewhere.
+READABLE = (*DICT, OrderedDict)
 _EMPTY: dict[type, Any] = {int: 0, float: 0.0, bool: False, str: "", list: None, dict: None, set: None}
+_MOST_SEARCHED = 256
+_UNSET = object()
 _INHERITED = {"__getitem__", "__setitem__", "__contains__", "__len__", "__bool__", "__iter__"}
 
 
-def as_table(value: Value) -> Object:
+def as_table(c: Capture, value: Value) -> Object:
+    if isinstance(value, Table):
+        return Object(c.build(value), dict)
     assert isinstance(value, Object)
     if value.cls is Counter and (
         _INHERITED & vars(Counter).keys() or Counter.__missing__.__module__ != Counter.__module__
@@ -55,16 +65,18 @@ def dict_size(c: Capture, table: Object) -> Node:
     return c.b.load(I64, table.node, layout().dict_used, DICT_KEYS).narrow(0, LONGEST)
 
 
-rule(len, DICT)(lambda c, table: c.integer(dict_size(c, as_table(table))))
-rule(bool, DICT)(lambda c, table: c.boolean(c.b.op("ne", dict_size(c, as_table(table)), 0)))
+rule(len, READABLE)(lambda c, table: c.integer(dict_size(c, as_table(c, table))))
+rule(bool, READABLE)(lambda c, table: c.boolean(c.b.op("ne", dict_size(c, as_table(c, table)), 0)))
 
 
 # Examples. Looking a key up in one could run the user's code, so they are searched.
 
 
-def _constant_key(c: Capture, key: Value) -> Any:
-    is_constant = isinstance(key, Object) and key.node.op == "symbol" and key.cls is str
-    return key.example(c) if is_constant else None
+def _named_example(c: Capture, example: Any, name: str) -> Any:
+    if (id(example), name) in c.stored:
+        return c.stored[id(example), name]
+    entries = itertools.islice(dict.items(example), _MOST_SEARCHED)
+    return next((value for key, value in entries if type(key) is str and key == name), _UNSET)
 
 
 def entry_example(c: Capture, table: Value, part: str, name: str | None = None) -> Any:
@@ -72,12 +84,8 @@ def entry_example(c: Capture, table: Value, part: str, name: str | None = None) 
     example = table.example(c)
     if example is NO_EXAMPLE:
         return NO_EXAMPLE
-    if name is not None:
-        if (id(example), name) in c.stored:
-            return c.stored[id(example), name]
-        for (key, value), _ in zip(dict.items(example), range(256), strict=False):
-            if type(key) is str and key == name:
-                return value
+    if name is not None and (found := _named_example(c, example, name)) is not _UNSET:
+        return found
     first = next(iter(dict.keys(example) if part == "any key" else dict.values(example)), NO_EXAMPLE)
     return c.stored.get((id(example), part), NO_EXAMPLE) if first is NO_EXAMPLE else first
 
@@ -86,11 +94,12 @@ def _note(c: Capture, table: Object, key: Value, value: Value) -> None:
     example, content = table.example(c), c.concrete(value).example(c)
     if example is not NO_EXAMPLE:
         c.stored[id(example), "any key"] = c.concrete(key).example(c)
-        c.stored[id(example), "any value"] = c.stored[id(example), _constant_key(c, key)] = content
+        c.stored[id(example), "any value"] = c.stored[id(example), literal_text(c, key)] = content
 
 
 def _value(c: Capture, table: Object, key: Value, slot: Node, guess: Value | None = None) -> Result:
-    example = entry_example(c, table, "any value", _constant_key(c, key))
+    name = key.example(c) if key.python_type is str else None
+    example = entry_example(c, table, "any value", name if type(name) is str else None)
     if example is NO_EXAMPLE and guess and guess is not NONE:
         example = guess.example(c)
     return c.loaded(value_at(c, table.node, slot, DICTS), example)
@@ -99,24 +108,10 @@ def _value(c: Capture, table: Object, key: Value, slot: Node, guess: Value | Non
 # Entries
 
 
-@routine(**MAKER)
-def make_dict() -> int:
-    return c_word.PyDict_New()
-
-
 @rule(Counter)
 def _counter(c: Capture) -> Value:
     cls = pinned(c, Counter)
     return c.heap_object(c.make(Recipe(make_by_call.callee, (c.b.object(dict.__new__), cls))), Counter())
-
-
-@rule(dict)
-def _dict(c: Capture, /, **entries: Value) -> Value:
-    table = c.heap_object(c.checked(c.b.call(make_dict.callee)), {})
-    with c.unobserved():
-        for name, value in entries.items():
-            c.single(_set_item(c, table, c.constant(name), c.concrete(value)))
-    return table
 
 
 @rule(defaultdict, Known)
@@ -127,18 +122,29 @@ def _defaultdict(c: Capture, factory: Known, /) -> Value | None:
     return c.heap_object(node, defaultdict(factory.value))
 
 
-@rule(operator.contains, DICT, Value)
-def _contains(c: Capture, table: Value, key: Value) -> Value:
-    return c.boolean(is_found(c, find_key(c, as_table(table).node, key)))
+def _has(c: Capture, table: Object, key: Value, slot: Node) -> Node:
+    """Whether a search found its key. A dict that is asked for a fixed name tends to give a fixed answer."""
+    test, name, example = is_found(c, slot), literal_text(c, key), table.example(c)
+    if name is None or example is NO_EXAMPLE or dict.__len__(example) > _MOST_SEARCHED:
+        return test
+    is_there = _named_example(c, example, name) is not _UNSET
+    holds = c.bet("entry", test if is_there else c.b.negate(test), f"the key {name!r} has come or gone")
+    return c.b.truth(is_there) if holds else test
 
 
-@rule(operator.getitem, DICT, Value)
+@rule(operator.contains, READABLE, Value)
+def _contains(c: Capture, value: Value, key: Value) -> Value:
+    table = as_table(c, value)
+    return c.boolean(_has(c, table, key, find_key(c, table.node, key)))
+
+
+@rule(operator.getitem, READABLE, Value)
 def _get_item(c: Capture, value: Value, key: Value) -> Result:
-    table = as_table(value)
+    table = as_table(c, value)
     if table.cls is Counter:
         return _get(c, table, key, c.constant(0))
     slot = find_key(c, table.node, key)
-    if table.cls is dict:
+    if table.cls is not defaultdict:
         c.guard(is_found(c, slot), "a key that is missing")
         return _value(c, table, key, slot)
 
@@ -169,14 +175,16 @@ def _inserted(c: Capture, table: Object, slot: Node, key: Value, value: Value) -
     return c.concrete(value)
 
 
-@rule(dict.get, DICT, Value)
-def _get(c: Capture, table: Object, key: Value, default: Value = NONE, /) -> Result:
+@rule(dict.get, READABLE, Value)
+def _get(c: Capture, source: Value, key: Value, default: Value = NONE, /) -> Result:
+    table = as_table(c, source)
     slot = find_key(c, table.node, key)
-    return c.choose(is_found(c, slot), lambda: _value(c, table, key, slot, default), lambda: default)
+    return c.choose(_has(c, table, key, slot), lambda: _value(c, table, key, slot, default), lambda: default)
 
 
 @rule(dict.setdefault, DICT, Value)
-def _set_default(c: Capture, table: Object, key: Value, default: Value = NONE, /) -> Result:
+def _set_default(c: Capture, target: Value, key: Value, default: Value = NONE, /) -> Result:
+    table = as_table(c, target)
     slot = find_key(c, table.node, key)
     return c.choose(
         is_found(c, slot),
@@ -187,7 +195,7 @@ def _set_default(c: Capture, table: Object, key: Value, default: Value = NONE, /
 
 @rule(operator.setitem, DICT, Value, Value)
 def _set_item(c: Capture, target: Value, key: Value, value: Value) -> Result:
-    table = as_table(target)
+    table = as_table(c, target)
     slot = find_key(c, table.node, key)
     if not isinstance(value, Scalar) or not _may_be_filled(c, table):
         return _inserted(c, table, slot, key, value) and NONE
@@ -202,7 +210,7 @@ def _set_item(c: Capture, target: Value, key: Value, value: Value) -> Result:
 
 def _may_be_filled(c: Capture, table: Object) -> bool:
     """False for a display, whose keys mostly differ."""
-    return table.node.attr is not make_dict.callee or table.node.block is not c.b.block
+    return table.node.attr is not make_table.callee or table.node.block is not c.b.block
 
 
 @routine(reads=DICTS, writes=ALL_ENTRIES)
@@ -223,12 +231,14 @@ def _delete(c: Capture, table: Object, slot: Node, key: Value, result: Value) ->
 
 
 @rule(operator.delitem, (dict, defaultdict), Value)
-def _delete_item(c: Capture, table: Object, key: Value) -> Value:
+def _delete_item(c: Capture, target: Value, key: Value) -> Value:
+    table = as_table(c, target)
     return _delete(c, table, _found(c, find_key(c, table.node, key)), key, NONE)
 
 
 @rule(dict.pop, DICT, Value)
-def _pop(c: Capture, table: Object, key: Value, default: Value | None = None, /) -> Result:
+def _pop(c: Capture, target: Value, key: Value, default: Value | None = None, /) -> Result:
+    table = as_table(c, target)
     slot = find_key(c, table.node, key)
 
     def present() -> Result:

@@ -110,10 +110,14 @@ def _builtin_attribute(c: Capture, owner: Value, name: Value) -> Result | None:
     if cls is None or issubclass(cls, type | types.ModuleType) or not loads.is_builtin_class(cls):
         return None
     descriptor = class_attribute(cls, c.known(name))
-    has_dict = cls.__dictoffset__ != 0
-    if isinstance(descriptor, types.MethodDescriptorType) and (isinstance(owner, Known) or not has_dict):
-        return Method(Known(descriptor), c.shareable(owner))
-    return c.try_rules(descriptor, (owner,))
+    if not isinstance(descriptor, types.MethodDescriptorType):
+        return c.try_rules(descriptor, (owner,))
+    if cls.__dictoffset__ and not isinstance(owner, Known):
+        if cls.__dictoffset__ < 0 or not isinstance(owner, Object):
+            return None
+        attributes = c.b.load(OBJECT, owner.node, cls.__dictoffset__, CLASSES)
+        c.guard(c.b.op("eq", attributes, 0), f"a {cls.__name__} that has attributes of its own")
+    return Method(Known(descriptor), c.shareable(owner))
 
 
 @rule(operator.is_, Value, Value)

@@ -11,7 +11,7 @@ from bytelift.capture.context import Capture, Result
 from bytelift.capture.makers import MAKER, copy_references
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, NONE, Made, Tuple, Value
+from bytelift.capture.values import NO_EXAMPLE, NONE, Identity, Made, Mutable, Tuple, Value, walk
 from bytelift.cpython.attributes import attribute_place_in_class, general_place
 from bytelift.cpython.containers import TYPE_NEW, member_offset
 from bytelift.cpython.layout import layout
@@ -64,30 +64,12 @@ def make_instance(words: int, count: int) -> int:
     return result
 
 
-class _Identity:
-    """Tells instances apart, without keeping paths from merging."""
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity)
-
-    def __hash__(self) -> int:
-        return 0
-
-
 @dataclass(frozen=True, eq=False)
-class Instance(Unbuilt):
-    """Setting an attribute replaces the value everywhere. All its states are equal, so none can be missed."""
-
+class Instance(Unbuilt, Mutable):
     cls: type
     names: tuple[str, ...] = ()
     values: tuple[Value, ...] = ()
-    identity: _Identity = field(default_factory=_Identity)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Instance) and other.identity is self.identity
-
-    def __hash__(self) -> int:
-        return id(self.identity)
+    identity: Identity = field(default_factory=Identity)
 
     def recipe(self, b: Builder, made: Made) -> Recipe:
         cls, kept = self.cls, [name for name in self.names if slot_offset(self.cls, name) is None]
@@ -207,22 +189,27 @@ def _construct(c: Capture, named: UserClass, /, *args: Value, **keywords: Value)
         return None
     if not has_initializer and initialize is not object.__init__:
         return None
+
+    def initialized(made: Value) -> Result:
+        def finish(result: Value, instance: Value) -> Value:
+            _exactly(type(None), result)
+            return instance
+
+        _exactly(cls, made)
+        if not has_initializer:
+            return made
+        function = class_constant(c, cls, initialize)
+        return holding(c, (made,), lambda: c.call(function, (made, *args), keywords), finish)
+
     if new is object.__new__:
-        made: Result | None = _new_instance(c, named) if has_initializer or not (args or keywords) else None
-    elif type(new) is staticmethod and not has_initializer:
-        made = c.call(class_constant(c, cls, new.__func__), (named, *args), keywords)
-        return c.then(made, lambda result: _exactly(cls, result))
-    else:
+        made = _new_instance(c, named) if has_initializer or not (args or keywords) else None
+        return made and initialized(made)
+    # The initializer must see what `__new__` has made of the arguments.
+    if type(new) is not staticmethod or (
+        has_initializer and any(x.is_virtual for x in walk((*args, *keywords.values())))
+    ):
         return None
-    if not isinstance(made, Value) or not has_initializer:
-        return made
-
-    def finish(result: Value, instance: Value) -> Value:
-        _exactly(type(None), result)
-        return instance
-
-    function = class_constant(c, cls, initialize)
-    return holding(c, (made,), lambda: c.call(function, (made, *args), keywords), finish)
+    return c.then(c.call(class_constant(c, cls, new.__func__), (named, *args), keywords), initialized)
 
 
 def _exactly(cls: type, result: Value) -> Value:

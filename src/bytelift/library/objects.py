@@ -13,7 +13,7 @@ from typing import Any
 from bytelift.capture import namespaces
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.entries import ABSENT, is_found, value_at
-from bytelift.capture.loads import is_builtin_class
+from bytelift.capture.loads import is_builtin_class, unbox
 from bytelift.capture.references import replace_reference
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
@@ -50,7 +50,7 @@ _MOST_UNBUILT_ATTRIBUTES = 12
 _OWNER = (Object, Unbuilt)
 
 
-def _class_with_attributes(owner: Value) -> type | None:
+def class_with_attributes(owner: Value) -> type | None:
     return types.SimpleNamespace if owner.python_type is types.SimpleNamespace else user_class(owner)
 
 
@@ -154,32 +154,53 @@ def _own_attribute(c: Capture, owner: Object, name: str, inherited: Callable[[],
 _NO_ATTRIBUTES: dict[str, Any] = {}
 
 
-@rule(getattr, _OWNER, str)
-def _get_attribute(c: Capture, owner: Value, name: Value, /) -> Result | None:
-    cls = _class_with_attributes(owner)
-    if cls is None or not has_usual_access(cls, "__getattribute__"):
-        return None
-    text = c.known(name)
+def _instance_dict(c: Capture, owner: Object) -> Result:
+    def in_values(base: Node) -> Result:
+        raise Unsupported("the first use of an instance's `__dict__`")
+
+    def in_dict(table: Node) -> Result:
+        c.checked(table, "the first use of an instance's `__dict__`")
+        example = owner.example(c)
+        return unbox(c, table, dict, NO_EXAMPLE if example is NO_EXAMPLE else own_attributes(example))
+
+    return _by_storage(c, owner, in_values, in_dict)
+
+
+def usual_attribute(c: Capture, owner: Value, text: str, missing: Callable[[], Result] | None) -> Result:
+    """What `object.__getattribute__` gives. Without `missing`, a missing attribute is left to CPython."""
+    cls = class_with_attributes(owner)
+    assert cls
     found, offset = class_attribute(cls, text), slot_offset(cls, text)
     if isinstance(owner, Instance) and text in owner.names:
         return owner.values[owner.names.index(text)]
     if offset and isinstance(owner, Object):
-        node = c.checked(c.b.load(OBJECT, owner.node, offset, _memory(text)), f"{text} is not set")
-        return c.loaded(node, _example(c, owner, text), text)
+        node = c.b.load(OBJECT, owner.node, offset, _memory(text))
+
+        def in_slot() -> Result:
+            return c.loaded(c.checked(node, f"{text} is not set"), _example(c, owner, text), text)
+
+        return c.choose(c.b.op("ne", node, 0), in_slot, missing) if missing else in_slot()
     if type(found) is _TUPLE_FIELD and is_named_tuple(owner):
         return item_at(c, as_tuple(owner), c.integer(found.__reduce__()[1][0]))
     if found is vars(object)["__class__"]:
         return class_value(c, cls)
+    if text == "__dict__" and isinstance(owner, Object) and _is_dict_getter(cls, found):
+        return _instance_dict(c, owner)
 
     def inherited() -> Result:
-        result = bound(c, cls, found, owner)
+        result = missing() if missing and (found is NO_EXAMPLE or offset) else bound(c, cls, found, owner)
         if result is None:
             raise Unsupported(f"the attribute {text} of {owner.describe()}")
         return result
 
     if not isinstance(owner, Object) or not cls.__dictoffset__ or defines(found, "__set__", "__delete__"):
         return inherited()
-    return _own_attribute(c, owner, text, None if found is NO_EXAMPLE else inherited)
+    return _own_attribute(c, owner, text, None if found is NO_EXAMPLE and not missing else inherited)
+
+
+def _is_dict_getter(cls: type, found: Any) -> bool:
+    is_native = type(found) in (types.GetSetDescriptorType, types.MemberDescriptorType)
+    return is_native and found.__name__ == "__dict__" and found.__objclass__ in cls.__mro__
 
 
 def is_named_tuple(value: Value) -> bool:
@@ -241,8 +262,8 @@ def _set_unbuilt(c: Capture, owner: Instance, name: str, value: Value) -> bool:
 
 @rule(object.__setattr__, _OWNER, str, Value)
 def _set_usually(c: Capture, owner: Value, name: Value, value: Value, /) -> Result | None:
-    cls, text = _class_with_attributes(owner), c.known(name)
-    if cls is None or not all(has_usual_access(base, "__setattr__") for base in _builtin_bases(cls)):
+    cls, text = class_with_attributes(owner), c.known(name)
+    if cls is None or not all(has_usual_access(base, "__setattr__") for base in builtin_bases(cls)):
         return None
     found, offset = class_attribute(cls, text), slot_offset(cls, text)
     if type(found) is property and found.fset:
@@ -269,13 +290,13 @@ def _set_usually(c: Capture, owner: Value, name: Value, value: Value, /) -> Resu
     return c.then(_set_own_attribute(c, target, text, value), note)
 
 
-def _builtin_bases(cls: type) -> list[type]:
+def builtin_bases(cls: type) -> list[type]:
     return [base for base in cls.__mro__ if is_builtin_class(base)]
 
 
 @rule(setattr, _OWNER, str, Value)
 def _set_attribute(c: Capture, owner: Value, name: Value, value: Value, /) -> Result | None:
-    cls, method = _class_with_attributes(owner), special_method(c, owner, "__setattr__")
+    cls, method = class_with_attributes(owner), special_method(c, owner, "__setattr__")
     if method:
         return c.then(c.call(method, (name, value)), lambda _: NONE)
     result = _set_usually(c, owner, name, value) if cls and has_usual_access(cls, "__setattr__") else None

@@ -6,7 +6,7 @@ from typing import Any
 
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.loads import is_builtin_class
-from bytelift.capture.operations import BINARY, IN_PLACE, callable_of, unpacked
+from bytelift.capture.operations import BINARY, IN_PLACE, callable_of, special, unpacked
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, Iterating, Known, Method, Object, Scalar, Value
@@ -186,6 +186,9 @@ for _function, _key in ((operator.getitem, (Scalar,)), (unpacked, ())):
             c.apply(function, as_tuple(owner), *args) if is_named_tuple(owner) else None
         )
     )
+
+
+rule(special, _OWNER, str)(lambda c, owner, name, /: special_method(c, owner, c.known(name)))
 
 
 @rule(callable_of, _OWNER)

@@ -9,7 +9,7 @@ from bytelift.capture.entries import same_text
 from bytelift.capture.makers import MAKER
 from bytelift.capture.operations import unpacked
 from bytelift.capture.rules import rule
-from bytelift.capture.values import NO_EXAMPLE, Made, Object, Plain, Scalar, Slice, Value
+from bytelift.capture.values import NO_EXAMPLE, Made, Object, Plain, Scalar, Slice, Value, literal_text
 from bytelift.cpython.containers import BYTES_DATA
 from bytelift.cpython.layout import layout
 from bytelift.ir.builder import Builder
@@ -58,12 +58,8 @@ def _character(c: Capture, code: Node) -> Character:
     return Character(code, c.b.load(OBJECT, c.b.object(_LATIN), offset))
 
 
-def _literal(c: Capture, text: Value) -> str | None:
-    return text.example(c) if isinstance(text, Object) and text.node.op == "symbol" else None
-
-
 def text_length(c: Capture, text: Value) -> Node:
-    literal, example = _literal(c, text), text.example(c)
+    literal, example = literal_text(c, text), text.example(c)
     if not isinstance(text, Object) or literal is not None:
         return c.b.const(1 if literal is None else len(literal))
     length = c.b.load(I64, text.node, layout().str_length).narrow(0, LONGEST)
@@ -82,7 +78,7 @@ def _code_at(c: Capture, text: Value, index: Node) -> Node:
     if isinstance(text, Character):
         return text.code
     assert isinstance(text, Object)
-    b, fields, example, literal = c.b, layout(), text.example(c), _literal(c, text)
+    b, fields, example, literal = c.b, layout(), text.example(c), literal_text(c, text)
     if literal and index.op == "const":
         return b.const(ord(literal[index.attr]))
     state = b.convert("zext", b.load(I32, text.node, fields.str_state), I64)
@@ -131,6 +127,9 @@ def _comparison(function: Any, name: str, swapped: bool) -> None:
     @rule(function, str, str)
     def compare(c: Capture, *texts: Value) -> Value:
         b, lengths = c.b, [text_length(c, text).constant for text in texts]
+        literals = [literal_text(c, text) for text in texts]
+        if None not in literals:
+            return c.boolean(function(*literals))
         if lengths == [1, 1]:
             codes = [_code_at(c, text, b.const(0)) for text in texts]
             return c.boolean(b.op(name, *(codes[::-1] if swapped else codes)))
@@ -150,7 +149,7 @@ for _pair in ((str, (int, float, bool, tuple, list)), ((int, float, bool, tuple,
 
 @rule(operator.contains, str, str)
 def _contains(c: Capture, text: Value, part: Value) -> Value:
-    literal = _literal(c, text)
+    literal = literal_text(c, text)
     if isinstance(part, Character) and literal is not None and len(literal) <= _FEW:
         return c.boolean(c.b.any(*(c.b.op("eq", part.code, ord(each)) for each in literal)))
     answer = c.b.call(_CONTAINS, c.build(text), c.build(part))

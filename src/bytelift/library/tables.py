@@ -154,8 +154,8 @@ def _iterate(c: Capture, table: Object, view: Any) -> Value:
 
 
 for _view in _VIEWS:
-    rule(_view, DICT)(lambda c, table, *, view=_view: View(as_table(table), view))
-rule(iter, DICT)(lambda c, table: _iterate(c, as_table(table), dict.keys))
+    rule(_view, DICT)(lambda c, table, *, view=_view: View(as_table(c, table), view))
+rule(iter, DICT)(lambda c, table: _iterate(c, as_table(c, table), dict.keys))
 rule(iter, SET)(lambda c, table: _iterate(c, table, None))
 rule(iter, View)(lambda c, view: _iterate(c, view.table, view.view))
 
@@ -165,7 +165,7 @@ def _list(c: Capture, source: Value, /) -> Value:
     if isinstance(source, Object) and source.cls in SET:
         item = member_example(c, source)
     else:
-        view = source if isinstance(source, View) else View(as_table(source), dict.keys)
+        view = source if isinstance(source, View) else View(as_table(c, source), dict.keys)
         pair = tuple(entry_example(c, view.table, part) for part in ("any key", "any value"))
         item = pair if view.view is dict.items else pair[view.view is dict.values]
     return like(c, c.b.call_words(make_by_call.callee, c.b.object(list), c.build(source)), list, item)

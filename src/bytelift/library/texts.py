@@ -6,7 +6,7 @@ from typing import Any
 from bytelift.capture.context import Capture
 from bytelift.capture.operations import joined
 from bytelift.capture.rules import rule
-from bytelift.capture.values import Object, Tuple, Value
+from bytelift.capture.values import Object, Tuple, Value, literal_text
 from bytelift.library.evaluation import SOME_TEXT, evaluate
 from bytelift.library.slices import as_sequence
 from bytelift.library.strings import text_length
@@ -33,7 +33,12 @@ def _evaluated(function: Any, result: type, *patterns: Any) -> None:
     def call(c: Capture, *args: Value) -> Value | None:
         if not all(map(_is_simple, args)):
             return None
+        literals = [literal_text(c, arg) for arg in args]
+        if result is bool and None not in literals and len(args) == 1 + function.__name__.endswith("with"):
+            return c.boolean(function(*literals))
         value = evaluate(c, function, args, result)
+        if function is str and isinstance(value, Object) and args[0].python_type is int:
+            return c.heap_object(value.node, str(args[0].example(c)))
         return (
             c.heap_object(value.node, result([SOME_TEXT] * 3))
             if isinstance(value, Object) and result in (list, tuple)
@@ -44,7 +49,7 @@ def _evaluated(function: Any, result: type, *patterns: Any) -> None:
 for _result, _names in _METHODS.items():
     for _name in _names.split():
         _evaluated(getattr(str, _name), _result, str)
-rule(str, str)(lambda c, text, /: text)
+rule((str, format), str)(lambda c, text, /: text)
 for _function in (str, repr, ascii, format):
     _evaluated(_function, str, _SIMPLE)
 for _spelling in (bin, hex, oct):
