@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import time
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FrameType
@@ -16,16 +17,20 @@ from bytelift.capture.handover import make_resumer
 from bytelift.capture.loops import POLL
 from bytelift.capture.region import capture_region
 from bytelift.capture.source import Source
-from bytelift.capture.state import Linked, Profile
+from bytelift.capture.state import Abandon, Linked, Profile, Unsupported
+from bytelift.capture.trail import Trail
 from bytelift.capture.walker import RESUME_COST
 from bytelift.cpython.memory import c_function, object_at
 from bytelift.graph import loop_tree
 from bytelift.ir.exits import Exit, Site
-from bytelift.ir.nodes import Function, Node, successors_of
+from bytelift.ir.nodes import Function, Node, serial_numbers, successors_of
 from bytelift.library.numpy.errors import FLOATING_POINT_ERROR
+from bytelift.library.sharing import flag_calls
 from bytelift.passes import optimize
 from bytelift.runtime.compiling import program_time
 from bytelift.runtime.errors import GraphBreak
+from bytelift.runtime.records import Captured, Launch, launch_of, log, types_at
+from bytelift.runtime.stopwatch import Account, Stopwatch
 
 #: Nanoseconds that entering and leaving a region costs, and each object that its exit builds.
 _ROUND_TRIP, _PER_OBJECT = 60, 11
@@ -64,6 +69,11 @@ def _follows_array_work(node: Node) -> bool:
     return is_flag_test and any(arg.op == "call_words" for arg in node.args[0].args)
 
 
+def is_break(exit_: Exit) -> bool:
+    """A failed check is one too, unless it is a bet: then the region is compiled again without it."""
+    return exit_.kind == "break" or (exit_.kind == "check" and exit_.bet is None)
+
+
 def _patience(region: Region, exit_: Exit) -> int:
     """How often an exit is taken before its first review."""
     if exit_.bet and exit_.kind == "check":
@@ -99,6 +109,34 @@ class Region:
     audit: tuple[int, int, int] | None = None
     born: int = field(default_factory=program_time)
 
+    # The rest is only for `explain`.
+    #: The live variables at its port, with the types that it was compiled for.
+    types: dict[str, str] = field(default_factory=dict)
+    trail: Trail = field(default_factory=Trail)
+    #: Nodes with a later serial number were made by a pass.
+    captured_until: int = 0
+    #: The machine code owns it, since both hold the same constants.
+    captured: weakref.ref[Captured] | None = None
+    launches: list[Launch] = field(default_factory=list)
+    #: By exit: the time that the interpreter took from there.
+    accounts: dict[int, Account] = field(default_factory=dict)
+    #: The exits that made it outdated, and what its last audit found.
+    outdated_by: list[Exit] = field(default_factory=list)
+    pays: bool | None = None
+    #: By name: what a backend has made of it, such as graphs. Reports hand these on, and print each.
+    attachments: dict[str, list[object]] = field(default_factory=dict)
+
+    def time_breaks(self, stopwatch: Stopwatch) -> None:
+        assert self.native and self.table is not None
+        for number, exit_ in enumerate(self.exits):
+            if is_break(exit_):
+                account = Account(
+                    self.table, self.word(number, leaving.TAKEN), self.word(number, leaving.DUE)
+                )
+                self.accounts[number] = account
+                self.native.kept.append(starter := stopwatch.starter(account))
+                self.table[self.word(number, leaving.STARTER)] = id(starter)
+
     def word(self, number: int, name: int) -> int:
         return leaving.RECORDS + leaving.RECORD_SIZE * number + name
 
@@ -131,19 +169,32 @@ def compile_region(
     library.load()
     _review_procedures(profile)
     link = functools.partial(_link_procedure, profile=profile, strict=strict)
-    function = capture_region(source, index, frame, profile, resumer, link)
+    site, profile.trail = source.site(index), Trail()
+    try:
+        function = capture_region(source, index, frame, profile, resumer, link)
+    except (Abandon, Unsupported) as reason:
+        log(site, f"break: {reason}")
+        raise
     exits = [node.attr for node in function.nodes() if node.op == "exit"]
     is_empty = not any(exit_.saved for exit_ in exits) and len(function.blocks()) <= 2
     has_loop = bool(loop_tree(function.entry, successors_of).loops)
     may_pay = has_loop or sum(_surplus(exit_) for exit_ in exits if exit_.kind != "check") > 0
     if not strict and (is_empty or not (may_pay or settings.current.debug)):
-        return Region(source.site(index), exits)
-    region = _link(function, source.site(index), profile, strict=strict, metered=metered and has_loop)
+        log(site, f"left {function.name} to the interpreter here, since compiling would not pay", exits)
+        return Region(site, exits, trail=_trail_of(function, profile))
+    region = _link(function, site, profile, strict=strict, metered=metered and has_loop)
     region.has_loop = has_loop
     to_back_edge = min((exit_.saved for exit_ in exits if exit_.reason == POLL), default=0)
     region.saved_per_round = max(_PER_ROUND, int(to_back_edge * _TRUSTED))
+    region.types = types_at(source, index, frame)
     region.compile_seconds = time.perf_counter() - started
+    log(site, f"compiled a region of {function.name} in {region.compile_seconds * 1e3:.0f} ms", exits)
     return region
+
+
+def _trail_of(function: Function, profile: Profile) -> Trail:
+    """Without what a capture that was started again, or that of a procedure's caller, left before it."""
+    return Trail(profile.trail[profile.trail.before(function.entry.params[0].id) :])
 
 
 def _link(
@@ -156,11 +207,17 @@ def _link(
     is_port: bool = True,
 ) -> Region:
     """Each exit asks for a review when it has been taken often, or raises if it is a strict break."""
+    captured, captured_until = Captured(function, profile), next(serial_numbers)
     optimize(function, profile)
+    flags = flag_calls(function)
     native = linker.compile_region(function, metered=metered)
     region = Region(
         site, native.exits, native, native.table, native.checks, is_metered=metered, is_strict=strict
     )
+    native.kept.append(captured)
+    region.captured, region.captured_until = weakref.ref(captured), captured_until
+    region.trail = _trail_of(function, profile)
+    region.launches = [launch_of(call, flag, function, captured_until) for call, flag in flags.items()]
     region.wasteful = {node.attr for node in function.nodes() if _follows_array_work(node)}
     for number, exit_ in enumerate(native.exits):
         if is_port or exit_.kind != "quiet":
@@ -210,6 +267,8 @@ def review(region: Region, profile: Profile) -> Literal["keep", "recompile"]:
         else:
             continue
         is_outdated = True
+        region.outdated_by.append(exit_)
+        log(exit_.site, f"a region will be compiled again, because of {exit_.reason}")
     # A region that is being replaced keeps asking, so that a stale entry function no longer runs it.
     table[leaving.ATTENTION] = is_outdated
     return "recompile" if is_outdated else "keep"
@@ -226,6 +285,11 @@ def pays_in_practice(region: Region, misses: int) -> bool | None:
 
     The iterations of its loops, and the misses of its port, count only if it is metered.
     """
+    region.pays = _audit(region, misses)
+    return region.pays
+
+
+def _audit(region: Region, misses: int) -> bool | None:
     assert region.table is not None
     counts = [region.taken(number) for number in range(len(region.exits))]
     wasted = sum(count for count, exit_ in zip(counts, region.exits, strict=True) if exit_ in region.wasteful)
