@@ -1,15 +1,25 @@
-"""What generated IR needs to know about this processor, found without loading LLVM."""
+"""What generated IR needs to know about the processor that it is for, found without loading LLVM."""
 
 import platform
 
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-ARCHITECTURE = {"amd64": "x86_64", "arm64": "aarch64"}.get(platform.machine().lower(), platform.machine())
+from bytelift import settings
 
+_MACHINE = platform.machine().lower()
+ARCHITECTURE = {"amd64": "x86_64", "arm64": "aarch64"}.get(_MACHINE, _MACHINE)
 
 _FEATURES = _multiarray_umath.__cpu_features__
-HAS_FMA = bool(_FEATURES.get("FMA3") or ARCHITECTURE == "aarch64")
+_HAS_AVX2 = all(map(_FEATURES.get, ("AVX2", "FMA3")))
+#: The setting is an upper limit, so code never has an instruction that this processor lacks.
+PROCESSOR = (
+    "baseline" if settings.current.processor == "avx2" and not _HAS_AVX2 else settings.current.processor
+)
+
+HAS_FMA = ARCHITECTURE == "aarch64" or (PROCESSOR != "baseline" and bool(_FEATURES.get("FMA3")))
 
 
 def vector_bytes() -> int:
-    return 64 if _FEATURES.get("AVX512BW") else 32 if _FEATURES.get("AVX2") else 16
+    if PROCESSOR == "host" and _FEATURES.get("AVX512BW"):
+        return 64
+    return 32 if PROCESSOR != "baseline" and _FEATURES.get("AVX2") else 16
