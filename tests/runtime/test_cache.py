@@ -10,6 +10,7 @@ import pytest
 from bytelift import settings
 from bytelift.backends import cache
 from bytelift.backends.llvm import machine
+from bytelift.backends.llvm.helpers import Helpers
 from bytelift.cli import main
 from tests.runtime.processes import finish, run, start
 
@@ -45,9 +46,9 @@ def folder(tmp_path):
 
 
 def is_hit(source="source", payload=b"payload"):
-    make = mock.Mock(return_value=payload)
-    assert cache.cached(source, make) == payload
-    return not make.called
+    found = cache.lookup(source)
+    assert (found or cache.store(source, payload)) == payload
+    return found is not None
 
 
 def test_an_entry_is_found_only_by_its_source(folder):
@@ -74,8 +75,8 @@ def test_an_entry_under_another_name_is_refused(folder):
 
 def test_another_processor_or_llvm_misses(folder):
     def generates():
-        with mock.patch.object(machine, "_generate", return_value=b"code") as generate:
-            machine.object_code("text", verify=False)
+        with mock.patch.object(machine, "_generate", return_value=lambda: b"code") as generate:
+            machine.object_code("text", Helpers())()
         return generate.called
 
     assert generates() and not generates()
@@ -165,7 +166,7 @@ def test_a_killed_writer_leaves_no_entry(folder):
         import os, signal, sys
         from bytelift.backends import cache
         sys.addaudithook(lambda event, _: event == "os.rename" and os.kill(os.getpid(), signal.SIGKILL))
-        cache.cached("source", lambda: b"unfinished")
+        cache.store("source", b"unfinished")
     """
     writer = start(program, BYTELIFT_CACHE_DIR=folder)
     writer.communicate()

@@ -11,14 +11,14 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from bytelift import settings
 
 SIZE_LIMIT = 256 << 20
-_FORMAT = "bytelift cache 1"
+_FORMAT = "bytelift cache 2"
 _SUBFOLDERS = [f"{number:02x}" for number in range(256)]
 _SUFFIX = ".bytelift"
 #: An entry, or what is left of one whose writer was killed.
@@ -41,17 +41,21 @@ def is_private(status: os.stat_result) -> bool:
     return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
-def cached(source: str, make: Callable[[], bytes]) -> bytes:
-    """What `make` returns, which must depend on nothing but `source`."""
-    key = hashlib.sha256(f"{_FORMAT}\n{source}".encode()).hexdigest()
-    payload = None
+def lookup(source: str) -> bytes | None:
     with suppress(OSError):
-        payload = _read(key)
-    if payload is None:
-        payload = make()
-        with suppress(OSError):
-            _write(key, payload)
+        return _read(_key(source))
+    return None
+
+
+def store(source: str, payload: bytes) -> bytes:
+    """Returns the payload, which must depend on nothing but the source."""
+    with suppress(OSError):
+        _write(_key(source), payload)
     return payload
+
+
+def _key(source: str) -> str:
+    return hashlib.sha256(f"{_FORMAT}\n{source}".encode()).hexdigest()
 
 
 def _checksum(key: str, payload: bytes) -> bytes:
@@ -76,21 +80,20 @@ def _read(key: str) -> bytes | None:
 
 
 def _write(key: str, payload: bytes) -> None:
-    import tempfile
-
     root = folder()
     root.mkdir(0o700, parents=True, exist_ok=True)
     if not is_private(root.stat()):
         return
     subfolder = root / key[:2]
     subfolder.mkdir(0o700, exist_ok=True)
-    handle, name = tempfile.mkstemp(_SUFFIX, f"{key}.", subfolder)
+    draft = subfolder / f"{key}.{os.urandom(8).hex()}{_SUFFIX}"
     try:
-        with os.fdopen(handle, "wb") as file:
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(_checksum(key, payload) + payload)
-        Path(name).replace(subfolder / (key + _SUFFIX))
-    finally:
-        Path(name).unlink(missing_ok=True)
+        draft.replace(subfolder / (key + _SUFFIX))
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
     _trim(subfolder)
 
 

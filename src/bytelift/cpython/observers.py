@@ -22,6 +22,11 @@ def is_observed() -> bool:
     return any(_monitoring.get_tool(tool) is not None for tool in tools)
 
 
+def has_perf_support() -> bool:
+    """Whether Python is naming its own functions for `perf`, as it does under `-X perf`."""
+    return bool(getattr(sys, "is_stack_trampoline_active", bool)())
+
+
 @cache
 def tool_names() -> int:
     """The address of the names of the tools of `sys.monitoring`, the debugger and coverage first."""

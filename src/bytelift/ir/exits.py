@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from bytelift.ir.nodes import Callee, Node
+from bytelift.ir.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Recipe:
     """An object that has not been built: `maker(words, count)` returns a new reference to it."""
 
@@ -71,7 +71,7 @@ class Bet(NamedTuple):
 ExitKind = Literal["break", "check", "quiet", "decline"]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Exit:
     """The attribute of a `guard` or `exit`. The plan's operands index the node's last `width` arguments."""
 

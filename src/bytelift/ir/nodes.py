@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any
 
 from bytelift.graph import reverse_postorder
+from bytelift.ir.records import record
 from bytelift.ir.types import I64, Type
 
 # Memory is split into classes that never overlap. Any other string names a class too.
@@ -90,8 +91,10 @@ def successors_of(block: Block) -> tuple[Block, ...]:
     return block.successors
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Function:
+    """A region, a routine or a kernel."""
+
     name: str
     entry: Block
     result: Type = I64
@@ -114,7 +117,7 @@ class Function:
         return found
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Symbol:
     """An address that is filled in when the code is linked, so that machine code holds none."""
 
@@ -124,7 +127,7 @@ class Symbol:
     owner: object = None
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Callee:
     """A native function and what it may do. Without `define` it is a C function of this process.
 
@@ -144,3 +147,5 @@ class Callee:
     concurrent: bool = False
     #: For an allocator: a function that makes a pool, and a twin that takes such a pool as its first word.
     recycling: tuple[Callee, Callee] | None = None
+    #: Its speed does not matter, so it and what it calls are compiled quickly rather than well.
+    rare: bool = False

@@ -10,16 +10,16 @@ import math
 import operator
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from bytelift.ir.nodes import EVERYTHING, FROZEN, Node
+from bytelift.ir.records import record
 from bytelift.ir.types import F32, OBJECT, Type
 
 Bounds = tuple[int, int]
 
 
-@dataclass(frozen=True)
+@record
 class Op:
     #: "same": operands and result share a type. "test": operands share one, the result is a truth value.
     shape: Literal["same", "test", "free"] = "free"

@@ -3,27 +3,29 @@
 In a routine, an `int` is a 64-bit word or an address, and a `float` is a double. Integers wrap, and `//`
 and `%` truncate as in C. Statements are assignment, `if`, `while`, `for` over `range` with a constant
 step, `break`, `continue` and `return`. An expression without run-time values is evaluated by Python
-at translation, so constants, object layouts and `if` on them cost nothing.
+at translation, so constants, object layouts and `if` on them cost nothing. A routine of a few lines is
+inlined into the routines that call it.
 """
 
 from __future__ import annotations
 
 import ast
 import builtins
-import inspect
+import linecache
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 from bytelift.ir.builder import Builder
 from bytelift.ir.intrinsics import Intrinsic, word
 from bytelift.ir.nodes import Block, Callee, Function, Node
-from bytelift.ir.types import F64, I1, I64, VOID, Type
+from bytelift.ir.types import F64, I1, I64, VOID
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_MOST_INLINED_LINES = 4
+_RESULT = "<result>"
 
 
 class Routine(Generic[P, R]):
@@ -76,38 +78,71 @@ _BUILTINS: dict[Any, Callable[..., Node]] = {
 Path = tuple[Block, dict[str, Any]]
 
 
-@dataclass
-class _Loop:
-    breaks: list[Path] = field(default_factory=list)
-    continues: list[Path] = field(default_factory=list)
+class _Loop(NamedTuple):
+    breaks: list[Path]
+    continues: list[Path]
 
 
 @cache
-def _definitions(module: str) -> dict[str, ast.FunctionDef]:
-    tree = ast.parse(inspect.getsource(__import__(module, fromlist=["_"])))
-    return {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+def _definition(source: Callable[..., Any]) -> ast.FunctionDef:
+    """Only its own lines are parsed. It stands at the top level, so the next such line ends it."""
+    code = source.__code__
+    lines = linecache.getlines(code.co_filename, source.__globals__)[code.co_firstlineno - 1 :]
+    start = next(number for number, line in enumerate(lines) if line.startswith("def "))
+    end = next((n for n in range(start + 1, len(lines)) if lines[n][0] not in " )\n"), None)
+    (definition,) = ast.parse("".join(lines[start:end])).body
+    assert isinstance(definition, ast.FunctionDef)
+    return definition
+
+
+def _is_short(routine: Routine[Any, Any]) -> bool:
+    definition = _definition(routine.source)
+    body = definition.body[ast.get_docstring(definition, clean=False) is not None :]
+    has_loop = any(isinstance(statement, ast.For | ast.While) for statement in _statements_in(body))
+    return not has_loop and (body[-1].end_lineno or 0) - body[0].lineno < _MOST_INLINED_LINES
+
+
+def _statements_in(body: list[ast.stmt]) -> list[ast.stmt]:
+    found = list(body)
+    for statement in found:
+        if isinstance(statement, ast.If | ast.For | ast.While):
+            found += statement.body + statement.orelse
+    return found
+
+
+def _assigned_by(statement: ast.stmt) -> list[str]:
+    targets = statement.targets if isinstance(statement, ast.Assign) else [getattr(statement, "target", None)]
+    parts = [part for target in targets for part in getattr(target, "elts", [target])]
+    return [part.id for part in parts if isinstance(part, ast.Name)]
 
 
 def _translate(routine: Routine[Any, Any]) -> Function:
     source = routine.source
-    definition = _definitions(source.__module__)[source.__name__]
-    result = F64 if routine.callee.result is F64 else I64
-    translator = _Translator(source.__globals__, result)
+    definition, translator = _definition(source), _Translator(Builder(), (routine,))
     for parameter in definition.args.args:
         is_float = source.__annotations__[parameter.arg] in (float, "float")
         translator.variables[parameter.arg] = translator.b.entry.add_param(F64 if is_float else I64)
-    if translator.statements(definition.body):
-        translator.b.append("return", VOID, (translator.b.const(0, result),))
-    return Function(source.__name__, translator.b.entry, result)
+    for block, variables in translator.body():
+        translator.b.block = block
+        translator.b.append("return", VOID, (variables[_RESULT],))
+    return Function(source.__name__, translator.b.entry, translator.result)
 
 
 class _Translator:
-    def __init__(self, namespace: dict[str, Any], result: Type) -> None:
-        self.b = Builder()
-        self.namespace = namespace
-        self.result = result
+    def __init__(self, b: Builder, routines: tuple[Routine[Any, Any], ...]) -> None:
+        self.b = b
+        #: The routine to translate, after those into which it is being inlined.
+        self.routines = routines
+        self.namespace = routines[-1].source.__globals__
+        self.result = F64 if routines[-1].callee.result is F64 else I64
         self.variables: dict[str, Any] = {}
         self.loops: list[_Loop] = []
+        self.returns: list[Path] = []
+
+    def body(self) -> list[Path]:
+        """The paths on which the routine returns."""
+        self.statements([*_definition(self.routines[-1].source).body, ast.Return()])
+        return self.returns
 
     def here(self) -> Path:
         return self.b.block, dict(self.variables)
@@ -164,7 +199,8 @@ class _Translator:
                 return False
             case ast.Return(value):
                 result = self.b.node(self.value(value) if value else 0, self.result)
-                self.b.append("return", VOID, (word(self.b, result),))
+                result = word(self.b, result)
+                self.returns.append((self.b.block, {_RESULT: result}))
                 return False
             case _:
                 raise SyntaxError(f"not in the routine subset: {ast.unparse(node)}")
@@ -179,14 +215,13 @@ class _Translator:
         return self.loop(test, body, [advance])
 
     def loop(self, test: ast.expr, body: list[ast.stmt], advance: list[ast.stmt]) -> bool:
-        names = (node for statement in body + advance for node in ast.walk(statement))
-        assigned = {n.id for n in names if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+        assigned = {name for statement in _statements_in(body + advance) for name in _assigned_by(statement)}
         carried = [name for name in self.variables if name in assigned]
         header = self.b.loop_header(self.b.block)
         self.enter(header, [self.here()], carried)
         self.variables.update(zip(carried, header.params, strict=True))
         going, done = self.condition(test)
-        self.loops.append(loop := _Loop())
+        self.loops.append(loop := _Loop([], []))
         if self.join(going) and self.statements(body):
             loop.continues.append(self.here())
         self.loops.pop()
@@ -219,9 +254,8 @@ class _Translator:
             case ast.Constant(value):
                 return value
             case ast.Name(name):
-                return next(
-                    scope[name] for scope in (self.variables, self.namespace, vars(builtins)) if name in scope
-                )
+                scope = self.variables if name in self.variables else self.namespace
+                return scope[name] if name in scope else getattr(builtins, name)
             case ast.Attribute(owner, name):
                 return getattr(self.value(owner), name)
             case ast.Subscript(owner, index):
@@ -263,7 +297,16 @@ class _Translator:
         if isinstance(function, Routine):
             # Among routines, objects are plain words.
             args = tuple(word(self.b, argument) for argument in arguments)
+            if function not in self.routines and not function.callee.rare and _is_short(function):
+                return self.inline(function, args)
             return self.b.append("call", F64 if function.callee.result is F64 else I64, args, function.callee)
         if any(isinstance(argument, Node) for argument in arguments):
             return _BUILTINS[function](self.b, *arguments)
         return function(*arguments)
+
+    def inline(self, routine: Routine[Any, Any], args: tuple[Node, ...]) -> Any:
+        inner = _Translator(self.b, (*self.routines, routine))
+        names = [parameter.arg for parameter in _definition(routine.source).args.args]
+        inner.variables.update(zip(names, args, strict=True))
+        inner.join(inner.body())
+        return inner.variables[_RESULT]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import threading
@@ -42,9 +43,15 @@ def exclusively() -> Iterator[None]:
             yield
             return
         _clock.stopped_at, _clock.compiler = program_time(), threading.get_ident()
+        # The compiler makes many objects and little garbage. Another thread would notice the pause.
+        pauses_collector = gc.isenabled() and threading.active_count() == 1
         try:
+            if pauses_collector:
+                gc.disable()
             yield
         finally:
+            if pauses_collector:
+                gc.enable()
             _clock.compiler, _clock.lag = None, time.process_time_ns() - _clock.stopped_at
 
 

@@ -97,6 +97,11 @@ def _builtin(callee: Callee, *state: object) -> Callable[[], bool]:
     return function
 
 
+def prepare() -> None:
+    """Have the way in compiled at the same time as the first region, and not after it."""
+    linker.wanted_with_regions.add(try_regions.callee)
+
+
 @cache
 def _entrance_type() -> type:
     return operator_type(linker.address_of(try_regions.callee), tuple)

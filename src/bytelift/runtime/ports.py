@@ -234,11 +234,13 @@ class Port:
 
     def _compile(self, frame: FrameType, types: Hashable) -> bool:
         from bytelift.capture.state import Abandon, Unsupported
+        from bytelift.runtime.entering import prepare
         from bytelift.runtime.regions import compile_region
 
         lifted = self.lifted
         if lifted.give_up_if_futile():
             return False
+        prepare()
         try:
             region = compile_region(
                 lifted.source,

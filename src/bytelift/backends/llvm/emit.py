@@ -17,7 +17,7 @@ class Module:
         self.parts = ['!0 = !{!"branch_weights", i32 100000, i32 1}']
         self.symbols: dict[int, tuple[str, Symbol]] = {}
         self.callees: dict[Callee | str, tuple[str, Callee]] = {}
-        self.defined: set[str] = set()
+        self.defined: list[str] = []
 
     def symbol(self, symbol: Symbol) -> str:
         name, known = self.symbols.setdefault(symbol.address, (f"data.{len(self.symbols)}", symbol))
@@ -81,7 +81,7 @@ class Emitter:
         params = ", ".join(map(self.typed, blocks[0].params))
         traits = "nounwind strictfp" if self.function.raises_flags else "nounwind"
         head = f"define {spell(self.function.result)} @{name}({params}) {traits} {{"
-        self.module.defined.add(name)
+        self.module.defined.append(name)
         self.module.parts.append("\n".join([head, *self.prologue, "br label %b0", *self.lines, "}"]))
 
     def finish(self) -> None:

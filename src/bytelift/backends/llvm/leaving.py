@@ -1,8 +1,8 @@
 """The routine by which every exit leaves, and the table of a region that it works from.
 
 The table starts with a flag that asks for the runtime's attention, the number of back edges that a metered
-region has taken, and the address of a list of the buffer's offsets that hold the references of spilled
-variables. Then come the records of the exits. A list is a count followed by its items.
+region has taken, the address of a list of the buffer's offsets that hold the references of spilled variables,
+and the address of `leave`. Then come the records of the exits. A list is a count followed by its items.
 """
 
 from bytelift.capture.handover import FAILED, run_program
@@ -10,7 +10,7 @@ from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import c_word, call, load, release, retain, store
 from bytelift.ir.routines import routine
 
-ATTENTION, ROUNDS, SPILLED_REFERENCES, RECORDS = range(4)
+ATTENTION, ROUNDS, SPILLED_REFERENCES, LEAVE, RECORDS = range(5)
 #: The words of a record: times taken; the count at which to ask for attention; the program; the list of
 #: offsets of owned references; the last witness's class; (class, arguments) of an error to raise instead; and
 #: the exit's shortcut.
@@ -20,7 +20,7 @@ DECLINED = 1
 
 
 @routine()
-def release_listed(offsets: int, buffer: int) -> None:
+def _release_listed(offsets: int, buffer: int) -> None:
     for entry in range(offsets + 8, offsets + 8 + 8 * load(offsets), 8):
         release(load(buffer + load(entry)))
 
@@ -42,8 +42,8 @@ def leave(table: int, number: int, buffer: int, witness: int, may_have_raised: i
         return call(load(record + 8 * SHORTCUT), buffer)
     error = load(record + 8 * ERROR)
     result = FAILED if error else run_program(load(record + 8 * PROGRAM), buffer)
-    release_listed(load(record + 8 * OWNED), buffer)
-    release_listed(load(table + 8 * SPILLED_REFERENCES), buffer)
+    _release_listed(load(record + 8 * OWNED), buffer)
+    _release_listed(load(table + 8 * SPILLED_REFERENCES), buffer)
     if error:
         c_word.PyErr_SetObject(load(error + layout().tuple_items), load(error + layout().tuple_items + 8))
     return 0 if result == FAILED else result

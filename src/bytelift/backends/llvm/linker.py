@@ -1,24 +1,26 @@
-"""Compiles functions with all that they call, and links them into the process."""
+"""A region's machine code, and how its exits get faster once they are taken often.
+
+What only exits call is at first compiled quickly rather than well, since most exits are never taken.
+"""
 
 from __future__ import annotations
 
 import ctypes
-import sys
 from dataclasses import dataclass
-from functools import cache
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
-from bytelift import settings
 from bytelift.backends.llvm import leaving, machine, shortcuts
-from bytelift.backends.llvm.emit import Emitter, Module
-from bytelift.backends.llvm.regions import RegionEmitter
-from bytelift.backends.llvm.units import Unit, remembered
+from bytelift.backends.llvm.emit import Module
+from bytelift.backends.llvm.loading import Batch, link, loaded
+from bytelift.backends.llvm.regions import Link, RegionEmitter
+from bytelift.backends.llvm.units import unit_of
 from bytelift.ir.exits import Exit
-from bytelift.ir.nodes import Callee, Function, Symbol
+from bytelift.ir.nodes import Callee, Function
+
+#: What will be needed as soon as there is a region.
+wanted_with_regions: set[Callee] = set()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class NativeRegion:
     """`entry(thread, frame)` runs the region, for as long as this object lives."""
 
@@ -28,95 +30,64 @@ class NativeRegion:
     checks: int
     text: str
     departures: dict[int, shortcuts.Departure]
+    #: The words that may still point to quick code.
+    links: list[Link]
     kept: list[object]
 
-
-class _Loaded(NamedTuple):
-    address: int
-    #: The code stays in memory, with all that it calls, for as long as this lives.
-    owner: object
-
-
-_loaded: WeakKeyDictionary[Callee, _Loaded] = WeakKeyDictionary()
-
-
-@cache
-def _c_function(name: str) -> int:
-    # On POSIX the handle of the interpreter reaches every library in the process.
-    libraries = [ctypes.pythonapi, ctypes.cdll.ucrtbase] if sys.platform == "win32" else [ctypes.pythonapi]
-    library = next((library for library in libraries if hasattr(library, name)), ctypes.pythonapi)
-    return ctypes.cast(library[name], ctypes.c_void_p).value or 0
+    @property
+    def is_optimised(self) -> bool:
+        return not machine.is_too_large(self.text)
 
 
 def address_of(callee: Callee) -> int:
-    return _load(callee).address
-
-
-def _load(callee: Callee, callers: tuple[Callee, ...] = ()) -> _Loaded:
-    """Each function is an object file of its own, so what the cache holds does not depend on who asked."""
-    if callee.define is None:
-        return _Loaded(_c_function(callee.name), None)
-    if callee not in _loaded:
-        callers = (*callers, callee)
-
-        def build() -> Unit:
-            module = Module()
-            return _unit(module, module.callee(callee), callers)
-
-        unit = build() if settings.current.debug else remembered(callee, build)
-        if any(target in callers for target in unit.imports.values()):
-            unit = build()
-        _loaded[callee] = _link(unit, callers)
-    return _loaded[callee]
-
-
-def _unit(module: Module, entry: str, included: tuple[Callee, ...] = ()) -> Unit:
-    """Functions that are being loaded have no address yet, so the unit includes those that it calls."""
-    while pending := [
-        (name, callee.define)
-        for name, callee in module.callees.values()
-        if callee.define and callee in included and name not in module.defined
-    ]:
-        for name, define in pending:
-            Emitter(module, define()).emit(name)
-    imports: dict[str, Callee | Symbol] = dict(module.symbols.values())
-    imports |= {name: callee for name, callee in module.callees.values() if name not in module.defined}
-    return Unit(machine.object_code(module.text(), verify=settings.current.debug), entry, imports)
-
-
-def _link(unit: Unit, callers: tuple[Callee, ...] = ()) -> _Loaded:
-    targets = {
-        name: target if isinstance(target, Symbol) else _load(target, callers)
-        for name, target in unit.imports.items()
-    }
-    library = machine.load(
-        unit.code, {name: target.address for name, target in targets.items()}, [unit.entry]
-    )
-    return _Loaded(library[unit.entry], (library, targets))
+    with Batch() as batch:
+        batch.need(callee)
+    return loaded(callee).address
 
 
 def compile_region(function: Function, *, metered: bool = False) -> NativeRegion:
     module = Module()
     emitter = RegionEmitter(module, function, metered=metered)
     emitter.emit("region")
-    loaded = _link(_unit(module, "region"))
-    kept = [loaded, *emitter.fill_table(address_of)]
+    with Batch() as batch:
+        unit = unit_of(module, batch.helpers)
+        batch.need_imports(unit)
+        for callee in wanted_with_regions:
+            batch.need(callee)
+        links, kept = emitter.fill_table()
+        for callee in dict.fromkeys(each.callee for each in links):
+            batch.need(callee, quick=True)
+    # The regions of one function are told apart by the first line at which they can leave.
+    places = [f"{exit_.site.filename}:{exit_.site.line}" for exit_ in emitter.exits[:1]]
+    code = link(unit, ":".join([function.name, *places]))
+    kept += code, *_fill(links)
+    checks = len(emitter.checks)
     return NativeRegion(
-        loaded.address,
-        emitter.table,
-        emitter.exits,
-        len(emitter.checks),
-        module.text(),
-        emitter.departures,
-        kept,
+        code.address, emitter.table, emitter.exits, checks, module.text(), emitter.departures, links, kept
     )
 
 
+def _fill(links: list[Link]) -> list[object]:
+    """Returns what must live for as long as they are used."""
+    code = {callee: loaded(callee) for callee in {each.callee for each in links}}
+    for each in links:
+        each.words[each.position] = code[each.callee].address
+    return [*code.values()]
+
+
 def add_shortcut(region: NativeRegion, number: int) -> None:
-    """Make an exit faster, unless it raises an error or does more than write the frame."""
+    """Make an exit faster. It gets code of its own, if it raises no error and only writes the frame."""
     record = leaving.RECORDS + leaving.RECORD_SIZE * number
     departure = region.departures.pop(number, None)
-    if departure and shortcuts.can_shorten(departure.plan) and not region.table[record + leaving.ERROR]:
-        loaded = _load(Callee("shortcut", define=lambda: shortcuts.shortcut(departure)))
-        region.kept.append(loaded)
-        region.table[record + leaving.SHORTCUT] = loaded.address
+    if departure is None:
+        return
+    shortcut = Callee("shortcut", define=lambda: shortcuts.shortcut(departure))
+    is_shortened = shortcuts.can_shorten(departure.plan) and not region.table[record + leaving.ERROR]
+    used = [each for each in region.links if not (is_shortened and each.is_bypassed)]
+    if is_shortened:
+        used.append(Link(region.table, record + leaving.SHORTCUT, shortcut, is_bypassed=False))
+    with Batch() as batch:
+        for each in used:
+            batch.need(each.callee)
+    region.kept += _fill(used)
+    region.links = [each for each in region.links if is_shortened and each.is_bypassed]

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import ctypes
+from collections.abc import Callable
 from functools import cache
 from itertools import count
 from typing import Any
 
-import llvmlite
-from llvmlite import binding
-
-from bytelift.backends.cache import cached
+from bytelift import settings
+from bytelift.backends.cache import lookup, store
+from bytelift.backends.llvm.helpers import Helpers
+from bytelift.ir.target import ARCHITECTURE, PROCESSOR
 
 _OPTIONS = {"reloc": "pic", "codemodel": "small"}
 #: Register allocation takes quadratic time, so a module with more lines than this is not optimised.
@@ -18,61 +20,110 @@ _library_numbers = count()
 
 
 @cache
+def _llvm() -> Any:
+    """Loaded only once there is something to compile."""
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding
+
+
+@cache
 def _processor() -> tuple[str, str, str]:
-    return (
-        binding.get_process_triple(),
-        binding.get_host_cpu_name(),
-        binding.get_host_cpu_features().flatten(),
-    )
+    llvm = _llvm()
+    if PROCESSOR == "host":
+        return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    name = "x86-64" if ARCHITECTURE == "x86_64" else "generic"
+    return llvm.get_process_triple(), name, "+avx2,+fma,+popcnt" if PROCESSOR == "avx2" else ""
 
 
 def _target_machine(level: int) -> Any:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
     triple, cpu, features = _processor()
-    return binding.Target.from_triple(triple).create_target_machine(cpu, features, level, **_OPTIONS)
+    return _llvm().Target.from_triple(triple).create_target_machine(cpu, features, level, **_OPTIONS)
 
 
-_compiler = cache(_target_machine)
+@cache
+def _compiler(level: int, thread: int) -> Any:
+    """Threads cannot share one."""
+    return _target_machine(level)
 
 
 @cache
 def _jit() -> Any:
-    return binding.create_lljit_compiler(_target_machine(2), use_jit_link=True)
+    return _llvm().create_lljit_compiler(_target_machine(2), use_jit_link=True)
+
+
+@cache
+def _heading() -> str:
+    machine = _compiler(2, 0)
+    return f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
 
 
 def _parse(text: str) -> Any:
-    machine = _compiler(2)
-    return binding.parse_assembly(
-        f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n{text}'
-    )
+    """In a context of its own, since threads cannot share one."""
+    return _llvm().parse_assembly(_heading() + text, _llvm().create_context())
 
 
 def toolchain() -> str:
     """All that object code depends on, besides its text."""
-    return repr((llvmlite.__version__, binding.llvm_version_info, _processor(), _OPTIONS))
+    import llvmlite
+
+    return repr((llvmlite.__version__, _llvm().llvm_version_info, _processor(), _OPTIONS))
 
 
-def object_code(text: str, *, verify: bool) -> bytes:
-    level = 2 if text.count("\n") <= MOST_OPTIMISED_LINES else 0
-    return cached(f"{toolchain()} {level} {verify}\n{text}", lambda: _generate(text, level, verify))
+def is_too_large(text: str) -> bool:
+    return text.count("\n") > MOST_OPTIMISED_LINES
 
 
-def _generate(text: str, level: int, verify: bool) -> bytes:
-    with _parse(text) as module:
-        if verify:
-            module.verify()
-        return bytes(_compiler(level).emit_object(module))
+def object_code(text: str, helpers: Helpers, *, quick: bool = False) -> Callable[[], bytes]:
+    """A function to call for the code, once the helpers have finished.
+
+    Quick code takes an eighth of the time to generate, and keeps its values on the stack.
+    """
+    level, verify = 0 if quick or is_too_large(text) else 2, settings.current.debug
+    source = f"{toolchain()} {level} {verify}\n{text}"
+    if (code := lookup(source)) is not None:
+        return lambda: code
+    collect = _generate(text, level, verify, helpers)
+    return cache(lambda: store(source, collect()))
+
+
+def _generate(text: str, level: int, verify: bool, helpers: Helpers) -> Callable[[], bytes]:
+    """This is `TargetMachine.emit_object`, without the lock by which llvmlite serialises all its calls."""
+    ffi, module = _llvm().ffi, _parse(text)
+    if verify:
+        module.verify()
+    emit, error, buffers = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn, ffi.OutputString(), []
+    machines = [_compiler(level, thread) for thread in range(helpers.count)]
+    helpers.start(lambda thread: buffers.append(emit(machines[thread], module, 1, error)))
+
+    def collect() -> bytes:
+        (buffer,) = buffers
+        with module, error:
+            if not buffer:
+                raise RuntimeError(str(error))
+        code = ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+        return code
+
+    return collect
 
 
 def assembly(text: str) -> str:
-    with _parse(text) as module:
-        return str(_compiler(2).emit_assembly(module))
+    with _parse(text) as module, _target_machine(0 if is_too_large(text) else 2) as machine:
+        return str(machine.emit_assembly(module))
+
+
+def text_size(code: bytes) -> int:
+    """The bytes of instructions in an object file."""
+    with _llvm().ObjectFileRef.from_data(code) as file:
+        return sum(section.size() for section in file.sections() if section.is_text())
 
 
 def load(code: bytes, imports: dict[str, int], exports: list[str]) -> Any:
     """A mapping from the exports to their addresses. The code is unloaded when it is dropped."""
-    builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+    builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
     for name, address in imports.items():
         builder.import_symbol(name, address)
     for name in exports:

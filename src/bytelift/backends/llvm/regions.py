@@ -7,9 +7,9 @@ the shadows of each frame, room to rebuild one spilled variable, and then the ex
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from bytelift import settings
 from bytelift.backends.llvm import leaving
@@ -23,7 +23,17 @@ from bytelift.ir.types import I64, OBJECT
 Word = int | Node | Callee | list["Word"]
 
 
-@dataclass
+class Link(NamedTuple):
+    """A word that must hold the address of a routine."""
+
+    words: ctypes.Array[ctypes.c_int64]
+    position: int
+    callee: Callee
+    #: Only an exit's program uses it, so a shortcut does without.
+    is_bypassed: bool
+
+
+@dataclass(eq=False, repr=False)
 class _Record:
     """Where a variable is spilled: the program's address, its references, then its other words."""
 
@@ -32,7 +42,7 @@ class _Record:
     offset: int = 0
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Stub:
     """The code that guards with the same snapshot share."""
 
@@ -215,9 +225,10 @@ class RegionEmitter(Emitter):
             for name in ("number", "witness", "raised"):
                 sources = [(stub.label, f"%{stub.label}.{name}") for stub in self.stubs.values()]
                 self.lines.append(self.phi(f"%{name}", I64, sources))
-            table, leave = self.module.symbol(self.table_symbol), self.module.callee(leaving.leave.callee)
+            table = self.module.symbol(self.table_symbol)
+            leave = self.define(f"load ptr, ptr {self._in_table(leaving.LEAVE)}")
             result = self.call(
-                I64, f"@{leave}", f"i64 {table}, i64 %number, ptr %buffer, i64 %witness, i64 %raised"
+                I64, leave, f"i64 {table}, i64 %number, ptr %buffer, i64 %witness, i64 %raised"
             )
             self.lines.append(f"ret i64 {result}")
         self.prologue.insert(0, f"%buffer = alloca [{self.size} x i8], align 16")
@@ -250,28 +261,35 @@ class RegionEmitter(Emitter):
             self.records[leaving.RECORD_SIZE * number + leaving.PROGRAM] = program
             self.records[leaving.RECORD_SIZE * number + leaving.OWNED] = owned
 
-    def fill_table(self, address_of: Callable[[Callee], int]) -> list[object]:
-        """Write the table, and return what must stay alive for as long as it is used."""
+    def fill_table(self) -> tuple[list[Link], list[object]]:
+        """Write all of the table but its links. Also returns what must live for as long as it is used."""
         references = self._spilled_references
+        links: list[Link] = []
         kept: list[object] = []
         addresses: dict[int, int] = {}
 
-        def encode(word: Word) -> int:
-            if isinstance(word, int):
-                return word
-            if isinstance(word, Callee):
-                kept.append(word)
-                return address_of(word)
-            if isinstance(word, Node):
-                if word.op == "symbol":
+        def fill(
+            array: ctypes.Array[ctypes.c_int64], words: list[Word], start: int, is_bypassed: bool
+        ) -> None:
+            for position, word in enumerate(words, start):
+                if isinstance(word, int):
+                    array[position] = word
+                elif isinstance(word, list):
+                    if id(word) not in addresses:
+                        kept.append(inner := (ctypes.c_int64 * len(word))())
+                        fill(inner, word, 0, is_bypassed)
+                        addresses[id(word)] = ctypes.addressof(inner)
+                    array[position] = addresses[id(word)]
+                elif isinstance(word, Callee) or word.op == "address_of":
+                    links.append(Link(array, position, getattr(word, "attr", word), is_bypassed))
+                elif word.op == "symbol":
                     kept.append(word.attr)
-                    return int(word.attr.address)
-                return encode(word.attr) if word.op == "address_of" else constant_word(word)
-            if id(word) not in addresses:
-                kept.append(array := (ctypes.c_int64 * len(word))(*map(encode, word)))
-                addresses[id(word)] = ctypes.addressof(array)
-            return addresses[id(word)]
+                    array[position] = word.attr.address
+                else:
+                    array[position] = constant_word(word)
 
-        words: list[Word] = [0, 0, [len(references), *references], *self.records, *self.pointed]
-        self.table[: len(words)] = list(map(encode, words))
-        return kept
+        head: list[Word] = [[len(references), *references], leaving.leave.callee]
+        fill(self.table, head, leaving.SPILLED_REFERENCES, is_bypassed=False)
+        fill(self.table, self.records, leaving.RECORDS, is_bypassed=True)
+        fill(self.table, [*self.pointed], self._pointers_start, is_bypassed=False)
+        return links, kept

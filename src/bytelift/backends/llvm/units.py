@@ -1,7 +1,8 @@
-"""Object code with what it must be linked to, and a way to get a routine's without translating it.
+"""Units: object code with what it must be linked to.
 
-A routine depends only on bytelift's own files and on what is installed, so that is its key in the disk cache.
-Whatever it links to is stored as the name by which its source mentions it.
+A unit holds one function and the private routines of its module that it calls, so what the cache holds does
+not depend on who asked. A routine depends only on bytelift's own files and on what is installed, so that is a
+key by which its unit is found without translating it. Whatever it links to is then stored by name.
 """
 
 from __future__ import annotations
@@ -11,70 +12,135 @@ import hashlib
 import marshal
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy
 
-from bytelift.backends.cache import cached
+from bytelift import settings
+from bytelift.backends.cache import lookup, store
 from bytelift.backends.llvm import machine
+from bytelift.backends.llvm.emit import Emitter, Module
+from bytelift.backends.llvm.helpers import Helpers
 from bytelift.cpython.layout import layout
 from bytelift.ir.nodes import Callee, Symbol
 from bytelift.ir.routines import Routine
-from bytelift.ir.target import vector_bytes
+from bytelift.ir.target import HAS_FMA, vector_bytes
+
+Target = Callee | Symbol
+#: A C function's name; a constant alone in a tuple; or a module, its global, and perhaps an attribute.
+Reference = str | tuple[Any, ...]
 
 
 class Unit(NamedTuple):
-    code: bytes
-    entry: str
-    imports: dict[str, Callee | Symbol]
+    #: To be called once the helpers have finished.
+    code: Callable[[], bytes]
+    #: The functions that it defines, its entry first.
+    exports: list[str]
+    imports: dict[str, Target]
 
 
-def remembered(callee: Callee, build: Callable[[], Unit]) -> Unit:
-    """What `build` returns, which is the unit of the callee."""
+def unit_of(module: Module, helpers: Helpers, *, quick: bool = False) -> Unit:
+    imports: dict[str, Target] = dict(module.symbols.values())
+    imports |= {name: callee for name, callee in module.callees.values() if name not in module.defined}
+    return Unit(machine.object_code(module.text(), helpers, quick=quick), module.defined, imports)
+
+
+def build(root: Callee, helpers: Helpers, *, quick: bool, callers: Collection[Callee] = ()) -> Unit:
+    """Its callers have no address yet, so it gets a copy of those that it calls in turn."""
+
+    def belongs(callee: Callee) -> bool:
+        is_private = callee.name.startswith("_") and callee.unit is not None and callee.unit == root.unit
+        return callee is root or callee in callers or (is_private and (quick or not callee.rare))
+
+    module = Module()
+    module.callee(root)
+    while pending := [
+        (name, callee.define)
+        for name, callee in module.callees.values()
+        if callee.define and name not in module.defined and belongs(callee)
+    ]:
+        for name, define in pending:
+            Emitter(module, define()).emit(name)
+    return unit_of(module, helpers, quick=quick)
+
+
+def remembered(callee: Callee, helpers: Helpers, *, quick: bool) -> Unit:
+    """What `build` gives."""
     routine = getattr(sys.modules.get(callee.unit or ""), callee.name, None)
     is_ours = (callee.unit or "").startswith("bytelift.") and isinstance(routine, Routine)
-    if not (is_ours and routine and routine.callee is callee and _installation()):
-        return build()
-    mentions, build = dict(_mentions(routine)), cache(build)
+    if settings.current.debug or not (is_ours and routine and routine.callee is callee and _installation()):
+        return build(callee, helpers, quick=quick)
+    source = f"{_installation()} {callee.unit} {callee.name} {quick}"
+    if (entry := lookup(source)) is not None:
+        code, exports, stored = marshal.loads(entry)
+        return Unit(lambda: code, exports, {name: _resolve(at) for name, at in stored.items()})
+    unit = build(callee, helpers, quick=quick)
+    references = {name: _reference(target, routine) for name, target in unit.imports.items()}
+    if None in references.values():
+        return unit
 
-    def describe() -> bytes:
-        unit, names = build(), {_identity(target): name for name, target in mentions.items()}
-        imports = {
-            name: names.get(_identity(target), _c_name(target)) for name, target in unit.imports.items()
-        }
-        return marshal.dumps((unit.code, unit.entry, imports))
+    def keep() -> bytes:
+        store(source, marshal.dumps((unit.code(), unit.exports, references)))
+        return unit.code()
 
-    code, entry, imports = marshal.loads(cached(f"{_installation()} {callee.unit} {callee.name}", describe))
-    if None in imports.values():
-        return build()
-    targets = {name: Callee(at) if isinstance(at, str) else mentions[at] for name, at in imports.items()}
-    return Unit(code, entry, targets)
+    return unit._replace(code=keep)
 
 
-def _identity(target: Callee | Symbol) -> object:
+def _identity(target: Target) -> object:
     return target.address if isinstance(target, Symbol) else target
 
 
-def _c_name(target: Callee | Symbol) -> str | None:
-    return target.name if isinstance(target, Callee) and target.define is None else None
+def _target(value: object) -> Target:
+    if isinstance(value, Routine):
+        return value.callee
+    return value if isinstance(value, Symbol) else Symbol(type(value).__name__, id(value), [value])
 
 
-def _mentions(routine: Routine[Any, Any]) -> Iterator[tuple[tuple[str, ...], Callee | Symbol]]:
-    """The constants and globals of a routine, and the attributes of those that are modules."""
-    code, namespace = routine.source.__code__, vars(builtins) | routine.source.__globals__
-    found: dict[tuple[str, ...], object] = {("", repr(value)): value for value in (None, False, True, 0)}
-    for name in filter(namespace.__contains__, code.co_names):
-        found[name,] = value = namespace[name]
-        if isinstance(value, ModuleType):
-            found |= {(name, part): vars(value)[part] for part in code.co_names if part in vars(value)}
-    for path, value in found.items():
-        if isinstance(value, Routine):
-            yield path, value.callee
-        else:
-            yield path, value if isinstance(value, Symbol) else Symbol(path[-1], id(value), [value])
+def _resolve(reference: Reference) -> Target:
+    if isinstance(reference, str):
+        return Callee(reference)
+    if len(reference) == 1:
+        return _target(sys.intern(reference[0]) if type(reference[0]) is str else reference[0])
+    value = sys.modules[reference[0]]
+    for name in reference[1:]:
+        value = vars(value)[name]
+    return _target(value)
+
+
+def _reference(target: Target, root: Routine[Any, Any]) -> Reference | None:
+    """By the first name that it has in the routine, or in those that it calls."""
+    if isinstance(target, Callee) and target.define is None:
+        return target.name
+    constant = target.owner[0] if isinstance(target, Symbol) and type(target.owner) is list else ...
+    if any(constant is each for each in (None, False, True, 0)):
+        return (constant,)
+    routines = [root]
+    for routine in routines:
+        mentions = _mentions(routine)
+        if _identity(target) in mentions:
+            return mentions[_identity(target)][0]
+        routines += [
+            each for _, each in mentions.values() if isinstance(each, Routine) and each not in routines
+        ]
+    return (constant,) if type(constant) is str else None
+
+
+@cache
+def _mentions(routine: Routine[Any, Any]) -> dict[object, tuple[Reference, object]]:
+    """The globals that a routine names, and the attributes of those that are modules, by identity."""
+    names, found = routine.source.__code__.co_names, dict[Reference, object]()
+    for name in names:
+        home = sys.modules[routine.source.__module__] if name in routine.source.__globals__ else builtins
+        if name in vars(home):
+            found[home.__name__, name] = value = vars(home)[name]
+            if isinstance(value, ModuleType):
+                found |= {
+                    (home.__name__, name, part): vars(value)[part] for part in names if part in vars(value)
+                }
+    return {_identity(_target(value)): (path, value) for path, value in found.items()}
 
 
 @cache
@@ -84,8 +150,9 @@ def _installation() -> str:
         files = sorted(_source_files(sys.modules["bytelift"].__path__[0]))
     except OSError:
         return ""
-    facts = files, sys.version, layout(), numpy.__version__, vector_bytes(), machine.toolchain()
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
+    facts = files, sys.version, layout(), numpy.__version__, vector_bytes(), HAS_FMA
+    warnings = getattr(sys.flags, "context_aware_warnings", None)
+    return hashlib.sha256(repr((*facts, warnings, machine.toolchain())).encode()).hexdigest()
 
 
 def _source_files(folder: str) -> Iterator[tuple[str, int, int]]:

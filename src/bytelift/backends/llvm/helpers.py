@@ -1,0 +1,55 @@
+"""Threads that run LLVM while this one goes on writing text for it. None outlives the compile."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+from bytelift import settings
+
+#: One thread writes all the text, and cannot keep more than this many busy.
+_MOST_THREADS = 4
+
+
+def thread_count() -> int:
+    """How many threads may work at once, this one included."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, settings.current.threads or cores, _MOST_THREADS)
+
+
+class Helpers:
+    """A task is given a number below `count` that no other running task has, and must release the GIL."""
+
+    def __init__(self) -> None:
+        self.count = thread_count()
+        self._tasks: deque[Callable[[int], None]] = deque()
+        self._threads: dict[int, threading.Thread] = {}
+
+    def start(self, task: Callable[[int], None]) -> None:
+        self._tasks.append(task)
+        for number in range(1, self.count):
+            if number not in self._threads or not self._threads[number].is_alive():
+                thread = threading.Thread(target=self._work, args=(number,), name="bytelift compiler")
+                # If no thread can be had, as at shutdown, `finish` does the work.
+                with suppress(RuntimeError):
+                    thread.start()
+                    self._threads[number] = thread
+                return
+
+    def finish(self) -> None:
+        self._work(0)
+        self.stop()
+
+    def stop(self) -> None:
+        """Drop the tasks that have not begun, and wait for the others."""
+        self._tasks.clear()
+        for thread in self._threads.values():
+            thread.join()
+
+    def _work(self, number: int) -> None:
+        with suppress(IndexError):
+            while True:
+                self._tasks.popleft()(number)
