@@ -7,7 +7,7 @@ opcodes, so there is none that would only lead to the next one or out of the fun
 from collections.abc import Collection
 
 from bytelift.cpython.instructions import NO_FALL_THROUGH, Listing, stack_effect
-from bytelift.cpython.landings import TRIVIAL_OPS, can_enter, jump_targets
+from bytelift.cpython.landings import TRIVIAL_OPS, can_enter, jump_targets, returns_at
 
 _STATEMENT_ENDS = NO_FALL_THROUGH | (
     {"nop", "pop", "branch", "pop_except", "set_item", "delete_item"}
@@ -47,6 +47,18 @@ def port_sites(listing: Listing, loop_headers: Collection[int]) -> list[int]:
             candidates.discard(index)
     possible = fixed | candidates
     return sorted(fixed | {index for index in candidates if _leads_to_work(listing, index, possible)})
+
+
+def end_sites(listing: Listing, width: int) -> list[int]:
+    """The returns and yields before which a port fits into a host of this width."""
+    return [
+        index
+        for index, instruction in enumerate(listing.instructions)
+        if instruction.op in ("return", "yield", "const", "load_local")
+        and (instruction.op == "yield" or returns_at(listing, index))
+        and can_enter(listing, index)
+        and instruction.depth <= width
+    ]
 
 
 def _starts(listing: Listing, index: int) -> bool:

@@ -42,7 +42,8 @@ PASSES = (
 OPTIONAL = tuple(each.name for each in PASSES if each.optional)
 
 
-def optimize(function: Function, profile: Profile) -> None:
+def optimize(function: Function, profile: Profile, after: Callable[[str], None] | None = None) -> None:
+    """`after` is told the name of each pass that has run."""
     current = settings.current
     if current.debug:
         verify(function)
@@ -56,3 +57,5 @@ def optimize(function: Function, profile: Profile) -> None:
         except Exception as error:
             error.add_note(f"in the pass {each.name!r} of {function.name}")
             raise
+        if after:
+            after(each.name)

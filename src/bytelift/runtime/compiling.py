@@ -14,6 +14,7 @@ from types import CodeType
 
 from bytelift import settings
 from bytelift.runtime.errors import CompilerWarning
+from bytelift.runtime.stopwatch import note_pause
 
 # Re-entrant, since a finalizer or a signal handler may call a jitted function while one is compiled.
 _lock = threading.RLock()
@@ -45,6 +46,7 @@ def exclusively() -> Iterator[None]:
         _clock.stopped_at, _clock.compiler = program_time(), threading.get_ident()
         # The compiler makes many objects and little garbage. Another thread would notice the pause.
         pauses_collector = gc.isenabled() and threading.active_count() == 1
+        began = time.perf_counter_ns()
         try:
             if pauses_collector:
                 gc.disable()
@@ -52,6 +54,7 @@ def exclusively() -> Iterator[None]:
         finally:
             if pauses_collector:
                 gc.enable()
+            note_pause(began)
             _clock.compiler, _clock.lag = None, time.process_time_ns() - _clock.stopped_at
 
 

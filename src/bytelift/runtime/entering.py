@@ -15,10 +15,11 @@ from bytelift.cpython.atomic_call import operator_type
 from bytelift.cpython.layout import INT_TAG, UNCOUNTED_TAG, layout
 from bytelift.cpython.memory import c_function
 from bytelift.cpython.observers import HAS_MONITORING, tool_names
-from bytelift.ir.intrinsics import address, c_word, call, linked, load, load32, retain, store
+from bytelift.ir.intrinsics import address, c_word, call, linked, load, load32, release, retain, store
 from bytelift.ir.nodes import Callee, Symbol
 from bytelift.ir.routines import routine
 from bytelift.library.numpy import abi
+from bytelift.runtime.stopwatch import LAP_OFFSET, Stopwatch
 
 _METH_FASTCALL = 0x80
 _BYTES_DATA = bytes.__basicsize__ - 1
@@ -31,7 +32,12 @@ _COUNTDOWN, _SLOTS, _LARGE, _ATTENTION, _COUNT, _REGIONS = range(6)
 
 @routine()
 def try_regions(gate: int, unused: int) -> int:
-    """`gate` is a tuple whose first item is the bytes object that holds its words."""
+    """`gate` is a tuple: the bytes object that holds its words, a stopwatch, and what ends a lap of that."""
+    if load(load(gate + layout().tuple_items + 8) + LAP_OFFSET) != address(None):
+        ended = c_word.PyObject_CallNoArgs(load(gate + layout().tuple_items + 16))
+        if not ended:
+            return 0
+        release(ended)
     thread = c_word.PyThreadState_Get()
     is_observed = load(thread + layout().thread_tracing[0])
     if HAS_MONITORING:
@@ -110,13 +116,15 @@ def _entrance_type() -> type:
 class Gate:
     """The way into a port's regions."""
 
-    def __init__(self, regions: Sequence[linker.NativeRegion]) -> None:
+    def __init__(
+        self, regions: Sequence[linker.NativeRegion], stopwatch: Stopwatch, end_lap: Callable[[], bool]
+    ) -> None:
         pairs = [word for region in regions for word in (region.entry, ctypes.addressof(region.table))]
         # A bytes object of our own, which native code reaches without following a pointer.
         self._memory = struct.pack(f"{8 * _COUNT}x{1 + len(pairs)}q", len(regions), *pairs)
         self._words = (ctypes.c_int64 * _REGIONS).from_address(id(self._memory) + _BYTES_DATA)
         #: Its `@` runs the first region that fits the frame. It keeps the regions alive while it runs.
-        self.enter: object = _entrance_type()((self._memory, *regions))
+        self.enter: object = _entrance_type()((self._memory, stopwatch, end_lap, *regions))
 
     @property
     def wants_attention(self) -> bool:

@@ -16,8 +16,10 @@ from bytelift.capture.source import SOURCES, Source, register, source_of
 from bytelift.cpython.functions import set_code
 from bytelift.cpython.host import build_host, build_resumer
 from bytelift.cpython.originals import note_original
+from bytelift.cpython.sites import end_sites
 from bytelift.runtime import compiling
 from bytelift.runtime.ports import Port
+from bytelift.runtime.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
     from bytelift.capture.state import Profile
@@ -32,6 +34,7 @@ _MOST_WASTED, _WASTED_SECONDS = 8, 1.0
 class Lifted:
     def __init__(self, source: Source, *, strict: bool) -> None:
         self.source, self.strict = source, strict
+        self.stopwatch = Stopwatch()
         # The way to a `raise` is not worth compiling, and under `strict` it must get there.
         self.ports = {
             index: Port(self, index)
@@ -90,6 +93,7 @@ class Lifted:
     def add(self, region: Region) -> None:
         self.regions.append(region)
         if region.native:
+            region.time_breaks(self.stopwatch)
             self.native_count += 1
             self.wake()
 
@@ -168,7 +172,7 @@ class Lifted:
         if indexes is None:
             code = source.code.replace()
         else:
-            ports = {index: self.ports[index] for index in sorted(indexes)}
+            ports = self._with_ends({index: self.ports[index] for index in sorted(indexes)})
             code = build_host(source.listing, ports, source.polled, source.landings, self._loop_exits).code
         register(code, source)
         note_original(code, source.code)
@@ -177,6 +181,11 @@ class Lifted:
             # One whose code the program has replaced is left alone.
             if isinstance(user := reference(), FunctionType) and user.__code__ is old:
                 set_code(user, code)
+
+    def _with_ends(self, ports: dict[int, Port]) -> dict[int, object]:
+        """The stopwatch must also hear when the interpreter leaves the frame."""
+        ends = end_sites(self.source.listing, self.source.landings.width)
+        return {**dict.fromkeys(ends, self.stopwatch), **ports}
 
     @property
     def _loop_exits(self) -> set[int]:
@@ -189,6 +198,8 @@ class Lifted:
             with compiling.exclusively():
                 callee = _of_source(source, strict=False)
                 self.resumed.add(callee)
+                if not (callee.users or callee.regions or callee._resumer):
+                    callee.stopwatch = self.stopwatch
                 callee._resumed_by = None if callee.users else weakref.ref(self)
                 holder[1] = callee._resumer_code()
 
@@ -200,8 +211,9 @@ class Lifted:
 
         source, code = self.source, self._resumer() if self._resumer else None
         if code is None:
+            ports = self._with_ends(self.ports)
             code = build_resumer(
-                source.listing, self.ports, source.polled, Filler(), source.landings, self._loop_exits
+                source.listing, ports, source.polled, Filler(), source.landings, self._loop_exits
             )
             register(code, source)
             self._resumer = weakref.ref(code)

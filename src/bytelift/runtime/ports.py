@@ -18,6 +18,7 @@ from bytelift.cpython.frames import FrameValues, function_of, read_frame
 from bytelift.cpython.observers import is_observed
 from bytelift.runtime import compiling
 from bytelift.runtime.errors import GraphBreak
+from bytelift.runtime.stopwatch import Account
 
 if TYPE_CHECKING:
     from bytelift.runtime.entering import Gate
@@ -44,6 +45,7 @@ class Port:
     """The host tries `enter` unless `awake` is None, and again each time that `missed` returns True."""
 
     __slots__ = (
+        "account",
         "awake",
         "body_awake",
         "compiles",
@@ -70,6 +72,8 @@ class Port:
         self.versions: dict[Region, Hashable] = {}
         self.refused: set[Hashable] = set()
         self.compiles = 0
+        #: The time that the interpreter has spent from here to the next port.
+        self.account = Account()
         self.looked_at: int | None = None
         #: Whether the loops here run for long enough, once short visits have put that in doubt.
         self.payoff: Literal["assumed", "measuring", "shown"] = "assumed"
@@ -84,7 +88,8 @@ class Port:
         if self.versions:
             from bytelift.runtime import entering
 
-            self.gate = entering.Gate([region.native for region in self.versions if region.native])
+            natives = [region.native for region in self.versions if region.native]
+            self.gate = entering.Gate(natives, self.lifted.stopwatch, self._end_lap)
         self.enter: object = self.gate.enter if self.gate else bool
         self.missed: Callable[[], bool] = self._count_miss
         #: The misses that there will have been at the next look, and how many of them are still to come.
@@ -108,11 +113,21 @@ class Port:
         """Whether it is worth the dormant ports of its loop. One on a rare path is not."""
         return bool(self.awake and (self.versions or self.misses > _OFTEN))
 
+    @property
+    def _end_lap(self) -> Callable[[], bool]:
+        is_new_call = self._is_entry and self.index not in self.lifted.source.polled
+        return self.lifted.stopwatch.cancel if is_new_call else self.lifted.stopwatch.stop
+
     def _count_miss(self) -> bool:
+        stopwatch = self.lifted.stopwatch
+        if stopwatch.awake:
+            self._end_lap()
         self.countdown -= 1
-        if self.countdown > 0 and not (self.gate and self.gate.wants_attention):
-            return False
-        return self._look(sys._getframe(1))
+        is_due = self.countdown <= 0 or (self.gate and self.gate.wants_attention)
+        if is_due and self._look(sys._getframe(1)):
+            return True
+        stopwatch.count(self.account)
+        return False
 
     def _on_alarm(self) -> bool:
         return self._look(sys._getframe(1))

@@ -12,9 +12,9 @@ from bytelift.ir.routines import routine
 
 ATTENTION, ROUNDS, SPILLED_REFERENCES, LEAVE, RECORDS = range(5)
 #: The words of a record: times taken; the count at which to ask for attention; the program; the list of
-#: offsets of owned references; the last witness's class; (class, arguments) of an error to raise instead; and
-#: the exit's shortcut.
-TAKEN, ALARM, PROGRAM, OWNED, WITNESS_CLASS, ERROR, SHORTCUT, RECORD_SIZE = range(8)
+#: offsets of owned references; the last witness's class; (class, arguments) of an error to raise instead; the
+#: exit's shortcut; and a function that starts the stopwatch, with the count from which to call it.
+TAKEN, ALARM, PROGRAM, OWNED, WITNESS_CLASS, ERROR, SHORTCUT, STARTER, DUE, RECORD_SIZE = range(10)
 #: What a region returns if it does not fit the frame.
 DECLINED = 1
 
@@ -38,6 +38,8 @@ def leave(table: int, number: int, buffer: int, witness: int, may_have_raised: i
         if witness and not load(record + 8 * WITNESS_CLASS):
             store(record + 8 * WITNESS_CLASS, load(witness + layout().object_type))
             retain(load(record + 8 * WITNESS_CLASS))
+    if load(record + 8 * STARTER) and taken >= load(record + 8 * DUE):
+        release(c_word.PyObject_CallNoArgs(load(record + 8 * STARTER)))
     if load(record + 8 * SHORTCUT):
         return call(load(record + 8 * SHORTCUT), buffer)
     error = load(record + 8 * ERROR)
