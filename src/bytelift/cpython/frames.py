@@ -1,9 +1,8 @@
 """Reads the slots and the value stack of a frame that is waiting at a port."""
 
 import enum
-from dataclasses import dataclass
 from types import FrameType, FunctionType
-from typing import Final
+from typing import Final, NamedTuple
 
 from bytelift.cpython.layout import INT_TAG, TAG_BITS, UNCOUNTED_TAG, layout
 from bytelift.cpython.memory import object_at, read_word, read_words
@@ -20,15 +19,13 @@ NULL: Final = Null.NULL
 """An unbound variable, or an empty place on the stack."""
 
 
-@dataclass(frozen=True)
-class TaggedInt:
+class TaggedInt(NamedTuple):
     """An integer that the interpreter keeps on the stack without an object, such as a loop's position."""
 
     value: int
 
 
-@dataclass(frozen=True)
-class FrameValues:
+class FrameValues(NamedTuple):
     slots: list[object]
     stack: list[object]  # Bottom first.
 

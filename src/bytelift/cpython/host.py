@@ -20,12 +20,11 @@ the copy jumps back at the first port after a loop, and wherever it enters one.
 
 from bisect import bisect_left
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from dis import Positions
 from inspect import CO_VARARGS, CO_VARKEYWORDS
 from opcode import opmap
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 from bytelift.cpython.atomic_call import ATOMIC_CALL
 from bytelift.cpython.instructions import Listing
@@ -43,8 +42,7 @@ _QUIET_JUMP = "JUMP_NO_INTERRUPT"
 _OWNING_LOADS = {"LOAD_FAST_BORROW": "LOAD_FAST", "LOAD_FAST_BORROW_LOAD_FAST_BORROW": "LOAD_FAST_LOAD_FAST"}
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(NamedTuple):
     code: CodeType
     width: int
     routes: dict[Landing, Route]
