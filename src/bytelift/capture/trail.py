@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from operator import itemgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from bytelift.ir.nodes import serial_numbers
 
@@ -15,18 +15,42 @@ if TYPE_CHECKING:
     from bytelift.capture.source import Source
     from bytelift.capture.state import Path
 
-#: A serial number from just before the instruction; its code and index; the operations then deferred.
-Footprint = tuple[int, "Source", int, int]
+
+class Footprint(NamedTuple):
+    #: A serial number from just before the instruction.
+    serial: int
+    source: Source
+    instruction: int
+    #: The calls that it lies within, and the operations that were deferred before it.
+    depth: int
+    pending: int
+    is_compiled: bool
 
 
 class Trail(list[Footprint]):
     def tread(self, path: Path) -> int:
-        """Note the instruction at which a path stands. Returns the length to cut back to if it is undone."""
+        """Note the instruction at which a path stands. Returns what `undo` takes."""
         length, frame = len(self), path.frame
         if not frame.activation.trusted:
-            self.append((next(serial_numbers), frame.activation.source, frame.index, len(path.pending)))
+            place = next(serial_numbers), frame.activation.source, frame.index
+            # The constructor of a named tuple takes several times as long.
+            self.append(tuple.__new__(Footprint, (*place, len(path.callers), len(path.pending), True)))
         return length
+
+    def undo(self, length: int) -> None:
+        """The instruction is a break, and what it had inlined is gone."""
+        self[length:] = [each._replace(is_compiled=False) for each in self[length : length + 1]]
 
     def before(self, serial: int) -> int:
         """How many instructions had been begun when a node was made."""
         return bisect_left(self, serial, key=itemgetter(0))
+
+    def calls_at(self, serial: int) -> list[Footprint]:
+        """The instruction that made a node, and then the calls within which it lies."""
+        chain: list[Footprint] = []
+        for footprint in reversed(self[: self.before(serial)]):
+            if not chain or footprint.depth < chain[-1].depth:
+                chain.append(footprint)
+                if not footprint.depth:
+                    break
+        return chain

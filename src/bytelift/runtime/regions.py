@@ -117,6 +117,8 @@ class Region:
     captured_until: int = 0
     #: The machine code owns it, since both hold the same constants.
     captured: weakref.ref[Captured] | None = None
+    #: The serial number of each exit's node.
+    serials: dict[Exit, int] = field(default_factory=dict)
     launches: list[Launch] = field(default_factory=list)
     #: By exit: the time that the interpreter took from there.
     accounts: dict[int, Account] = field(default_factory=dict)
@@ -181,7 +183,7 @@ def compile_region(
     may_pay = has_loop or sum(_surplus(exit_) for exit_ in exits if exit_.kind != "check") > 0
     if not strict and (is_empty or not (may_pay or settings.current.debug)):
         log(site, f"left {function.name} to the interpreter here, since compiling would not pay", exits)
-        return Region(site, exits, trail=_trail_of(function, profile))
+        return Region(site, exits, trail=_trail_of(function, profile), serials=_serials_of(function))
     region = _link(function, site, profile, strict=strict, metered=metered and has_loop)
     region.has_loop = has_loop
     to_back_edge = min((exit_.saved for exit_ in exits if exit_.reason == POLL), default=0)
@@ -190,6 +192,10 @@ def compile_region(
     region.compile_seconds = time.perf_counter() - started
     log(site, f"compiled a region of {function.name} in {region.compile_seconds * 1e3:.0f} ms", exits)
     return region
+
+
+def _serials_of(function: Function) -> dict[Exit, int]:
+    return {node.attr: node.id for node in function.nodes() if node.op in ("exit", "guard")}
 
 
 def _trail_of(function: Function, profile: Profile) -> Trail:
@@ -216,7 +222,7 @@ def _link(
     )
     native.kept.append(captured)
     region.captured, region.captured_until = weakref.ref(captured), captured_until
-    region.trail = _trail_of(function, profile)
+    region.trail, region.serials = _trail_of(function, profile), _serials_of(function)
     region.launches = [launch_of(call, flag, function, captured_until) for call, flag in flags.items()]
     region.wasteful = {node.attr for node in function.nodes() if _follows_array_work(node)}
     for number, exit_ in enumerate(native.exits):
