@@ -3,6 +3,10 @@
 The caller publishes a task. Whoever is awake claims its pieces one at a time, and the caller
 takes part, so a worker that is slow to wake delays nothing. Workers spin briefly and then sleep, since BLAS
 has threads of its own. One caller has the pool at a time; another runs its work by itself.
+
+Whether short tasks gain by sharing depends on how far apart the cores are, on what else runs on them, and on
+which of them the code around the tasks leaves the data with. So the pool times the program's progress, now
+and then tries the other way for a moment, and keeps the faster.
 """
 
 import ctypes
@@ -32,15 +36,22 @@ from bytelift.ir.intrinsics import (
 from bytelift.ir.nodes import Symbol
 from bytelift.ir.routines import routine
 
-#: Nanoseconds of work from which it is shared with workers that are awake, from which sleeping ones are
-#: woken, and from which the GIL is released.
-_WORTH_SHARING, _WORTH_WAKING, _WORTH_RELEASING = 6_000, 120_000, 50_000
+#: Nanoseconds of work from which it may be shared with workers that are awake, from which it always is, from
+#: which sleeping ones are woken, and from which the GIL is released.
+_LEAST_SHARED, _ALWAYS_SHARED, _WORTH_WAKING, _WORTH_RELEASING = 1_500, 100_000, 120_000, 50_000
+#: Progress is timed in laps of this much short work. A way is judged by the best of a few, and the other is
+#: tried after a number of laps that grows, within limits, each time it loses.
+_LAP, _LAPS_JUDGED, _FEWEST_LAPS, _MOST_LAPS = 300_000, 3, 6, 192
+#: The nanoseconds of a piece, where work is long enough for threads to even it out, and the most pieces.
+_PIECE, MOST_PIECES = 20_000, 64
 #: How often an idle worker looks for work before it sleeps: some tens of microseconds.
 _SPINS = 2500
 
 # The pool. Words that different threads write lie in different cache lines.
 _LIMIT, _ALLOWED, _STARTED, _BLAS_THREADS, _DISMISS, _LEAVING = (8 * index for index in range(6))
 _CALLERS, _DEMAND, _LAST_CALL = (64 + 8 * index for index in range(3))
+#: `_LAPS_LEFT` is negative during a trial. A pace is the time for 256 ns of estimated work.
+_ALONE, _LAP_WORK, _LAP_START, _LAPS_LEFT, _PATIENCE, _PACE, _TRIAL_PACE = range(320, 376, 8)
 #: `_CLAIMS` holds the pieces not yet claimed: the first in its low half, and the one after the last above it.
 _CLAIMS, _TASK, _CONTEXT = (128 + 8 * index for index in range(3))
 _DONE, _RESULT = 256, 264
@@ -109,6 +120,8 @@ if hasattr(os, "register_at_fork"):
 def _run_pieces(from_end: int) -> None:
     """The caller starts at the front and workers at the back, so each tends to meet its own data again."""
     pool, finished, results = linked(_POOL), 0, 0
+    if not from_end:
+        finished, results = 1, call(load(pool + _TASK), load(pool + _CONTEXT), 0)
     claims = load(pool + _CLAIMS)
     while claims >> _HALF != claims & (1 << _HALF) - 1:
         if swap_if(pool + _CLAIMS, claims, claims - (1 << _HALF) if from_end else claims + 1):
@@ -209,12 +222,35 @@ def _is_in_demand(pool: int, nanoseconds: int) -> int:
 
 
 @routine()
+def _end_lap(pool: int) -> None:
+    now, left = clock(), load(pool + _LAPS_LEFT) - 1
+    pace = 256 * (now - load(pool + _LAP_START)) // load(pool + _LAP_WORK)
+    best = pool + (_PACE if left >= 0 else _TRIAL_PACE)
+    is_first = (left == _LAPS_JUDGED - 1) | (left == -1)
+    store(best, pace if is_first else min(pace, load(best)))
+    if not load(pool + _PATIENCE):
+        store(pool + _PATIENCE, _FEWEST_LAPS)
+        left = _LAPS_JUDGED
+    elif left == 0:
+        store(pool + _ALONE, 1 - load(pool + _ALONE))
+    elif left == -_LAPS_JUDGED:
+        left = _FEWEST_LAPS
+        if load(pool + _TRIAL_PACE) >= load(pool + _PACE):
+            store(pool + _ALONE, 1 - load(pool + _ALONE))
+            left = min(4 * load(pool + _PATIENCE), _MOST_LAPS)
+        store(pool + _PATIENCE, left)
+    store(pool + _LAPS_LEFT, left)
+    store(pool + _LAP_START, now)
+    store(pool + _LAP_WORK, 0)
+
+
+@routine()
 def _run_on_pool(pool: int, task: int, context: int, pieces: int, nanoseconds: int) -> int:
     store(pool + _TASK, task)
     store(pool + _CONTEXT, context)
     store(pool + _DONE, 0)
     store(pool + _RESULT, 0)
-    swap_if(pool + _CLAIMS, load(pool + _CLAIMS), pieces << _HALF)
+    swap_if(pool + _CLAIMS, load(pool + _CLAIMS), pieces << _HALF | 1)
     is_short_handed = load(pool + _SLEEPERS) | (load(pool + _STARTED) + 1 < load(pool + _LIMIT))
     if is_short_handed and _is_in_demand(pool, nanoseconds):
         _wake(pool)
@@ -240,6 +276,21 @@ def threads_allowed() -> int:
 
 
 @routine()
+def _is_worth_sharing(nanoseconds: int) -> int:
+    return nanoseconds >= (_ALWAYS_SHARED if load(linked(_POOL) + _ALONE) else _LEAST_SHARED)
+
+
+@routine()
+def pieces_for(nanoseconds: int) -> int:
+    """For work whose result does not depend on how it is cut. Short work gets one piece for each thread."""
+    threads = threads_allowed() if _is_worth_sharing(nanoseconds) else 1
+    if threads == 1:
+        return 1
+    pieces = max(nanoseconds // (_PIECE * threads), 1) * threads
+    return min(min(pieces, 2 * nanoseconds // _LEAST_SHARED), MOST_PIECES)
+
+
+@routine()
 def share_pieces(task: int, context: int, pieces: int, nanoseconds: int) -> int:
     """Call `task(context, piece)` for each piece, in any order and on any thread, and OR the results.
 
@@ -247,13 +298,18 @@ def share_pieces(task: int, context: int, pieces: int, nanoseconds: int) -> int:
     finds the floating-point flags of its thread in any state.
     """
     pool, results = linked(_POOL), 0
-    is_long = nanoseconds >= _WORTH_SHARING
-    if _HAS_THREADS and is_long and not atomic_add(pool + _CALLERS, 1) and min(pieces, threads_allowed()) > 1:
+    is_long = nanoseconds >= _LEAST_SHARED
+    has_pool = 1 if _HAS_THREADS and is_long and not atomic_add(pool + _CALLERS, 1) else 0
+    if has_pool and _is_worth_sharing(nanoseconds) and min(pieces, threads_allowed()) > 1:
         results = _run_on_pool(pool, task, context, pieces, nanoseconds)
     else:
         for piece in range(pieces):
             results |= call(task, context, piece)
-    if is_long:
+    if has_pool and nanoseconds < _ALWAYS_SHARED:
+        store(pool + _LAP_WORK, load(pool + _LAP_WORK) + nanoseconds)
+        if load(pool + _LAP_WORK) >= _LAP:
+            _end_lap(pool)
+    if _HAS_THREADS and is_long:
         atomic_add(pool + _CALLERS, -1)
     return results
 

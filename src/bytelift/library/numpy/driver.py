@@ -7,11 +7,14 @@ when it overlaps an operand in any other way, or when a warning could raise.
 """
 
 from bytelift.cpython.layout import layout
+from bytelift.ir.builder import Builder
 from bytelift.ir.intrinsics import (
+    Intrinsic,
     c_word,
     call,
     copy_block,
     entry_point,
+    float_flags,
     load,
     load8,
     load16,
@@ -23,25 +26,32 @@ from bytelift.ir.intrinsics import (
     store16,
     store32,
 )
-from bytelift.ir.nodes import FROZEN
+from bytelift.ir.nodes import FROZEN, Node
 from bytelift.ir.routines import routine
+from bytelift.ir.types import I64
 from bytelift.library.numpy import jobs
 from bytelift.library.numpy.abi import UNDERFLOW
 from bytelift.library.numpy.errors import MAY_RAISE, take_own_flags, warning_may_raise
 from bytelift.library.numpy.scalars import FAILED
-from bytelift.library.workers import share_work, threads_allowed
+from bytelift.library.workers import MOST_PIECES, pieces_for, share_work
 
 _BYTES_DATA = bytes.__basicsize__ - 1
-#: Work is cut into pairs of pieces of about this many nanoseconds, up to a limit.
-_PAIR_OF_PIECES, _MOST_PIECES = 5000, 64
 #: What the threads of a large job share. The last is the start and the end of each piece's remaining
 #: elements.
 _JOB, _MODE, _REPORTED, _TEMPORARY, _SPANS = (8 * index for index in range(5))
 _DIRECT, _TO_TEMPORARY, _BUFFERED, _COPY_OUT = range(4)
 _BLOCK = 32
-#: The bytes from which threads copy faster than the C library.
-_SHARED_COPY = 1 << 20
+_ITEM_SIZE = jobs.OPERAND_TABLE + 8
 _APART, _SAME_PLACE, _ENTANGLED = range(3)
+
+
+def _address_table(b: Builder, job: Node, plan: Node) -> Node:
+    ndim, groups = (b.load(I64, plan, field) for field in (jobs.NDIM, jobs.GROUPS))
+    return b.add(b.add(job, jobs.SHAPE), b.mul(b.mul(ndim, 8), b.add(groups, 1)))
+
+
+#: Where a job lists the addresses of its operands.
+_addresses = Intrinsic[int](_address_table)
 
 
 @routine()
@@ -71,27 +81,27 @@ def _interleave(job: int, plan: int, operand: int) -> int:
     """Whether an input's items all lie in the gaps between the output's, as with two columns of a matrix."""
     ndim, entry = load(plan + jobs.NDIM), plan + jobs.OPERAND_TABLE + jobs.OPERAND_SIZE * operand
     strides = job + jobs.SHAPE + 8 * ndim
-    addresses, period = strides + 8 * ndim * load(plan + jobs.GROUPS), abs(load(strides))
+    addresses, period = _addresses(job, plan), abs(load(strides))
     if period == 0:
         return 0
     for axis in range(0, 8 * ndim, 8):
         if load(strides + axis) % period or load(strides + 8 * ndim * load(entry) + axis) % period:
             return 0
     phase = ((load(addresses + 8 * operand) - load(addresses)) % period + period) % period
-    return (phase >= load(plan + jobs.OPERAND_TABLE + 8)) & (phase + load(entry + 8) <= period)
+    return (phase >= load(plan + _ITEM_SIZE)) & (phase + load(entry + 8) <= period)
 
 
 @routine()
 def _overlap(job: int, plan: int) -> int:
     """How the output lies to the inputs, judged by the ranges of addresses that they span."""
     ndim, shape = load(plan + jobs.NDIM), job + jobs.SHAPE
-    addresses = shape + 8 * ndim * (1 + load(plan + jobs.GROUPS))
+    addresses = _addresses(job, plan)
     verdict, output_low, output_high = _APART, 0, 0
     for operand in range(load(plan + jobs.OPERANDS)):
         entry = plan + jobs.OPERAND_TABLE + jobs.OPERAND_SIZE * operand
         strides, low = shape + 8 * ndim * (1 + load(entry)), load(addresses + 8 * operand)
         high = low + load(entry + 8)
-        differs = low ^ load(addresses) | load(entry + 8) ^ load(plan + jobs.OPERAND_TABLE + 8)
+        differs = low ^ load(addresses) | load(entry + 8) ^ load(plan + _ITEM_SIZE)
         for axis in range(0, 8 * ndim, 8):
             span = load(strides + axis) * (load(shape + axis) - 1)
             low, high = low + min(span, 0), high + max(span, 0)
@@ -124,25 +134,35 @@ def cross(count: int, target: int, target_step: int, source: int, source_step: i
 
 
 @routine()
+def _copy(target: int, source: int, size: int) -> None:
+    """The C library's memcpy is slow to start at the sizes of a buffer."""
+    if size < _BLOCK:
+        c_word.memcpy(target, source, size)
+        return
+    for offset in range(0, size - 2 * _BLOCK + 1, 2 * _BLOCK):
+        copy_block(target + offset, source + offset, 2 * _BLOCK)
+    before_last = max(size - 2 * _BLOCK, 0)
+    copy_block(target + before_last, source + before_last, _BLOCK)
+    copy_block(target + size - _BLOCK, source + size - _BLOCK, _BLOCK)
+
+
+@routine()
 def scatter(
     job: int, plan: int, source: int, first_row: int, rows: int, first_column: int, columns: int
 ) -> None:
     """Copy dense results to their places in operand 0."""
-    ndim, shape, size = load(plan + jobs.NDIM), job + jobs.SHAPE, load(plan + jobs.OPERAND_TABLE + 8)
+    ndim, shape, size = load(plan + jobs.NDIM), job + jobs.SHAPE, load(plan + _ITEM_SIZE)
     strides = shape + 8 * ndim
     step = load(strides)
     for row in range(first_row, first_row + rows):
-        target, rest = load(shape + 8 * ndim * (1 + load(plan + jobs.GROUPS))) + first_column * step, row
+        target, rest = load(_addresses(job, plan)) + first_column * step, row
         for axis in range(8, 8 * ndim - 8, 8):
             target += rest % load(shape + axis) * load(strides + axis)
             rest //= load(shape + axis)
         target += rest * load(strides + 8 * ndim - 8)
         end = source + columns * size
         if step == size and columns * size >= _BLOCK:
-            # The C library's memcpy is slow to start at these sizes.
-            for offset in range(0, columns * size - _BLOCK, _BLOCK):
-                copy_block(target + offset, source + offset, _BLOCK)
-            copy_block(target + columns * size - _BLOCK, end - _BLOCK, _BLOCK)
+            _copy(target, source, columns * size)
             source = end
         while source < end and size == 8:
             store(target, load(source))
@@ -163,7 +183,7 @@ def _run_piece(order: int, piece: int) -> int:
     """Returns the reported flags. In place, it stops before the first strip that raises one."""
     job, mode, span = load(order + _JOB), load(order + _MODE), order + _SPANS + 16 * piece
     plan, buffer = plan_of(job), scratch(jobs.BUFFER)
-    columns, size = load(job + jobs.SHAPE), load(plan + jobs.OPERAND_TABLE + 8)
+    columns, size = load(job + jobs.SHAPE), load(plan + _ITEM_SIZE)
     position, end, flags = load(span), load(span + 8), 0
     take_own_flags()
     while position < end:
@@ -232,13 +252,12 @@ def _run_large(job: int, plan: int, total: int, reported: int) -> int:
         ):
             overlap = _ENTANGLED
     nanoseconds = 0 if traits & jobs.NEEDS_GIL else total * load(plan + jobs.COST) >> 4
-    pieces = max(1, min(nanoseconds // _PAIR_OF_PIECES * 2, _MOST_PIECES))
-    order = scratch(_SPANS + 16 * _MOST_PIECES)
+    pieces, order = pieces_for(nanoseconds), scratch(_SPANS + 16 * MOST_PIECES)
     store(order + _JOB, job)
     store(order + _REPORTED, reported)
     _divide(order, total, pieces)
     if overlap == _ENTANGLED:
-        store(order + _TEMPORARY, c_word.malloc(total * load(plan + jobs.OPERAND_TABLE + 8)))
+        store(order + _TEMPORARY, c_word.malloc(total * load(plan + _ITEM_SIZE)))
         failed = _run_all(order, _TO_TEMPORARY, pieces, nanoseconds) if load(order + _TEMPORARY) else 1
         if not failed:
             _divide(order, total, pieces)
@@ -247,7 +266,7 @@ def _run_large(job: int, plan: int, total: int, reported: int) -> int:
         return failed
     # An underflow is the one flag that leaves a finite result.
     may_update = traits & jobs.IN_PLACE if not reported & UNDERFLOW else 0
-    mode = _DIRECT if traits & jobs.ADJACENT and (overlap == _APART or may_update) else _BUFFERED
+    mode = _DIRECT if traits & jobs.DIRECT and (overlap == _APART or may_update) else _BUFFERED
     failed = _run_all(order, mode, pieces, nanoseconds)
     if failed and overlap == _SAME_PLACE:
         warn_of_rest(job, order + _SPANS, pieces)
@@ -258,7 +277,10 @@ def _run_large(job: int, plan: int, total: int, reported: int) -> int:
 
 @routine()
 def _is_quicker_moved(job: int, plan: int, size: int) -> int:
-    return 1 if size < _SHARED_COPY or threads_allowed() == 1 else _overlap(job, plan) != _APART
+    """Threads that will go on to share the array had better each copy their own part of it."""
+    if size <= jobs.BUFFER or pieces_for(size * load(plan + jobs.COST) // load(plan + _ITEM_SIZE) >> 4) == 1:
+        return 1
+    return _overlap(job, plan) != _APART
 
 
 @routine()
@@ -267,22 +289,26 @@ def run_job(job: int, count: int) -> int:
     plan = load(load(job + jobs.PLAN) + layout().tuple_items) + _BYTES_DATA
     rows = coalesce(job, plan) if load(plan + jobs.NDIM) > 1 else 1
     columns, traits = load(job + jobs.SHAPE), load(plan + jobs.TRAITS)
-    size, reported = load(plan + jobs.OPERAND_TABLE + 8), 0
+    size, reported = load(plan + _ITEM_SIZE), 0
     if rows * columns == 0:
         return 0
     if traits & jobs.MOVES and rows == 1 and _is_quicker_moved(job, plan, columns * size):
-        data = job + jobs.SHAPE + 8 * load(plan + jobs.NDIM) * (1 + load(plan + jobs.GROUPS))
+        data = _addresses(job, plan)
         c_word.memmove(load(data), load(data + 8), columns * size)
         return 0
     if traits & jobs.FLAGGING:
         reported = load(job + jobs.POLICY) | FAILED
-        take_own_flags()
     if rows * columns * size > jobs.BUFFER:
         return _run_large(job, plan, rows * columns, reported)
-    buffer = 0 if traits & jobs.FRESH and traits & jobs.ADJACENT else scratch(jobs.BUFFER)
+    buffer = 0 if traits & jobs.FRESH and traits & jobs.DIRECT else scratch(jobs.BUFFER)
     flags = call(load(job + jobs.KERNEL), job, buffer, 0, rows, 0, columns)
-    if reported and (flags | take_own_flags()) & reported:
-        return 1
-    if buffer:
+    if reported and (flags | float_flags()) & reported:
+        # Reading the flags is slow, so only now is it asked whether they were there before.
+        take_own_flags()
+        if (call(load(job + jobs.KERNEL), job, buffer, 0, rows, 0, columns) | take_own_flags()) & reported:
+            return 1
+    if buffer and rows == 1 and load(job + jobs.SHAPE + 8 * load(plan + jobs.NDIM)) == size:
+        _copy(load(_addresses(job, plan)), buffer, columns * size)
+    elif buffer:
         scatter(job, plan, buffer, 0, rows, 0, columns)
     return 0

@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from operator import attrgetter
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -44,8 +45,10 @@ from bytelift.library.numpy.values import (
 #: A tree of more operations than this is split, which bounds the size of a kernel.
 MOST_FUSED = 96
 #: Sixteenths of a nanosecond per element.
-_INLINE_COST, _BORROWED_COST = 1, 48
+_INLINE_COST, _DIVISION_COST, _GATHER_COST, _BORROWED_COST = 1, 6, 8, 48
+_DIVIDING = (np.divide, np.reciprocal, np.sqrt, np.floor_divide, np.remainder)
 _OPERATION_GAIN = 400
+_LONG_ROW, _CACHE_LINE = 32, 64
 #: Operations through which an infinity or a NaN always reaches the result.
 _PROPAGATING = (np.add, np.subtract, np.multiply, np.negative, np.square)
 
@@ -145,8 +148,14 @@ def converted(c: Capture, operand: ArrayLike, kind: type, order: Order = None) -
 class Job:
     """The kernel and the words for computing a value in the order of a target's axes."""
 
-    def __init__(self, c: Capture, target: Array, source: ArrayLike | NumpyScalar) -> None:
-        self.c, self.b = c, c.b
+    def __init__(
+        self,
+        c: Capture,
+        target: Array,
+        source: ArrayLike | NumpyScalar,
+        stand_ins: Mapping[Value, Value] = MappingProxyType({}),
+    ) -> None:
+        self.c, self.b, self.stand_ins = c, c.b, stand_ins
         order = complete(target.order or (), len(target.shape))
         self.axes = [axis for axis in reversed(order) if target.shape[axis] != 1]
         self.shape = [target.shape[axis] for axis in self.axes] or [1]
@@ -167,12 +176,14 @@ class Job:
         return tuple(array.strides[axis] for axis in self.axes) or (facts(array.kind).size,)
 
     def add_operand(self, array: Array) -> int:
+        is_gathered = self.b.node(self.strides_of(array)[0]).hint not in (0, facts(array.kind).size)
+        self.cost += _GATHER_COST if is_gathered else _INLINE_COST
         self.operands.append((array, self.groups.setdefault(self.strides_of(array), len(self.groups))))
         return len(self.operands) - 1
 
     def visit(self, value: Value) -> int:
         """The number of the step that gives a value."""
-        value = self.c.path.computed.get(value, value)
+        value = self.stand_ins.get(value) or self.c.path.computed.get(value, value)
         key: Any = value
         if isinstance(value, Array | NumpyScalar):
             key = (
@@ -188,7 +199,6 @@ class Job:
 
     def step(self, value: Value) -> tuple[Step, Call | None]:
         if isinstance(value, Array):
-            self.cost += _INLINE_COST
             return Step("operand", value.kind, self.add_operand(value)), None
         if isinstance(value, NumpyScalar):
             if all(part.op == "const" for part in value.parts):
@@ -204,7 +214,7 @@ class Job:
             "borrow" if is_borrowed else "inline", value.kind, how, tuple(map(self.visit, value.inputs))
         )
         self.traits |= traits
-        self.cost += _BORROWED_COST if is_borrowed else _INLINE_COST
+        self.cost += _BORROWED_COST if is_borrowed else _DIVISION_COST if function in _DIVIDING else _INLINE_COST
         return step, Call(function, value.site.filename, value.site.line)
 
     def words(self, traits: int) -> list[Node | int]:
@@ -213,12 +223,14 @@ class Job:
         kernel = Kernel(
             len(self.shape), known, tuple(group for _, group in self.operands), tuple(self.program)
         )
-        traits |= self.traits | (jobs.ADJACENT if known[0] == facts(self.operands[0][0].kind).size else 0)
+        if kernel.ndim > 1:
+            kernel = kernel._replace(narrow=self.narrow_lanes(), is_crosswise=self.is_crosswise)
+        traits |= self.traits | (jobs.DIRECT if kernel.stores_directly else 0)
         if not traits & jobs.FRESH:
             kernel = kernel._replace(watched=self.steps_to_watch())
             traits |= jobs.IN_PLACE if kernel.watched is not None else 0
-        is_move = len(self.operands) == 2 and set(known) == {known[0]} and self.is_copy
-        traits |= jobs.MOVES if is_move and traits & jobs.ADJACENT else 0
+        is_move = len(self.operands) == 2 and set(known) == {facts(kernel.steps[-1].kind).size}
+        traits |= jobs.MOVES if is_move and self.is_copy else 0
         namespace = b.const(0)
         if traits & jobs.FLAGGING and not traits & jobs.FRESH:
             # Warnings are replayed in one module's name.
@@ -240,6 +252,19 @@ class Job:
             *self.scalars,
         ]
 
+    def narrow_lanes(self) -> int:
+        """The widest vector that fits a row of this call, if rows are short and do not run on evenly."""
+        hints = [[self.b.node(each).hint or 0 for each in row[:2]] for row in (self.shape, *self.groups)]
+        (columns, _), *strides = hints
+        if not 0 < columns < _LONG_ROW or all(pitch == step * columns for step, pitch in strides):
+            return 1
+        return 1 << columns.bit_length() - 1
+
+    @property
+    def is_crosswise(self) -> bool:
+        hints = [[abs(self.b.node(each).hint or 0) for each in strides[:2]] for strides in self.groups]
+        return any(0 < pitch < _CACHE_LINE <= step for step, pitch in hints)
+
     @property
     def is_copy(self) -> bool:
         kind = self.program[0].kind
@@ -248,13 +273,10 @@ class Job:
         )
 
     def steps_to_watch(self) -> tuple[int, ...] | None:
-        """None unless this is a large update of operand 0, and every flag would show as a result not
-        finite.
-        """
+        """None unless this is an update of operand 0, and every flag would show as a result not finite."""
         target = self.operands[0][0]
-        size = math.prod(self.b.node(length).hint or 1 for length in self.shape) * facts(target.kind).size
         is_update = (target.kind, (target.data, self.strides_of(target))) in self.steps
-        if size <= jobs.BUFFER or not is_update or any(step.op == "borrow" for step in self.program):
+        if not is_update or any(step.op == "borrow" for step in self.program):
             return None
         operations = {number: each for each, number in self.steps.items() if isinstance(each, Expression)}
         passed_on = {
@@ -269,6 +291,14 @@ class Job:
             if each.operation.traits & jobs.FLAGGING and each.kind is not np.bool_ and number not in passed_on
         ]
         return tuple(watched) if all(facts(operations[n].kind).part.is_float for n in watched) else None
+
+    def run(self, traits: int) -> None:
+        c, b = self.c, self.b
+        status = b.call_words(driver.run_job.callee, *self.words(traits))
+        # For whoever asks what has been written since some point: this call changes no other array.
+        b.remember(("writes only", status), status, Node("param", VOID, (), self.operands[0][0]))
+        self.keep_alive()
+        c.guard(b.op("eq", status, 0), errors.FLOATING_POINT_ERROR)
 
     def keep_alive(self) -> None:
         """Say that the operands' memory is in use up to here."""
@@ -285,12 +315,7 @@ def _as_words(b: Builder, scalar: NumpyScalar) -> list[Node]:
 
 def run(c: Capture, target: Array, source: ArrayLike | NumpyScalar, traits: int) -> None:
     """Compute a value of the target's type and shape into it."""
-    job = Job(c, target, source)
-    status = c.b.call_words(driver.run_job.callee, *job.words(traits))
-    # For whoever asks what has been written since some point: this call changes no other array.
-    c.b.remember(("writes only", status), status, Node("param", VOID, (), target))
-    job.keep_alive()
-    c.guard(c.b.op("eq", status, 0), errors.FLOATING_POINT_ERROR)
+    Job(c, target, source).run(traits)
 
 
 def assign(c: Capture, target: Array, source: ArrayLike | NumpyScalar, traits: int = 0) -> None:
@@ -304,4 +329,25 @@ def assign(c: Capture, target: Array, source: ArrayLike | NumpyScalar, traits: i
         c.guard(c.b.op("eq", c.b.call(driver.cross.callee, *words), 0), "a copy between vectors that cross")
     c.gain(_OPERATION_GAIN)
     with c.effect(source if isinstance(source, Expression) else None):
-        run(c, target, source, traits)
+        Job(c, target, source, _copies_of_repeated(c, target, source)).run(traits)
+
+
+def _copies_of_repeated(c: Capture, target: Array, source: ArrayLike | NumpyScalar) -> dict[Value, Value]:
+    """Rows and columns of a large target that are broadcast over it would overlap it, and are cheap to copy."""
+    copies: dict[Value, Value] = {}
+    if not isinstance(source, Expression) or hinted_bytes(c, target) <= jobs.BUFFER:
+        return copies
+    for each in (each for member in tree(c, source, set()) for each in member.inputs):
+        if isinstance(each, Array) and each.owner is target.owner and each.order is not None:
+            shape = tuple(step and length or 1 for length, step in zip(each.shape, each.strides, strict=True))
+            if shape != each.shape and each not in copies:
+                copy = allocate(c, each.kind, shape, each.order)
+                run(c, copy, each.view(shape=shape), jobs.FRESH)
+                strides = tuple(old and new for old, new in zip(each.strides, copy.strides, strict=True))
+                copies[each] = copy.view(shape=each.shape, strides=strides)
+    return copies
+
+
+def hinted_bytes(c: Capture, array: ArrayLike) -> int:
+    """The size in the call being captured, as far as that is known."""
+    return math.prod(c.b.node(length).hint or 1 for length in array.shape) * facts(array.kind).size

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from bytelift.ir.builder import Builder
@@ -12,6 +12,7 @@ from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, FROZEN, Callee, Function, 
 from bytelift.ir.target import vector_bytes
 from bytelift.ir.types import I1, I64, VOID, vector
 from bytelift.library.numpy import jobs
+from bytelift.library.numpy.abi import InnerLoop
 from bytelift.library.numpy.dtypes import Parts, facts, from_memory, load_element, store_element
 from bytelift.library.numpy.errors import take_flags, take_own_flags
 from bytelift.library.numpy.scalars import call_loop, call_loop_with_gil
@@ -20,6 +21,8 @@ from bytelift.library.numpy.scalars import call_loop, call_loop_with_gil
 _STRIP_BYTES = 4096
 #: A body with fewer steps than this handles two vectors in each iteration.
 _SHORT_BODY = 14
+#: The rows and columns of a block in which an operand that lies the other way stays in the cache.
+_CROSSWISE_ROWS, _CROSSWISE_COLUMNS = 64, 32
 
 
 class Step(NamedTuple):
@@ -43,11 +46,24 @@ class Kernel(NamedTuple):
     steps: tuple[Step, ...]
     #: For a kernel that may be run in place: the steps that are all finite if no step raises a flag.
     watched: tuple[int, ...] | None = None
+    #: The lanes of one more loop, for rows that are shorter than the usual vector.
+    narrow: int = 1
+    #: An operand has its adjacent items down the columns.
+    is_crosswise: bool = False
+
+    @property
+    def stores_directly(self) -> bool:
+        """Whether it can do without a buffer. The last bit of a borrowed loop depends on its strides."""
+        return self.strides[0] == facts(self.steps[-1].kind).size or self.steps[-1].op != "borrow"
 
 
 @lru_cache(maxsize=512)
 def kernel_callee(kernel: Kernel) -> Callee:
     return Callee("kernel", define=lambda: Generator(kernel).function())
+
+
+#: Gives the value of each step at a position in a row.
+_Computation = Callable[[Node], dict[int, Parts]]
 
 
 class Stream(NamedTuple):
@@ -58,22 +74,53 @@ class Stream(NamedTuple):
     stride: Node
 
 
+class _Sheet(NamedTuple):
+    """The rows of a block: the first of them, and the distance from one to the next."""
+
+    first: Stream
+    pitch: Node
+
+    def row(self, b: Builder, number: Node) -> Stream:
+        return self.first._replace(start=b.add(self.first.start, b.mul(number, self.pitch)))
+
+
 def repeat(
-    b: Builder, stop: Node, step: int, state: list[Node], body: Callable[..., list[Node]]
+    b: Builder, stop: Node, step: int | Callable[[], Node], state: list[Node], body: Callable[..., list[Node]]
 ) -> list[Node]:
-    """Run `body(index, *state)` for index in `range(0, stop, step)`, which must not be empty."""
+    """Run `body(index, *state)` for index in `range(0, stop, step)`, which must not be empty.
+
+    A step that varies is asked for after the body.
+    """
+    if stop.constant == 1:
+        return body(b.const(0), *state)
     header = b.loop_header(b.block)
     b.jump(header, [b.const(0), *state])
     b.block = header
     index, *current = (header.add_param(node.type) for node in (stop, *state))
-    state, following = body(index, *current), b.add(index, step)
+    state, following = body(index, *current), b.add(index, step if isinstance(step, int) else step())
     b.block, done = b.branch(b.op("lt", following, stop))
     b.jump(header, [following, *state])
     b.block = done
     return state
 
 
+def _all_finite(b: Builder, results: list[Node]) -> Node:
+    """Tests of one register each are combined before their lanes are."""
+    lanes = min(min(each.type.lanes, 8 * vector_bytes() // each.type.bits) for each in results)
+    pieces = [
+        b.pure("shuffle", vector(each.type.element, lanes), (each, each), tuple(range(first, first + lanes)))
+        if each.type.lanes > lanes
+        else each
+        for each in results
+        for first in range(0, each.type.lanes, lanes)
+    ]
+    test = b.all(*(b.op("flt", b.op("fabs", piece), math.inf) for piece in pieces))
+    return b.pure("all_lanes", I1, (test,)) if lanes > 1 else test
+
+
 class Generator:
+    """The rectangle is cut into blocks, each within one plane. Every stage runs over a whole block."""
+
     def __init__(self, kernel: Kernel) -> None:
         self.kernel, self.steps = kernel, kernel.steps
         self.b = b = Builder()
@@ -85,8 +132,10 @@ class Generator:
         self.addresses = [b.load(I64, self.job, self.data_offset + 8 * n) for n in range(len(kernel.groups))]
         self.borrows = [number for number, step in enumerate(self.steps) if step.op == "borrow"]
         self.strip_length = _STRIP_BYTES // max(facts(step.kind).size for step in self.steps)
-        self.row_start = b.const(0)
-        #: The steps whose values are in memory, for the strip at hand.
+        #: The block at hand: its first row within the rectangle, and its size.
+        self.top, self.height, self.count = b.const(0), b.const(1), self.columns
+        #: The steps whose values are in memory, for the block and for the row at hand.
+        self.sheets: dict[int, _Sheet] = {}
         self.streams: dict[int, Stream] = {}
 
     def stride(self, group: int, axis: int) -> Node:
@@ -94,173 +143,221 @@ class Generator:
         offset = jobs.SHAPE + 8 * (self.kernel.ndim * (1 + group) + axis)
         return self.b.load(I64, self.job, offset) if known is None else self.b.const(known)
 
+    def pitch(self, group: int) -> Node:
+        return self.stride(group, 1) if self.kernel.ndim > 1 else self.b.const(0)
+
+    def block_size(self) -> tuple[Node | None, int | None]:
+        """The most rows and columns of a block, where they are limited."""
+        b, computed = self.b, [step for step in self.steps if step.inputs]
+        if self.borrows and (len(computed) > 1 or self.steps[-1].attr[0].ufunc.nout > 1):
+            rows = b.op("udiv", self.strip_length, self.columns) if self.kernel.ndim > 1 else 1
+            return b.op("smax", rows, 1), self.strip_length
+        if self.kernel.is_crosswise and self.kernel.watched is None and not self.borrows:
+            return b.const(_CROSSWISE_ROWS), _CROSSWISE_COLUMNS
+        return None, None
+
     def function(self) -> Function:
-        b = self.b
+        b, ndim = self.b, self.kernel.ndim
         for group in range(len(self.kernel.strides)):
-            for axis in range(self.kernel.ndim):
+            for axis in range(ndim):
                 self.stride(group, axis)
         if self.borrows:
             b.call(take_flags.callee)
-        flags = [b.const(0)]
-        flags = (
-            self.row(b.const(0), *flags)
-            if self.kernel.ndim == 1
-            else repeat(b, self.rows, 1, flags, self.row)
-        )
-        b.append("return", VOID, (flags[0],))
+        self.most_rows, self.most_columns = self.block_size()
+        if ndim == 1 or (ndim == 2 and self.most_rows is None):
+            (flags,) = self.band(b.const(0), b.const(0))
+        else:
+            (flags,) = repeat(b, self.rows, lambda: self.height, [b.const(0)], self.band)
+        b.append("return", VOID, (flags,))
         return Function("kernel", b.entry, raises_flags=True)
 
-    def row(self, row: Node, flags: Node) -> list[Node]:
+    def band(self, top: Node, flags: Node) -> list[Node]:
+        """Run the blocks that start at a row."""
         b, kernel = self.b, self.kernel
-        indexes, rest = [self.first_column], b.add(self.first_row, row)
+        indexes, rest = [self.first_column], b.add(self.first_row, top)
+        self.top, self.height = top, b.sub(self.rows, top) if kernel.ndim > 1 else b.const(1)
         for axis in range(1, kernel.ndim - 1):
             length = b.load(I64, self.job, jobs.SHAPE + 8 * axis)
             indexes.append(b.op("urem", rest, length))
             rest = b.op("udiv", rest, length)
+            if axis == 1:
+                self.height = b.op("smin", self.height, b.sub(length, indexes[1]))
+        if self.most_rows:
+            self.height = b.op("smin", self.height, self.most_rows)
         starts = []
         for group in range(len(kernel.strides)):
             start = b.const(0)
             for axis, index in enumerate([*indexes, rest][: kernel.ndim]):
                 start = b.add(start, b.mul(index, self.stride(group, axis)))
             starts.append(start)
-        size = b.const(facts(self.steps[-1].kind).size)
-        in_buffer = b.add(self.buffer, b.mul(b.mul(row, self.columns), size))
-        output = b.select(b.op("ne", self.buffer, 0), in_buffer, b.add(self.addresses[0], starts[0]))
-        self.row_start = b.mul(row, self.columns)
+        size, is_buffered = facts(self.steps[-1].kind).size, b.op("ne", self.buffer, 0)
+        dense_pitch = b.mul(self.columns, size)
+        in_buffer = b.add(self.buffer, b.mul(top, dense_pitch))
+        base = b.select(is_buffered, in_buffer, b.add(self.addresses[0], starts[0]))
+        is_scattered = kernel.strides[0] != 0 and kernel.stores_directly
+        step = b.select(is_buffered, size, self.stride(0, 0)) if is_scattered else b.const(size)
+        pitch = b.select(is_buffered, dense_pitch, self.pitch(0))
 
-        def strip(column: Node, flags: Node) -> list[Node]:
-            count = (
-                b.op("smin", b.sub(self.columns, column), self.strip_length) if self.borrows else self.columns
-            )
-            self.streams = {}
-            for number, step in enumerate(self.steps):
-                if step.op == "operand":
-                    group = kernel.groups[step.attr]
+        def block(column: Node, flags: Node) -> list[Node]:
+            if self.most_columns:
+                self.count = b.op("smin", b.sub(self.columns, column), self.most_columns)
+            self.sheets = {}
+            for number, each in enumerate(self.steps):
+                if each.op == "operand":
+                    group = kernel.groups[each.attr]
                     stride = self.stride(group, 0)
-                    start = b.add(starts[group], b.mul(column, stride))
-                    self.streams[number] = Stream(self.addresses[step.attr], start, stride)
-            return [self.strip(Stream(output, b.mul(column, size), size), count, flags)]
+                    first = Stream(
+                        self.addresses[each.attr], b.add(starts[group], b.mul(column, stride)), stride
+                    )
+                    self.sheets[number] = _Sheet(first, self.pitch(group))
+            return [self.stages(_Sheet(Stream(base, b.mul(column, step), step), pitch), flags)]
 
-        return (
-            repeat(b, self.columns, self.strip_length, [flags], strip)
-            if self.borrows
-            else strip(b.const(0), flags)
-        )
+        if self.most_columns:
+            return repeat(b, self.columns, self.most_columns, [flags], block)
+        return block(b.const(0), flags)
 
-    def new_buffer(self, kind: type, count: int | None = None) -> Stream:
-        size = facts(kind).size
-        return Stream(
-            self.b.append("scratch", I64, (), size * (count or self.strip_length)),
-            self.b.const(0),
-            self.b.const(size),
-        )
+    def new_buffer(self, kind: type) -> _Sheet:
+        b, size = self.b, facts(kind).size
+        area = b.append("scratch", I64, (), size * self.strip_length)
+        return _Sheet(Stream(area, b.const(0), b.const(size)), b.mul(self.count, size))
 
-    def strip(self, output: Stream, count: Node, flags: Node) -> Node:
-        b, last = self.b, len(self.steps) - 1
+    def stages(self, output: _Sheet, flags: Node) -> Node:
+        last = len(self.steps) - 1
         for number in self.borrows:
             step = self.steps[number]
             loop, chosen = step.attr
-            streams = [self.in_memory(source, count) for source in step.inputs]
-            for index, kind in enumerate(loop.kinds[len(streams) :]):
-                streams.append(output if (number, index) == (last, chosen) else self.new_buffer(kind))
-            self.streams[number] = streams[len(step.inputs) + chosen]
+            sheets = list(map(self.in_memory, step.inputs))
+            for index, kind in enumerate(loop.kinds[len(sheets) :]):
+                sheets.append(output if (number, index) == (last, chosen) else self.new_buffer(kind))
+            self.sheets[number] = sheets[len(step.inputs) + chosen]
+            flags = self.borrow(loop, sheets, flags)
+        if last not in self.borrows:
+            self.fill(last, output)
+        return flags
+
+    def borrow(self, loop: InnerLoop, sheets: list[_Sheet], flags: Node) -> Node:
+        """One call takes all the rows if they run on evenly."""
+        b, calls, count = self.b, self.height, self.count
+        if calls.constant != 1:
+            runs_on = b.all(*(b.op("eq", each.pitch, b.mul(count, each.first.stride)) for each in sheets))
+            calls, count = b.select(runs_on, 1, calls), b.select(runs_on, b.mul(calls, count), count)
+
+        def call(row: Node, flags: Node) -> list[Node]:
+            streams = [sheet.row(b, row) for sheet in sheets]
             # A loop may advance the pointers that it is given, so they are written for each call.
             words = [count, *(b.add(s.base, s.start) for s in streams), *(s.stride for s in streams)]
             area = b.append("scratch", I64, (), 8 * len(words))
             for position, word in enumerate(words):
                 b.store(area, 8 * position, word, EVERYTHING)
-            flags = b.op("or", flags, b.call(take_own_flags.callee))
             pointers, strides = b.add(area, 8), b.add(area, 8 + 8 * len(streams))
             caller = call_loop_with_gil if loop.needs_gil else call_loop
-            flags = b.op("or", flags, b.call(caller.callee, b.symbol(loop.info), pointers, area, strides))
-        if last not in self.borrows:
-            self.fill(last, output, count)
-        return flags
+            return [b.op("or", flags, b.call(caller.callee, b.symbol(loop.info), pointers, area, strides))]
 
-    def in_memory(self, number: int, count: Node) -> Stream:
+        return repeat(b, calls, 1, [b.op("or", flags, b.call(take_own_flags.callee))], call)[0]
+
+    def in_memory(self, number: int) -> _Sheet:
         step, b = self.steps[number], self.b
         if step.op in ("scalar", "constant"):
-            cell = self.new_buffer(step.kind, 1).base
-            store_element(b, step.kind, cell, b.const(0), self.element(number, b.const(0), 1, {}), EVERYTHING)
-            return Stream(cell, b.const(0), b.const(0))
-        if number not in self.streams:
+            cell, zero = b.append("scratch", I64, (), facts(step.kind).size), b.const(0)
+            store_element(b, step.kind, cell, zero, self.element(number, zero, 1, {}), EVERYTHING)
+            return _Sheet(Stream(cell, zero, zero), zero)
+        if number not in self.sheets:
             buffer = self.new_buffer(step.kind)
-            self.fill(number, buffer, count)
-            self.streams[number] = buffer
-        return self.streams[number]
+            self.fill(number, buffer)
+            self.sheets[number] = buffer
+        return self.sheets[number]
 
     def cone(self, number: int) -> list[int]:
         """The steps that an inline loop for this one runs."""
         found = {number}
         for candidate in range(number, -1, -1):
-            if candidate in found and candidate not in self.streams:
+            if candidate in found and candidate not in self.sheets:
                 found.update(self.steps[candidate].inputs)
         return sorted(found)
 
-    def lanes(self, cone: list[int]) -> int:
+    def lanes(self, cone: list[int], output: _Sheet) -> int:
         forms = [facts(self.steps[number].kind) for number in cone]
         if any(form.count > 2 for form in forms):
             return 1
         lanes = vector_bytes() * 8 // max(form.stored.bits for form in forms)
-        strides = [
-            (self.streams[n].stride.constant, facts(self.steps[n].kind).size)
-            for n in cone
-            if n in self.streams
-        ]
-        gathers = any(stride not in (0, size, -size) for stride, size in strides)
-        return min(lanes, 4) if gathers else lanes * (2 if len(cone) < _SHORT_BODY and lanes <= 8 else 1)
+        moved = [(self.sheets[n], self.steps[n].kind) for n in cone if n in self.sheets]
+        moved.append((output, self.steps[cone[-1]].kind))
+        strides = [(sheet.first.stride.constant, facts(kind).size) for sheet, kind in moved]
+        if any(stride not in (0, size, -size) for stride, size in strides):
+            return min(lanes, 4)
+        is_short = sum(form.count**2 for form in forms) < _SHORT_BODY
+        return lanes * (2 if is_short and lanes <= 8 else 1)
 
-    def fill(self, number: int, output: Stream, count: Node) -> None:
-        """The last vector overlaps the one before, unless the output may be an input."""
-        b, cone, watched = self.b, self.cone(number), self.kernel.watched
-        lanes = self.lanes(cone)
+    def fill(self, number: int, output: _Sheet) -> None:
+        """Run the loop with the most lanes that fit a row."""
+        b, cone, done = self.b, self.cone(number), []
+        lanes = self.lanes(cone, output)
+        for width in sorted({lanes, min(self.kernel.narrow, lanes)} - {1}, reverse=True):
+            b.block, shorter = b.branch(b.op("le", width, self.count))
+            self.fill_rows(cone, output, width)
+            done.append(b.block)
+            b.block = shorter
+        self.fill_rows(cone, output, 1)
+        b.join([*done, b.block])
 
-        def run(width: int, start: Node, stop: Node) -> None:
-            length, last = b.sub(stop, start), b.sub(count, width)
-            uniform = [each for each in cone if self.is_uniform(each)]
-            hoisted = {each: self.element(each, b.const(0), width, {}) for each in uniform}
+    def fill_rows(self, cone: list[int], output: _Sheet, width: int) -> None:
+        b, zero = self.b, self.b.const(0)
+        scalars = [each for each in cone if self.steps[each].op in ("scalar", "constant")]
+        self.streams = {}
+        fixed = {each: self.element(each, zero, width, {}) for each in scalars}
 
-            def body(index: Node) -> list[Node]:
-                at = b.op("smin", index, last) if width > 1 and watched is None else b.add(start, index)
+        def row(index: Node) -> list[Node]:
+            self.streams = {n: sheet.row(b, index) for n, sheet in self.sheets.items() if n in cone}
+            uniform = [n for n, stream in self.streams.items() if stream.stride.constant == 0]
+            hoisted = fixed | {each: self.element(each, zero, width, {}) for each in uniform}
+
+            def compute(at: Node) -> dict[int, Parts]:
                 values = dict(hoisted)
                 for each in cone:
                     values[each] = values.get(each) or self.element(each, at, width, values)
-                if watched:
-                    self.stop_unless_finite([part for each in watched for part in values[each]], at)
-                self.store(self.steps[number].kind, output, at, values[number])
-                return []
+                return values
 
-            repeat(b, length, width, [], body)
+            if self.kernel.watched is None:
+                self.fill_row(compute, cone[-1], output.row(b, index), width)
+            else:
+                self.update_row(compute, output.row(b, index), width, b.add(self.top, index))
+            return []
 
-        def run_if(test: Node, *how: Any) -> None:
-            b.block, skipped = b.branch(test)
-            run(*how)
-            b.join([b.block, skipped])
+        repeat(b, self.height, 1, [], row)
 
-        zero = b.const(0)
-        if lanes == 1:
-            run(1, zero, count)
-        elif watched is None:
-            run_if(b.op("le", lanes, count), lanes, zero, count)
-            run_if(b.op("lt", count, lanes), 1, zero, count)
-        else:
-            whole = b.op("and", count, -lanes)
-            run_if(b.op("ne", whole, 0), lanes, zero, whole)
-            run_if(b.op("ne", whole, count), 1, whole, count)
+    def position(self, index: Node, width: int) -> Node:
+        """The last vector of a row overlaps the one before."""
+        return self.b.op("smin", index, self.b.sub(self.count, width)) if width > 1 else index
 
-    def stop_unless_finite(self, results: list[Node], index: Node) -> None:
-        """In place, nothing may be stored that a flag could call back."""
-        b = self.b
-        test = b.all(*(b.op("flt", b.op("fabs", result), math.inf) for result in results))
-        fine, doubtful = b.branch(b.pure("all_lanes", I1, (test,)) if test.type.lanes > 1 else test)
-        b.block = doubtful
-        buffered, b.block = b.branch(b.op("ne", self.buffer, 0))
-        b.append("return", VOID, (b.mul(b.add(b.add(self.row_start, index), 1), jobs.STOPPED),))
-        b.join([fine, buffered])
+    def fill_row(self, compute: _Computation, number: int, output: Stream, width: int) -> None:
+        def body(index: Node) -> list[Node]:
+            at = self.position(index, width)
+            self.store(self.steps[number].kind, output, at, compute(at)[number])
+            return []
 
-    def is_uniform(self, number: int) -> bool:
-        stream = self.streams.get(number)
-        return stream.stride.constant == 0 if stream else self.steps[number].op != "inline"
+        repeat(self.b, self.count, width, [], body)
+
+    def update_row(self, compute: _Computation, output: Stream, width: int, row: Node) -> None:
+        """The output may be an input, so each vector is stored only when the next has been computed.
+
+        In place, nothing may be stored that a flag could call back.
+        """
+        b, kind, zero = self.b, self.steps[-1].kind, self.b.const(0)
+
+        def body(index: Node, waiting_at: Node, *waiting: Node) -> list[Node]:
+            at = self.position(index, width)
+            values = compute(at)
+            self.store(kind, output, waiting_at, waiting)
+            if watched := [part for each in self.kernel.watched or () for part in values[each]]:
+                fine, b.block = b.branch(_all_finite(b, watched))
+                buffered, b.block = b.branch(b.op("ne", self.buffer, 0))
+                stored = b.add(b.mul(row, self.columns), index)
+                b.append("return", VOID, (b.mul(b.add(stored, 1), jobs.STOPPED),))
+                b.join([fine, buffered])
+            return [at, *values[len(self.steps) - 1]]
+
+        at, *last = repeat(b, self.count, width, [zero, *self.load(kind, output, zero, width)], body)
+        self.store(kind, output, at, tuple(last))
 
     def element(self, number: int, index: Node, lanes: int, values: dict[int, Parts]) -> Parts:
         b, step = self.b, self.steps[number]
@@ -307,6 +404,12 @@ class Generator:
     def store(self, kind: type, stream: Stream, index: Node, parts: Parts) -> None:
         b, lanes = self.b, parts[0].type.lanes
         offset = b.add(stream.start, b.mul(index, stream.stride))
+        if lanes > 1 and stream.stride.constant != facts(kind).size:
+            for lane in map(b.const, range(lanes)):
+                item = tuple(b.pure("extract", part.type.element, (part, lane)) for part in parts)
+                store_element(b, kind, stream.base, offset, item, ARRAY_DATA)
+                offset = b.add(offset, stream.stride)
+            return
         if lanes > 1 and len(parts) == 2:
             woven = tuple(lane + half for lane in range(lanes) for half in (0, lanes))
             parts = (b.pure("shuffle", vector(parts[0].type.element, 2 * lanes), parts, woven),)
