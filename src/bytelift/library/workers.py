@@ -31,10 +31,12 @@ from bytelift.ir.intrinsics import (
     pause,
     scratch,
     store,
+    store8,
     swap_if,
 )
 from bytelift.ir.nodes import Symbol
 from bytelift.ir.routines import routine
+from bytelift.library.sharing import CURRENT_FLAG
 
 #: Nanoseconds of work from which it may be shared with workers that are awake, from which it always is, from
 #: which sleeping ones are woken, and from which the GIL is released.
@@ -246,6 +248,7 @@ def _end_lap(pool: int) -> None:
 
 @routine()
 def _run_on_pool(pool: int, task: int, context: int, pieces: int, nanoseconds: int) -> int:
+    store8(load(linked(CURRENT_FLAG)), 1)
     store(pool + _TASK, task)
     store(pool + _CONTEXT, context)
     store(pool + _DONE, 0)
