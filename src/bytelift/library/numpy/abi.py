@@ -16,7 +16,7 @@ from bytelift.ir.nodes import Symbol
 # PyArrayObject and PyArray_Descr, which are part of NumPy 2's stable ABI.
 DATA, NDIM, SHAPE, STRIDES, BASE, DESCR, FLAGS = 16, 24, 32, 40, 48, 56, 64
 BYTE_ORDER, TYPE_NUMBER, ITEM_SIZE, METADATA = 26, 28, 40, 56
-ALIGNED, WRITEABLE = 0x100, 0x400
+OWNS_DATA, ALIGNED, WRITEABLE = 0x4, 0x100, 0x400
 SCALAR_VALUE = 16
 
 # Floating-point flags. The error state holds three bits for each, in this order; 0 ignores and 1 warns.

@@ -1,9 +1,9 @@
 """Runs a kernel over a whole job, so that overlap and floating-point errors end as they do in NumPy.
 
-A small result goes to a buffer, and is stored only if no flag was raised. A large one is written in place
-when that can be undone by running the statement again. One that overwrites its own operand is written in
-place for as long as it is finite, and then strip by strip through the buffer. It goes through a temporary
-when it overlaps an operand in any other way, or when a warning could raise.
+A result is written in place when that can be undone by running the statement again. One that overwrites its
+own operand is written in place for as long as it is finite, and then strip by strip through a buffer. When it
+overlaps an operand in any other way, or when a warning could raise, it goes to the buffer or a temporary, and
+is stored only if no flag was raised.
 """
 
 from bytelift.cpython.layout import layout
@@ -31,7 +31,7 @@ from bytelift.ir.routines import routine
 from bytelift.ir.types import I64
 from bytelift.library.numpy import jobs
 from bytelift.library.numpy.abi import UNDERFLOW
-from bytelift.library.numpy.errors import MAY_RAISE, take_own_flags, warning_may_raise
+from bytelift.library.numpy.errors import MAY_RAISE, take_own_flags
 from bytelift.library.numpy.scalars import FAILED
 from bytelift.library.workers import MOST_PIECES, pieces_for, share_work
 
@@ -217,9 +217,9 @@ def _run_all(order: int, mode: int, pieces: int, nanoseconds: int) -> int:
 
 
 @routine()
-def _divide(order: int, total: int, pieces: int) -> None:
+def _divide(order: int, first: int, total: int, pieces: int) -> None:
     for piece in range(pieces):
-        start = total * piece // pieces & -64
+        start = first + ((total - first) * piece // pieces & -64)
         store(order + _SPANS + 16 * piece, start)
         if piece:
             store(order + _SPANS + 16 * piece - 8, start)
@@ -243,24 +243,27 @@ def warn_of_rest(job: int, spans: int, pieces: int) -> None:
 
 
 @routine()
-def _run_large(job: int, plan: int, total: int, reported: int) -> int:
-    traits, overlap = load(plan + jobs.TRAITS), _APART
-    if not traits & jobs.FRESH:
+def _run_large(job: int, plan: int, first: int, total: int) -> int:
+    traits, policy, overlap = load(plan + jobs.TRAITS), load(job + jobs.POLICY), _APART
+    reported = policy | FAILED if traits & jobs.FLAGGING else 0
+    if traits & jobs.FRESH:
+        overlap = _APART
+    elif traits & jobs.FRAGILE or policy & MAY_RAISE:
+        overlap = _ENTANGLED
+    elif not policy & jobs.APART:
         overlap = _overlap(job, plan)
-        if traits & jobs.FRAGILE or (
-            traits & jobs.FLAGGING and (reported & MAY_RAISE or warning_may_raise())
-        ):
-            overlap = _ENTANGLED
+    elif traits & jobs.IN_PLACE:
+        overlap = _SAME_PLACE
     nanoseconds = 0 if traits & jobs.NEEDS_GIL else total * load(plan + jobs.COST) >> 4
     pieces, order = pieces_for(nanoseconds), scratch(_SPANS + 16 * MOST_PIECES)
     store(order + _JOB, job)
     store(order + _REPORTED, reported)
-    _divide(order, total, pieces)
+    _divide(order, first, total, pieces)
     if overlap == _ENTANGLED:
         store(order + _TEMPORARY, c_word.malloc(total * load(plan + _ITEM_SIZE)))
         failed = _run_all(order, _TO_TEMPORARY, pieces, nanoseconds) if load(order + _TEMPORARY) else 1
         if not failed:
-            _divide(order, total, pieces)
+            _divide(order, first, total, pieces)
             _run_all(order, _COPY_OUT, pieces, min(nanoseconds, total >> 1))
         c_word.free(load(order + _TEMPORARY))
         return failed
@@ -288,20 +291,22 @@ def run_job(job: int, count: int) -> int:
     """Nonzero if the statement must be left to NumPy, which then finds all as it needs it."""
     plan = load(load(job + jobs.PLAN) + layout().tuple_items) + _BYTES_DATA
     rows = coalesce(job, plan) if load(plan + jobs.NDIM) > 1 else 1
-    columns, traits = load(job + jobs.SHAPE), load(plan + jobs.TRAITS)
-    size, reported = load(plan + _ITEM_SIZE), 0
+    columns, traits, policy = load(job + jobs.SHAPE), load(plan + jobs.TRAITS), load(job + jobs.POLICY)
+    size = load(plan + _ITEM_SIZE)
     if rows * columns == 0:
         return 0
     if traits & jobs.MOVES and rows == 1 and _is_quicker_moved(job, plan, columns * size):
         data = _addresses(job, plan)
         c_word.memmove(load(data), load(data + 8), columns * size)
         return 0
-    if traits & jobs.FLAGGING:
-        reported = load(job + jobs.POLICY) | FAILED
     if rows * columns * size > jobs.BUFFER:
-        return _run_large(job, plan, rows * columns, reported)
-    buffer = 0 if traits & jobs.FRESH and traits & jobs.DIRECT else scratch(jobs.BUFFER)
+        return _run_large(job, plan, 0, rows * columns)
+    is_safe = policy & (jobs.APART | MAY_RAISE | UNDERFLOW) == jobs.APART
+    buffer = 0 if traits & jobs.DIRECT and is_safe | traits & jobs.FRESH else scratch(jobs.BUFFER)
     flags = call(load(job + jobs.KERNEL), job, buffer, 0, rows, 0, columns)
+    if traits & jobs.IN_PLACE and not buffer:
+        return _run_large(job, plan, flags // jobs.STOPPED - 1, rows * columns) if flags else 0
+    reported = policy | FAILED if traits & jobs.FLAGGING else 0
     if reported and (flags | float_flags()) & reported:
         # Reading the flags is slow, so only now is it asked whether they were there before.
         take_own_flags()

@@ -63,9 +63,9 @@ def _is_error(action: int) -> int:
     return load8(action + layout().str_ascii_data) == _ERROR
 
 
-@routine()
-def warning_may_raise() -> int:
-    """Whether any filter might turn a RuntimeWarning into an error."""
+@routine(reads=FROZEN, writes=())
+def _warning_may_raise() -> int:
+    """Whether any filter might turn a RuntimeWarning into an error. Changing the filters is a break too."""
     filters = find_name(address(_WARNINGS), address("filters"))
     default = find_name(address(_WARNINGS), address("defaultaction"))
     if _FILTERS_ELSEWHERE or not filters or not default or _is_error(default):
@@ -83,6 +83,13 @@ def warning_may_raise() -> int:
             if c_int.PyType_IsSubtype(address(RuntimeWarning), category):
                 return 1
     return 0
+
+
+def policy_for_stores(c: Capture) -> Node:
+    """The policy, with MAY_RAISE also if a warning could."""
+    reported = policy(c)
+    with c.at_entry():
+        return c.b.op("or", reported, c.b.mul(c.b.call(_warning_may_raise.callee), MAY_RAISE))
 
 
 @routine()

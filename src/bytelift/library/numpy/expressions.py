@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial, reduce
 from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
@@ -40,6 +40,7 @@ from bytelift.library.numpy.values import (
     allocate,
     complete,
     describe_array,
+    owners_apart,
 )
 
 #: A tree of more operations than this is split, which bounds the size of a kernel.
@@ -181,15 +182,15 @@ class Job:
         self.operands.append((array, self.groups.setdefault(self.strides_of(array), len(self.groups))))
         return len(self.operands) - 1
 
+    def key_of(self, value: Value) -> Hashable:
+        if isinstance(value, Array):
+            return value.kind, value.data, self.strides_of(value)
+        return (value.kind, value.parts) if isinstance(value, NumpyScalar) else value
+
     def visit(self, value: Value) -> int:
         """The number of the step that gives a value."""
         value = self.stand_ins.get(value) or self.c.path.computed.get(value, value)
-        key: Any = value
-        if isinstance(value, Array | NumpyScalar):
-            key = (
-                value.kind,
-                (value.data, self.strides_of(value)) if isinstance(value, Array) else value.parts,
-            )
+        key = self.key_of(value)
         if key not in self.steps:
             step, call = self.step(value)
             self.steps[key] = len(self.program)
@@ -243,7 +244,11 @@ class Job:
             jobs.plan_words(kernel.ndim, len(known), traits, self.cost, table),
             warner(kernel, tuple(self.calls)),
         )
-        policy = errors.policy(c) if traits & jobs.FLAGGING else 0
+        policy = b.const(0)
+        if traits & jobs.FLAGGING:
+            policy = errors.policy(c) if traits & jobs.FRESH else errors.policy_for_stores(c)
+        if not traits & (jobs.FRESH | jobs.FRAGILE):
+            policy = b.op("or", policy, b.mul(self.lies_apart(traits), jobs.APART))
         return [
             *(b.address_of(kernel_callee(kernel)), b.object(plan), policy, namespace),
             *self.shape,
@@ -251,6 +256,17 @@ class Job:
             *(array.data for array, _ in self.operands),
             *self.scalars,
         ]
+
+    def lies_apart(self, traits: int) -> Node:
+        """1 if the arrays that own the memory say so. A loop asks that once, and not for each statement."""
+        b, (target, *sources) = self.b, (array for array, _ in self.operands)
+        if traits & jobs.IN_PLACE:
+            sources = [each for each in sources if self.key_of(each) != self.key_of(target)]
+        owners = dict.fromkeys(each.owner for each in sources)
+        if target.owner in owners:
+            return b.const(0)
+        tests = [owners_apart(b, target.owner, owner) for owner in owners]
+        return reduce(partial(b.op, "and"), tests, b.const(1))
 
     def narrow_lanes(self) -> int:
         """The widest vector that fits a row of this call, if rows are short and do not run on evenly."""
@@ -275,7 +291,7 @@ class Job:
     def steps_to_watch(self) -> tuple[int, ...] | None:
         """None unless this is an update of operand 0, and every flag would show as a result not finite."""
         target = self.operands[0][0]
-        is_update = (target.kind, (target.data, self.strides_of(target))) in self.steps
+        is_update = self.key_of(target) in self.steps
         if not is_update or any(step.op == "borrow" for step in self.program):
             return None
         operations = {number: each for each, number in self.steps.items() if isinstance(each, Expression)}

@@ -26,6 +26,8 @@ OPERAND_SIZE = 16
 FLAGGING, FRAGILE, NEEDS_GIL, DIRECT, FRESH = 1, 2, 4, 8, 16
 #: It may be run in place; it only copies adjacent items to adjacent places.
 IN_PLACE, MOVES = 32, 64
+#: The policy is that of `errors`, and this bit if no operand overlaps operand 0 but for an update in place.
+APART = 64
 #: Without a buffer, such a kernel stops before a result that is not finite, and returns this times one more
 #: than the number of elements that it has stored.
 STOPPED = 256

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from bytelift.ir.builder import Builder
-from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, FROZEN, Callee, Function, Node
+from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, FROZEN, Block, Callee, Function, Node
 from bytelift.ir.target import vector_bytes
 from bytelift.ir.types import I1, I64, VOID, vector
 from bytelift.library.numpy import jobs
@@ -93,15 +93,23 @@ def repeat(
     """
     if stop.constant == 1:
         return body(b.const(0), *state)
-    header = b.loop_header(b.block)
-    b.jump(header, [b.const(0), *state])
-    b.block = header
-    index, *current = (header.add_param(node.type) for node in (stop, *state))
-    state, following = body(index, *current), b.add(index, step if isinstance(step, int) else step())
-    b.block, done = b.branch(b.op("lt", following, stop))
-    b.jump(header, [following, *state])
-    b.block = done
+    header, (index, *state) = _open_loop(b, [b.const(0), *state])
+    state, following = body(index, *state), b.add(index, step if isinstance(step, int) else step())
+    _close_loop(b, header, b.op("lt", following, stop), [following, *state])
     return state
+
+
+def _open_loop(b: Builder, state: list[Node]) -> tuple[Block, list[Node]]:
+    header = b.loop_header(b.block)
+    b.jump(header, state)
+    b.block = header
+    return header, [header.add_param(node.type) for node in state]
+
+
+def _close_loop(b: Builder, header: Block, goes_on: Node, state: list[Node]) -> None:
+    b.block, done = b.branch(goes_on)
+    b.jump(header, state)
+    b.block = done
 
 
 def _all_finite(b: Builder, results: list[Node]) -> Node:
@@ -325,17 +333,24 @@ class Generator:
 
         repeat(b, self.height, 1, [], row)
 
-    def position(self, index: Node, width: int) -> Node:
-        """The last vector of a row overlaps the one before."""
-        return self.b.op("smin", index, self.b.sub(self.count, width)) if width > 1 else index
+    def along_row(self, width: int, state: list[Node], body: Callable[..., list[Node]]) -> list[Node]:
+        """Run `body(position, *state)` on each vector. The last overlaps the one before, in a second round."""
+        b, zero, last = self.b, self.b.const(0), self.b.sub(self.count, width)
+        if width == 1:
+            return repeat(b, self.count, 1, state, body)
+        rounds, (start, *state) = _open_loop(b, [zero, *state])
+        vectors, (at, *state) = _open_loop(b, [start, *state])
+        state, following = body(at, *state), b.add(at, width)
+        _close_loop(b, vectors, b.op("le", following, last), [following, *state])
+        _close_loop(b, rounds, b.op("lt", following, self.count), [last, *state])
+        return state
 
     def fill_row(self, compute: _Computation, number: int, output: Stream, width: int) -> None:
-        def body(index: Node) -> list[Node]:
-            at = self.position(index, width)
+        def body(at: Node) -> list[Node]:
             self.store(self.steps[number].kind, output, at, compute(at)[number])
             return []
 
-        repeat(self.b, self.count, width, [], body)
+        self.along_row(width, [], body)
 
     def update_row(self, compute: _Computation, output: Stream, width: int, row: Node) -> None:
         """The output may be an input, so each vector is stored only when the next has been computed.
@@ -344,19 +359,18 @@ class Generator:
         """
         b, kind, zero = self.b, self.steps[-1].kind, self.b.const(0)
 
-        def body(index: Node, waiting_at: Node, *waiting: Node) -> list[Node]:
-            at = self.position(index, width)
+        def body(at: Node, waiting_at: Node, *waiting: Node) -> list[Node]:
             values = compute(at)
             self.store(kind, output, waiting_at, waiting)
             if watched := [part for each in self.kernel.watched or () for part in values[each]]:
                 fine, b.block = b.branch(_all_finite(b, watched))
                 buffered, b.block = b.branch(b.op("ne", self.buffer, 0))
-                stored = b.add(b.mul(row, self.columns), index)
+                stored = b.add(b.mul(row, self.columns), b.op("and", b.add(at, width - 1), -width))
                 b.append("return", VOID, (b.mul(b.add(stored, 1), jobs.STOPPED),))
                 b.join([fine, buffered])
             return [at, *values[len(self.steps) - 1]]
 
-        at, *last = repeat(b, self.count, width, [zero, *self.load(kind, output, zero, width)], body)
+        at, *last = self.along_row(width, [zero, *self.load(kind, output, zero, width)], body)
         self.store(kind, output, at, tuple(last))
 
     def element(self, number: int, index: Node, lanes: int, values: dict[int, Parts]) -> Parts:

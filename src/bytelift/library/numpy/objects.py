@@ -57,6 +57,27 @@ def array_fits(array: int, type_number: int, ndim: int, order: int, unit_axis: i
     return 1
 
 
+@routine()
+def edge_of(array: int, is_end: int) -> int:
+    """Where the memory of an array starts or ends."""
+    edge = load(array + abi.DATA) + is_end * load(load(array + abi.DESCR) + abi.ITEM_SIZE)
+    for axis in range(0, 8 * load32(array + abi.NDIM), 8):
+        span = load(load(array + abi.STRIDES) + axis) * (load(load(array + abi.SHAPE) + axis) - 1)
+        edge += max(span, 0) if is_end else min(span, 0)
+    return edge
+
+
+@routine(reads=FROZEN, writes=())
+def lie_apart(one: int, other: int) -> int:
+    """Whether two objects are arrays that share no memory."""
+    for_arrays = load(one + layout().object_type) == address(np.ndarray)
+    if not for_arrays or load(other + layout().object_type) != address(np.ndarray) or one == other:
+        return 0
+    if load32(one + abi.FLAGS) & load32(other + abi.FLAGS) & abi.OWNS_DATA:
+        return 1
+    return (edge_of(one, 1) <= edge_of(other, 0)) | (edge_of(other, 1) <= edge_of(one, 0))
+
+
 @routine(**MAKER)
 def make_scalar(words: int, count: int) -> int:
     """From the dtype and the parts."""

@@ -17,6 +17,7 @@ from bytelift.ir.intrinsics import address, c_word, call, entry_point, load, loa
 from bytelift.ir.nodes import ARRAY_DATA
 from bytelift.ir.routines import routine
 from bytelift.library.numpy import abi
+from bytelift.library.numpy.objects import edge_of, lie_apart
 from bytelift.library.workers import clock, is_awaited, share_pieces, threads_allowed
 
 #: STATE is the address of words that the loop keeps between runs; RECORD is where the records are merged.
@@ -39,30 +40,18 @@ _C_CONTIGUOUS = 1
 
 
 @routine()
-def _edge(array: int, is_end: int) -> int:
-    """Where the memory of an array starts or ends."""
-    edge = load(array + abi.DATA) + is_end * load(load(array + abi.DESCR) + abi.ITEM_SIZE)
-    for axis in range(0, 8 * load32(array + abi.NDIM), 8):
-        span = load(load(array + abi.STRIDES) + axis) * (load(load(array + abi.SHAPE) + axis) - 1)
-        edge += max(span, 0) if is_end else min(span, 0)
-    return edge
-
-
-@routine()
 def _row_bytes(words: int) -> int:
     """What one iteration may write in all, or 0 if a written array may overlap any other."""
     read, total = words + ARRAYS + 24 * load(words + WRITTEN), 0
-    end, other = read + 8 * load(words + READ), words + ARRAYS
-    while other < end:
-        if load(load(other) + layout().object_type) != address(np.ndarray):
-            return 0
-        other += 24 if other < read else 8
+    end = read + 8 * load(words + READ)
     for entry in range(words + ARRAYS, read, 24):
         array, other = load(entry), entry + 24
+        if load(array + layout().object_type) != address(np.ndarray):
+            return 0
         if not load32(array + abi.FLAGS) & _C_CONTIGUOUS or load(entry + 16) <= 0:
             return 0
         while other < end:
-            if _edge(array, 0) < _edge(load(other), 1) and _edge(load(other), 0) < _edge(array, 1):
+            if not lie_apart(array, load(other)):
                 return 0
             other += 24 if other < read else 8
         total += load(entry + 16)
@@ -79,8 +68,8 @@ def _move_rows(round_: int, piece: int, restores: int) -> None:
     words, saved = load(round_ + _WORDS), load(round_ + _SAVED)
     for entry in range(words + ARRAYS, words + ARRAYS + 24 * load(words + WRITTEN), 24):
         origin, stride = load(entry + 8), load(entry + 16)
-        start = max(origin + stride * _piece_start(round_, piece), _edge(load(entry), 0))
-        size = min(origin + stride * _piece_start(round_, piece + 1), _edge(load(entry), 1)) - start
+        start = max(origin + stride * _piece_start(round_, piece), edge_of(load(entry), 0))
+        size = min(origin + stride * _piece_start(round_, piece + 1), edge_of(load(entry), 1)) - start
         copy = saved + start - origin - stride * load(round_ + _FIRST)
         if size > 0:
             c_word.memcpy(start if restores else copy, copy if restores else start, size)

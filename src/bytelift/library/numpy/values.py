@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -192,6 +193,16 @@ def _recognize_scalar(c: Capture, node: Node, cls: type, example: Any) -> Value:
 recognizes(np.ufunc, type(np.concatenate), *(type(np.dtype(kind)) for kind in KINDS))(by_identity)
 
 _ALLOCATION_GAIN = 60
+
+
+def owners_apart(b: Builder, one: Node, other: Node) -> Node:
+    """1 if two owners share no memory, and else 0. A new array shares none with what was there before it."""
+    older, newer = sorted((one, other), key=attrgetter("id"))
+    if older is newer:
+        return b.const(0)
+    if newer.op == "call_words" and newer.attr in (objects.make_array.callee, objects.make_zeros.callee):
+        return b.const(1)
+    return b.call(objects.lie_apart.callee, older, newer)
 
 
 def allocate(
