@@ -12,91 +12,88 @@ import tempfile
 from pathlib import Path
 
 from tests.fuzz.editing import shrink
-from tests.fuzz.generate import generate
-from tests.fuzz.grammar import FEATURES
+from tests.fuzz.generate import generate, written
+from tests.fuzz.grammar import EXTRAS, THEMES
+from tests.fuzz.worker import NotRunnable, Worker
 
 PROGRESS_EVERY = 500
 
 
 def parse_options():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
-    add = parser.add_argument
+    add, features = parser.add_argument, [*THEMES, *EXTRAS]
     add("--seed", type=int, default=0, help="the first seed (default: 0)")
     add("--count", type=int, default=1000, help="how many seeds (default: 1000)")
-    add("--features", nargs="*", choices=FEATURES, default=FEATURES, help="use only these")
-    add("--without", nargs="+", choices=FEATURES, default=[], help="leave these out")
+    add("--features", nargs="*", choices=features, default=features, help="use only these")
+    add("--without", nargs="+", choices=features, default=[], help="leave these out")
     add("--disable", nargs="+", metavar="PASS", default=[], help="switch these optional passes off")
-    add("--force-exit", type=int, metavar="N", help="make the Nth check of every region fail")
-    add("--shrink-seconds", type=float, default=60, help="for each kind of failure (default: 60)")
+    add("--shrink", type=int, default=300, metavar="N", help="edits to try on a failure (default: 300)")
     add("--show", action="store_true", help="only print the programs")
-    add("--replay", type=Path, metavar="FILE", help="check the program in this file, in this process")
+    add("--replay", type=Path, metavar="FILE", help="check the program in this file")
     return parser.parse_args()
 
 
-def report_shrunk(worker, source, verdict, seconds):
+def shrunk(worker, verdict, attempts):
     def still_fails(smaller):
         nonlocal verdict
-        found = worker.check(smaller)
-        if found is None or found.kind != verdict.kind:
-            return False
-        verdict = found
-        return True
+        with contextlib.suppress(NotRunnable):
+            if (found := worker.check(written, smaller)).kind == verdict.kind:
+                verdict = found
+                return True
+        return False
 
-    print(f"{shrink(source, still_fails, seconds)}\n# {verdict.detail}\n", flush=True)
+    shrink(verdict.source, still_fails, attempts)
+    return verdict
 
 
-def campaign(worker, programs, shrink_seconds):
+def campaign(worker, seeds, features, attempts):
     failures, tally = collections.defaultdict(list), collections.Counter()
-    for seed, source in programs:
-        verdict = worker.check(source)
-        if verdict is None:
-            print(f"# seed {seed}: skipped, too slow undecorated", flush=True)
+    for seed in seeds:
+        try:
+            verdict = worker.check(generate, seed, features)
+        except NotRunnable as reason:
+            print(f"# seed {seed}: skipped: {reason}", flush=True)
             continue
         tally.update(checked=1, native=verdict.native, finished=verdict.finished, failed=bool(verdict.kind))
+        tally.update(statements=verdict.statements)
         if verdict.kind:
             print(f"# seed {seed}: {verdict.kind}: {verdict.detail}", flush=True)
-            if verdict.kind not in failures and shrink_seconds:
-                report_shrunk(worker, source, verdict, shrink_seconds)
+            if verdict.kind not in failures and attempts:
+                small = shrunk(worker, verdict, attempts)
+                print(f"{small.source}\n# {small.detail}\n", flush=True)
             failures[verdict.kind].append(seed)
         if tally["checked"] % PROGRESS_EVERY == 0:
             print(summary(tally), flush=True)
-    for kind, seeds in failures.items():
-        print(f"{len(seeds):6} x {kind} (seeds {', '.join(map(str, seeds[:8]))})")
+    for kind, failed in failures.items():
+        print(f"{len(failed):6} x {kind} (seeds {', '.join(map(str, failed[:8]))})")
     print(summary(tally))
     return bool(failures)
 
 
 def summary(tally):
-    native, finished = (tally[key] / max(tally["checked"], 1) for key in ("native", "finished"))
+    keys = "statements", "native", "finished"
+    statements, native, finished = (tally[key] / max(tally["checked"], 1) for key in keys)
     shares = f"{native:.1%} ran native code, {finished:.1%} ran to their end"
-    return f"{tally['checked']} programs, {tally['failed']} failed; {shares}"
+    return f"{tally['checked']} programs of {statements:.1f} statements, {tally['failed']} failed; {shares}"
 
 
 def main():
     options = parse_options()
     features = set(options.features) - set(options.without)
-    programs = (
-        (seed, generate(seed, features)) for seed in range(options.seed, options.seed + options.count)
-    )
+    seeds = range(options.seed, options.seed + options.count)
     if options.show:
-        for seed, source in programs:
-            print(f"# seed {seed}\n{source}\n")
+        for seed in seeds:
+            print(f"# seed {seed}\n{generate(seed, features).source}\n")
         return 0
-    settings = {"disabled_passes": frozenset(options.disable), "forced_exit": options.force_exit}
     with tempfile.TemporaryDirectory() as cache:
+        # For the worker, where bytelift is imported anew.
         os.environ.update(BYTELIFT_DEBUG="1", BYTELIFT_CACHE_DIR=cache)
-        # These import bytelift, which reads the environment.
-        from tests.fuzz.checking import check
-        from tests.fuzz.execution import observe
-        from tests.fuzz.worker import Worker
-
-        if options.replay:
-            source = options.replay.read_text()
-            verdict = check(source, observe(source), **settings)
+        with contextlib.closing(Worker(frozenset(options.disable))) as worker:
+            if not options.replay:
+                return campaign(worker, seeds, features, options.shrink)
+            verdict = worker.check(written, options.replay.read_text())
             print(verdict.detail or "no difference")
             return bool(verdict.kind)
-        with contextlib.closing(Worker(**settings)) as worker:
-            return campaign(worker, programs, options.shrink_seconds)
 
 
 if __name__ == "__main__":

@@ -1,37 +1,78 @@
-"""Compares one program under `jit` with plain CPython."""
+"""Compares one program under `jit` with plain CPython.
 
+A program's own globals say how it is compiled, so that shrinking also shows which of them matter.
+FORCED_EXIT is the number of a check that is made to fail. UNOPTIMISED has LLVM treat every region as it does
+a huge one, UNVERIFIED skips the IR's verifier, and after MOST_REGIONS nothing more is compiled. Without
+these three a program takes four times as long.
+"""
+
+import contextlib
 import dataclasses
+import itertools
 import re
+from unittest import mock
 
 import bytelift
+from bytelift.capture.state import Unsupported
+from bytelift.runtime.regions import compile_region
+from tests.fuzz.editing import count_statements
 from tests.fuzz.execution import observe
 from tests.oracle import differences, fresh_compiler, ran_native_code
 
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
+    source: str
     kind: str = ""  # what went wrong, coarse enough to survive shrinking; empty if nothing did
     detail: str = ""
     native: bool = False
     finished: bool = False  # no call ended in an exception
 
+    @property
+    def statements(self):
+        return count_statements(self.source)
 
-def check(source, expected, **settings):
-    jitted = []
 
-    def recording_jit(function):
-        jitted.append(bytelift.jit(function))
-        return jitted[0]
+def compiling_at_most(most):
+    count = itertools.count()
 
-    with fresh_compiler(**settings):
-        actual = observe(source, recording_jit)
-        native = ran_native_code(jitted[0])
-    finished = not any(call["exception"] for call in expected)
+    def compile_or_decline(*arguments, **options):
+        if next(count) >= most:
+            raise Unsupported("enough regions")
+        return compile_region(*arguments, **options)
+
+    return compile_or_decline
+
+
+def check(program, disabled_passes=frozenset()):
+    native = False
+
+    @contextlib.contextmanager
+    def jitted(names):
+        nonlocal native
+        with contextlib.ExitStack() as stack:
+            enter = stack.enter_context
+            enter(fresh_compiler(disabled_passes=disabled_passes, forced_exit=names.get("FORCED_EXIT")))
+            if names.get("UNOPTIMISED"):
+                enter(mock.patch("bytelift.backends.llvm.machine.MOST_OPTIMISED_LINES", 0))
+            if names.get("UNVERIFIED"):
+                enter(mock.patch("bytelift.passes.verify", lambda function, ownership=False: None))
+            if most := names.get("MOST_REGIONS"):
+                enter(mock.patch("bytelift.runtime.regions.compile_region", compiling_at_most(most)))
+            yield (function := bytelift.jit(names["program"]))
+            native = ran_native_code(function)
+
+    actual = observe(program.source, jitted)
+    finished = not any(call["exception"] for call in program.expected)
+    return Verdict(program.source, *first_difference(program.expected, actual), native, finished)
+
+
+def first_difference(expected, actual):
+    """Its kind and its detail, both empty if there is none."""
     for number, (plain, compiled) in enumerate(zip(expected, actual, strict=True)):
         for aspect in plain:
             for detail in differences(plain[aspect], compiled[aspect], path=f"call {number}: {aspect}"):
-                kind = aspect
                 if aspect == "exception" and compiled[aspect]:
-                    kind = re.sub(r"[%v]?\d+", "N", compiled[aspect]["text"])[:50]
-                return Verdict(kind, detail, native, finished)
-    return Verdict(native=native, finished=finished)
+                    return re.sub(r"[%v]?\d+", "N", compiled[aspect]["text"])[:50], detail
+                return aspect, detail
+    return "", ""

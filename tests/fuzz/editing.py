@@ -1,7 +1,7 @@
 """Makes programs smaller."""
 
 import ast
-import time
+import re
 
 
 class FillEmptyBlocks(ast.NodeTransformer):
@@ -17,8 +17,10 @@ def unparse(tree):
     return ast.unparse(FillEmptyBlocks().visit(tree))
 
 
-def tidy(source):
-    return unparse(ast.parse(source))
+def count_statements(source):
+    """Of the program and its callees, where each has a line of its own."""
+    lines = source.partition("def inputs")[0].splitlines()
+    return sum(not re.match(r"\s*(def |global |else:|except |finally:|pass$|$)", line) for line in lines)
 
 
 def without_statement_at(source, line):
@@ -55,11 +57,11 @@ def edits(tree):
                     yield parent, field, value[:index] + nodes + value[index + 1 :]
 
 
-def shrink(source, still_fails, seconds):
-    """Apply edits for as long as one keeps `still_fails(source)` true, or until the time is up."""
-    deadline = time.monotonic() + seconds
+def shrink(source, still_fails, attempts):
+    """Apply edits for as long as one keeps `still_fails(source)` true, or until the attempts are used up."""
+    source = unparse(ast.parse(source))
     position, improved = 0, False
-    while time.monotonic() < deadline:
+    while attempts:
         tree = ast.parse(source)
         candidates = list(edits(tree))
         if position >= len(candidates):
@@ -69,7 +71,9 @@ def shrink(source, still_fails, seconds):
             continue
         setattr(*candidates[position])
         smaller = unparse(tree)
-        if len(smaller) < len(source) and still_fails(smaller):
+        is_smaller = len(smaller) < len(source)
+        attempts -= is_smaller
+        if is_smaller and still_fails(smaller):
             source, improved = smaller, True
         else:
             position += 1

@@ -1,45 +1,34 @@
 """Runs a generated program and records everything that `jit` must leave unchanged.
 
 A program's source defines `program`, and functions `inputs0`, `inputs1`, ... that each return the variables
-for one call. The other names that it uses come from `environment` below.
+for one call: its arguments, and globals. The other names that it uses come from `environment` below.
 """
 
+import array
+import bisect
+import cmath
+import collections
+import contextlib
 import copy
-import dataclasses
 import functools
-import inspect
+import heapq
+import itertools
 import math
-import traceback
+import operator
+import random
+import sys
+import types
 import warnings
+from traceback import walk_tb
 
 import numpy as np
+
+from tests.fuzz import props
 
 FILENAME = "<program>"
 LAYOUTS = ("C", "F", "stepped", "reversed", "inner")
 EDGE_FLOATS = [0.0, -0.0, np.nan, np.inf, -np.inf]
-
-
-class Gauge:
-    __slots__ = ()
-
-    @property
-    def double(self):
-        return self.level * 2
-
-    def shifted(self, by):
-        return self.level + by
-
-
-@dataclasses.dataclass
-class Box(Gauge):
-    count: int
-    level: float
-
-
-@dataclasses.dataclass(slots=True)
-class SlottedBox(Gauge):
-    count: int
-    level: float
+ATOMS = (int, float, complex, str, bytes, range, np.generic, types.NoneType)
 
 
 def make_array(shape, dtype, layout, edges, seed):
@@ -67,45 +56,82 @@ def shifted(array):
 
 
 def environment(log):
-    # With no cache, `lru_cache` is just a C wrapper: one that the compiler cannot look into.
-    opaque = functools.lru_cache(maxsize=0)
-
-    @opaque
+    @props.opaque
     def note(*values):
         log.append(copy.deepcopy(values))
         return values[0]
 
-    @opaque
-    def disturb(box):
-        note(vars_of(box))
-        box.count, box.level, names["GAIN"] = len(log), names["GAIN"], np.float32(len(log))
+    @props.opaque
+    def peek(name):
+        log.append(copy.copy(sys._getframe(1).f_locals.get(name)))
 
-    names = {"np": np, "math": math, "GAIN": 1.5}
-    names |= {value.__name__: value for value in (Box, SlottedBox, make_array, shifted, note, disturb)}
+    @props.opaque
+    def rebind(name, value):
+        names[name] = value
+
+    modules = bisect, cmath, contextlib, functools, heapq, itertools, math, operator, random
+    classes = array.array, collections.Counter, collections.OrderedDict, collections.deque, functools.partial
+    names = {each.__name__: each for each in (*modules, *classes, make_array, shifted, note, peek, rebind)}
+    names |= {name: value for name, value in vars(props).items() if not name.startswith("_")}
+    names["defaultdict_of_zero"] = functools.partial(collections.defaultdict, int)
     return names
 
 
-def vars_of(box):
-    return {"count": box.count, "level": box.level}
-
-
-def state_of(value):
+def described(value, reached):
+    """The value as plain data. Each mutable object in it is added to `reached`."""
+    if isinstance(value, ATOMS):
+        return value
+    if type(value) is tuple:
+        return tuple(described(item, reached) for item in value)
+    if callable(value) and not isinstance(value, props.Vector):
+        return type(value).__name__
+    if not isinstance(value, tuple | frozenset):
+        reached.append(value)
     if isinstance(value, np.ndarray):
-        return {"view": value, "buffer": value.base}
-    return vars_of(value) if isinstance(value, Gauge) else value
+        return value
+    return {type(value).__name__: [described(part, reached) for part in parts_of(value)]}
 
 
-def aliases(result, variables):
-    """Which returned arrays and lists are, or overlap, an argument or each other."""
-    returned = list(result) if isinstance(result, tuple) else [result]
-    objects = [value for value in [*returned, *variables.values()] if isinstance(value, np.ndarray | list)]
-    arrays = [value for value in objects if isinstance(value, np.ndarray)]
-    identical = [[first is second for second in objects] for first in objects]
-    return identical, [[np.may_share_memory(first, second) for second in arrays] for first in arrays]
+def parts_of(value):
+    match value:
+        case dict():
+            return value.items()
+        case np.random.Generator() | np.random.RandomState() | random.Random():
+            return [value.random()]
+        case props.SlottedBox():
+            return value.count, value.level
+        case props.Gauge() | props.Vector() | props.Link():
+            return vars(value).items()
+    return value
 
 
-def observe_call(function, variables):
-    arguments = [variables[name] for name in inspect.signature(function).parameters]
+def aliases(reached):
+    """Which objects are the same, and which arrays overlap."""
+    numbers = {}
+    identities = [numbers.setdefault(id(value), len(numbers)) for value in reached]
+    arrays = [value for value in reached if isinstance(value, np.ndarray)][:20]
+    overlaps = itertools.starmap(np.may_share_memory, itertools.combinations(arrays, 2))
+    return str(identities), str(list(overlaps))
+
+
+def holdings(reached):
+    """Each object's reference count, and for an array the strides that matter and whether it is a view."""
+    return [
+        f"{type(value).__name__} with {sys.getrefcount(value)} references{memory_of(value)}"
+        for value in reached
+    ]
+
+
+def memory_of(value):
+    if not isinstance(value, np.ndarray) or not value.size:
+        return ""
+    strides = [stride for stride, length in zip(value.strides, value.shape, strict=True) if length > 1]
+    return f", strides {strides}, owndata {value.flags.owndata}"
+
+
+def observe_call(function, variables, reached=None):
+    code = function.__code__
+    arguments = [variables[name] for name in code.co_varnames[: code.co_argcount]]
     errors = variables.get("errors", "warn")
     result = exception = None
     with warnings.catch_warnings(record=True) as issued, np.errstate(all=errors, under="ignore"):
@@ -113,27 +139,47 @@ def observe_call(function, variables):
         try:
             result = function(*arguments)
         except Exception as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno for frame in frames if frame.filename == FILENAME]
-            exception = {"text": f"{type(error).__name__}: {error}", "lines": lines}
+            exception = {"text": f"{type(error).__name__}: {error}", "lines": lines_of(error)}
+    reached = [] if reached is None else reached
     return {
         "exception": exception,
-        "result": result,
-        "arguments": {name: state_of(value) for name, value in variables.items()},
-        "aliases": aliases(result, variables),
+        "result": described(result, reached),
+        "arguments": {name: described(value, reached) for name, value in variables.items()},
+        "buffers": [value.base for value in variables.values() if isinstance(value, np.ndarray)],
+        "aliases": aliases(reached),
         "warnings": [f"{w.filename}:{w.lineno}: {w.category.__name__}: {w.message}" for w in issued],
     }
 
 
-def observe(source, decorator=lambda function: function):
-    """The observations of each call of the program."""
-    log, calls = [], []
-    names = environment(log)
+def lines_of(error):
+    frames = walk_tb(error.__traceback__)
+    return [line for frame, line in frames if frame.f_code.co_filename in (FILENAME, props.__file__)]
+
+
+def load(source, log):
+    names = environment(log) | {"np": np}
     with warnings.catch_warnings(action="ignore"):
         exec(compile(source, FILENAME, "exec"), names)
-        inputs = [dict(make()) for name, make in names.copy().items() if name.startswith("inputs")]
-    function = decorator(names["program"])
-    for variables in inputs:
-        calls.append(observe_call(function, variables) | {"log": log.copy(), "global": names["GAIN"]})
-        log.clear()
+    return names
+
+
+def observe(source, decorate=lambda names: contextlib.nullcontext(names["program"])):
+    """The observations of each call of the program. ROUNDS repeats the calls, so that bets get lost."""
+    log, calls = [], []
+    names = load(source, log)
+    makers = [make for name, make in names.items() if name.startswith("inputs")] * names.get("ROUNDS", 1)
+    props.Tank.UNIT = 4
+    random.seed(0)
+    np.random.seed(0)
+    with decorate(names) as function:
+        for make in makers:
+            with warnings.catch_warnings(action="ignore"):
+                variables, reached = dict(make()), []
+            names.update(variables)
+            call = observe_call(function, variables, reached)
+            shared = [name for name in variables if f"global {name}\n" in source]
+            call["globals"] = described({name: names[name] for name in shared}, reached)
+            call |= {"log": log.copy(), "draws": (random.random(), np.random.random())}
+            calls.append(call | {"holdings": holdings(reached)})
+            log.clear()
     return calls

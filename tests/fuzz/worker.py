@@ -1,45 +1,51 @@
 """Checks programs in a child process, so that a crash or a hang is one more verdict."""
 
+import gc
 import multiprocessing
+import signal
 import sys
 
 from tests.fuzz.checking import Verdict, check
-from tests.fuzz.execution import observe
 
-SECONDS_UNDECORATED = 5
-SECONDS_COMPILED = 60
-PROGRAMS_PER_PROCESS = 500  # bounds the memory that machine code takes
+#: Of the child's processor time, so that a busy machine shows no hang.
+SECONDS_UNDECORATED, SECONDS_COMPILED = 2, 20
+PROGRAMS_PER_PROCESS = 2000  # bounds the memory that machine code takes
 
 
-def serve(pipe, settings):
+def serve(pipe, disabled_passes):
     sys.set_int_max_str_digits(0)
-    pipe.send("ready")
+    gc.set_threshold(50_000)
     while True:
-        source = pipe.recv()
+        make, *arguments = pipe.recv()
+        signal.setitimer(signal.ITIMER_PROF, SECONDS_UNDECORATED)
         try:
-            expected = observe(source)
-        except Exception:  # shrinking removed something that the program needs in order to start
-            pipe.send(False)
-            continue
-        pipe.send(True)
-        try:
-            pipe.send(check(source, expected, **settings))
+            program = make(*arguments)
         except Exception as error:
-            pipe.send(Verdict(f"{type(error).__name__} outside the call", repr(error)))
+            pipe.send(error)
+            continue
+        pipe.send(program.source)
+        signal.setitimer(signal.ITIMER_PROF, SECONDS_COMPILED)
+        try:
+            pipe.send(check(program, disabled_passes))
+        except Exception as error:
+            pipe.send(Verdict(program.source, f"{type(error).__name__} outside the call", repr(error)))
+
+
+class NotRunnable(Exception):
+    """Plain CPython cannot start the program, or finish it in good time."""
 
 
 class Worker:
-    def __init__(self, **settings):
-        self.settings = settings
+    def __init__(self, disabled_passes=frozenset()):
+        self.disabled_passes = disabled_passes
         self.process = None
 
     def start(self):
         context = multiprocessing.get_context("spawn")
         self.pipe, far_end = context.Pipe()
-        self.process = context.Process(target=serve, args=(far_end, self.settings), daemon=True)
+        self.process = context.Process(target=serve, args=(far_end, self.disabled_passes), daemon=True)
         self.process.start()
         far_end.close()
-        self.pipe.recv()
         self.programs_left = PROGRAMS_PER_PROCESS
 
     def close(self):
@@ -49,30 +55,31 @@ class Worker:
             self.pipe.close()
             self.process = None
 
-    def receive(self, seconds):
-        if not self.pipe.poll(seconds):
-            raise TimeoutError
-        return self.pipe.recv()
-
-    def check(self, source):
-        """The verdict on a program, or None if plain CPython cannot run it in good time."""
+    def check(self, make, *arguments):
+        """The verdict on the program `make(*arguments)`."""
         if self.process is None:
             self.start()
         self.programs_left -= 1
-        self.pipe.send(source)
-        runnable = False
+        self.pipe.send((make, *arguments))
+        source = ""
         try:
-            runnable = self.receive(SECONDS_UNDECORATED)
-            verdict = self.receive(SECONDS_COMPILED) if runnable else None
-        except TimeoutError:
-            self.close()
-            return Verdict("hang", f"no answer in {SECONDS_COMPILED} s") if runnable else None
+            source = self.pipe.recv()
+            if isinstance(source, Exception):
+                raise NotRunnable(repr(source))
+            verdict = self.pipe.recv()
         except EOFError:
-            self.process.join()
-            status = self.process.exitcode
-            self.close()
-            moment = "" if runnable else " before compiling, so an earlier program may be the cause"
-            return Verdict("crash", f"exit status {status}{moment}")
+            return self._after_death(source)
         if self.programs_left <= 0:
             self.close()
         return verdict
+
+    def _after_death(self, source):
+        self.process.join()
+        status = self.process.exitcode
+        self.close()
+        if status != -signal.SIGPROF:
+            moment = "" if source else " before compiling, so an earlier program may be the cause"
+            return Verdict(source, "crash", f"exit status {status}{moment}")
+        if not source:
+            raise NotRunnable("too slow undecorated")
+        return Verdict(source, "hang", f"no answer in {SECONDS_COMPILED} s")
