@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from bytelift.capture.source import Source
+from bytelift.capture.trail import Trail
 from bytelift.capture.values import Deferred, Value
 from bytelift.cpython.landings import Landing
 from bytelift.ir.exits import Bet, Plan, Site
@@ -152,6 +153,8 @@ class Profile:
     breaks: dict[Hashable, str] = field(default_factory=dict)
     #: The runtime's records of the recursive functions that were compiled for the regions.
     procedures: list[Any] = field(default_factory=list)
+    #: What the capture that is under way has covered.
+    trail: Trail = field(default_factory=Trail)
 
     def note_classes(self, site: Hashable, classes: list[type]) -> bool:
         """True if any of them is new at the site."""

@@ -207,6 +207,7 @@ class Walker:
         mark, before = c.b.mark(), c.here().copy()
         self._onward = []
         c.steps += 1
+        trodden = c.profile.trail.tread(before)
         try:
             if c.steps > MOST_STEPS:
                 raise Unsupported("a function that is too large to compile in one piece")
@@ -225,6 +226,7 @@ class Walker:
                 instructions.execute(c, self, step)
         except Unsupported as reason:
             c.b.undo(mark)
+            c.profile.trail.undo(trodden)
             c.enter(before)
             if isinstance(reason, CannotLeave) and c.frame.activation.atomic:
                 raise
