@@ -6,7 +6,6 @@ Where only the protocol sees one, it is never made: the method returns `RAISED` 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from bytelift.capture.makers import make_by_call
@@ -15,6 +14,7 @@ from bytelift.capture.values import NONE, Known, Made, Object, Plain, Value
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.nodes import Node
+from bytelift.ir.records import record
 
 if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Result
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _DELEGATING = ("__getattr__", "__getattribute__", "__next__")
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _Raised(Plain):
     pass
 
@@ -31,14 +31,14 @@ class _Raised(Plain):
 RAISED = _Raised()
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _Trap(Plain):
     """Lies on the stack of a frame while the method that it has called may return `RAISED`."""
 
     error: type | None
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Error(Value):
     """An exception that has not been built."""
 

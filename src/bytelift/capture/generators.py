@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import builtins
 import inspect
-from dataclasses import dataclass
 from types import GeneratorType
 from typing import TYPE_CHECKING, ClassVar
 
@@ -19,6 +18,7 @@ from bytelift.capture.state import Consumer, Frame, Path, Restart, Unsupported
 from bytelift.capture.values import NONE, NULL, Iterating, Known, Made, Tuple, Value, walk
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Bet, Recipe
+from bytelift.ir.records import record
 
 if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Result
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Generator(Iterating):
     function: Value
     source: Source

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 POLL = "a signal or another thread was waiting"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Circuit:
     """One entry into a loop."""
 

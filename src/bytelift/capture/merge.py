@@ -38,7 +38,7 @@ def signature(values: dict[Place, Value]) -> Hashable:
     return tuple([(place, form(value, numbers)) for place, value in values.items()])
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Meeting:
     """A block that paths with one signature jump to, and the state in it."""
 

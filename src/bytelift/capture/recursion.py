@@ -39,7 +39,7 @@ _STALE = "a recursive function that must be compiled again"
 _SAVED_PER_CALL = 1000
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Procedure:
     #: That it needs no interpreter. An exit unwinds every native frame, which is too dear to repeat.
     bet: Bet

@@ -46,7 +46,7 @@ class Consumer(NamedTuple):
     generator: Value
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Activation:
     """One call of a function: the region's own, or one that is inlined."""
 
@@ -67,7 +67,7 @@ class Activation:
         return not self.atomic and self.consumer is None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Frame:
     activation: Activation
     #: The instruction that runs next or, in a caller, the call.
@@ -82,7 +82,7 @@ class Frame:
         return Frame(self.activation, self.index, self.variables, self.dirty, self.stack.copy())
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Checkpoint:
     """Frames that the interpreter can take over."""
 
@@ -94,7 +94,7 @@ class Checkpoint:
     snapshot: tuple[Plan, tuple[Node, ...]] | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Path:
     block: Block
     #: Replaced and never changed, outermost first.

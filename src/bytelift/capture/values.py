@@ -17,6 +17,7 @@ from bytelift.capture.source import Source, source_of
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.nodes import Node
+from bytelift.ir.records import record
 from bytelift.ir.types import OBJECT
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class Plain(Value):
         return False
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Null(Plain):
     """An unbound variable, or an empty place on the stack."""
 
@@ -84,7 +85,7 @@ class Null(Plain):
 NULL = Null()
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Known(Plain):
     """An object that is fixed when the region is compiled: None, a built-in function, a dtype."""
 
@@ -109,7 +110,7 @@ class Known(Plain):
 NONE = Known(None)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Object(Plain):
     """An object on the heap."""
 
@@ -171,7 +172,7 @@ class Scalar(Plain):
         return self.kind(self.node.hint or 0)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Tuple(Value):
     items: tuple[Value, ...]
     origin: Node | None = None
@@ -206,7 +207,7 @@ class Mutable(Value):
         return id(self.identity)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Table(Mutable):
     """A dict whose keys are known strings, as that of `**kwargs` is."""
 
@@ -238,7 +239,7 @@ class Transient(Value):
     """A mutable object that is not built, which is only sound while one place on the stack holds it."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ListDisplay(Transient):
     items: tuple[Value, ...]
     python_type: ClassVar[type] = list
@@ -261,7 +262,7 @@ class Iterating(Transient):
         raise NotImplementedError
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Slice(Value):
     start: Value
     stop: Value
@@ -276,7 +277,7 @@ class Slice(Value):
         return slice(self.start.example(c), self.stop.example(c), self.step.example(c))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Method(Value):
     function: Value
     owner: Value
@@ -289,7 +290,7 @@ class Method(Value):
         return self.function.describe()
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Applied(Value):
     """A callee with some of its arguments. It only exists on the way into a call."""
 
@@ -299,7 +300,7 @@ class Applied(Value):
     values: tuple[Value, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Function(Plain):
     """A Python function on the heap, whose code is known."""
 
@@ -317,7 +318,7 @@ class Function(Plain):
         return self.source.code.co_qualname
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Closure(Value):
     """A function that the region defined. `cells` and `defaults` are tuples, or None."""
 

@@ -7,7 +7,7 @@ rule those out, and guard `type_version`.
 import ctypes
 import functools
 import sys
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bytelift.cpython.frames import NULL
 from bytelift.cpython.layout import layout, require
@@ -20,8 +20,7 @@ _DICT_OFFSET = -3 * WORD
 SHARED_VALUES = WORD if sys.version_info >= (3, 13) else 0
 
 
-@dataclass(frozen=True)
-class AttributePlace:
+class AttributePlace(NamedTuple):
     """How to reach one attribute in any instance of one class::
 
         word = load(instance + state)

@@ -5,8 +5,7 @@ import collections
 import functools
 import types
 import weakref
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bytelift.cpython.layout import advanced, field_of, layout, pointer_in, require
 from bytelift.cpython.memory import WORD, read_word, read_words
@@ -24,8 +23,7 @@ DEQUE_BLOCK = 64
 BYTES_DATA = bytes.__basicsize__ - 1
 
 
-@dataclass(frozen=True)
-class Containers:
+class Containers(NamedTuple):
     """Byte offsets of 64-bit fields."""
 
     int_spacing: int  # Between the shared ints, which lie in a row.

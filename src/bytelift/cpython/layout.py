@@ -13,7 +13,7 @@ import threading
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bytelift.cpython.memory import WORD, c_function, read_byte, read_uint32, read_word, read_words
 
@@ -41,16 +41,14 @@ class RangeIterator:
     index: int | None
 
 
-@dataclass(frozen=True)
-class SequenceIterator:
+class SequenceIterator(NamedTuple):
     """The iterators of lists, tuples and plain sequences. `it_seq` is NULL once they are exhausted."""
 
     it_index: int
     it_seq: int
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """Byte offsets of 64-bit fields, unless a comment says otherwise."""
 
     thread_frame: tuple[int, ...]  # Successive loads from the thread state give the running frame.

@@ -7,7 +7,6 @@ may then name the class, and whatever that holds, by their bare addresses.
 import operator
 import types
 import weakref
-from dataclasses import dataclass
 from typing import Any
 
 from bytelift.capture import loads, merge, namespaces
@@ -20,6 +19,7 @@ from bytelift.cpython.memory import read_word
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.nodes import Node, Symbol
+from bytelift.ir.records import record
 from bytelift.ir.types import OBJECT
 from bytelift.library.identities import by_identity, class_attribute
 
@@ -27,7 +27,7 @@ _CONSTANTS = (bool, int, float, complex, str, type(None))
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class UserClass(Plain):
     node: Node
     cls: type
@@ -172,7 +172,7 @@ def _same_class(c: Capture, x: Value, y: Value) -> Value | None:
     return c.boolean(one is other) if type(one) is type(other) is type else None
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Super(Value):
     start: UserClass
     owner: Value

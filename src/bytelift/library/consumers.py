@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from bytelift.capture.context import Capture, Result
@@ -11,13 +10,14 @@ from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Iterating, ListDisplay, Plain, Scalar, Tuple, Value
 from bytelift.cpython.versions import COMPENSATED_SUM
 from bytelift.ir.nodes import Node
+from bytelift.ir.records import record
 from bytelift.library.numbers import REAL, as_float, real
 
 #: Whether the ints among floats, and complex numbers, are added with compensation too.
 _COMPENSATES_ALL = sum([0.0, 1e16, 1, -1e16]) == 1
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _Total(Plain):
     """A sum under way. CPython adds ints, then floats, then anything, and never goes back a phase."""
 

@@ -1,7 +1,6 @@
 """Iterators over sequences and ranges that others can see, so that each step is written back to them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.references import guard_quiet_death
@@ -12,6 +11,7 @@ from bytelift.cpython.layout import layout
 from bytelift.cpython.memory import object_at, read_word
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import Callee, Node
+from bytelift.ir.records import record
 from bytelift.ir.types import I64, OBJECT
 from bytelift.library.iterators import SEQUENCE_ITERATORS, step_to
 from bytelift.library.positions import LONGEST
@@ -22,7 +22,7 @@ CURSORS = "iterators"
 _EXHAUST = Callee("PyIter_Next", I64, CURSORS, (CURSORS,))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Cursor(Iterating):
     iterator: Object
 

@@ -3,7 +3,7 @@
 import operator
 import types
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from bytelift.capture import loads
@@ -19,6 +19,7 @@ from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.intrinsics import address, c_int, c_word, call, load, load8, release, retain, store, store8
 from bytelift.ir.nodes import Node
+from bytelift.ir.records import record
 from bytelift.ir.routines import routine
 from bytelift.library.classes import Unbuilt, UserClass, class_constant, pinned, unowned
 from bytelift.library.identities import class_attribute
@@ -64,7 +65,7 @@ def make_instance(words: int, count: int) -> int:
     return result
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Instance(Unbuilt, Mutable):
     cls: type
     names: tuple[str, ...] = ()
@@ -133,7 +134,7 @@ def make_record(words: int, count: int) -> int:
     return result
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Record(Unbuilt):
     """A named tuple."""
 

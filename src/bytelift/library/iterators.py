@@ -2,7 +2,6 @@
 
 import array
 import operator
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from bytelift.capture import loads
@@ -18,6 +17,7 @@ from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.intrinsics import address, c_word, load, store, store32
 from bytelift.ir.nodes import EVERYTHING, Node
+from bytelift.ir.records import record
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I32, I64, OBJECT
 from bytelift.library.integers import within
@@ -34,7 +34,7 @@ def make_sequence_iterator(words: int, count: int) -> int:
     return iterator
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class SequenceIterator(Iterating):
     """It asks for the length and the item each time, so it sees what the loop changes."""
 
@@ -57,7 +57,7 @@ def make_reversed(words: int, count: int) -> int:
     return iterator
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Reversed(Iterating):
     sequence: Value
     index: Node
@@ -117,7 +117,7 @@ def iterate(c: Capture, iterable: Value) -> Iterating:
     return iterator
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Enumerate(Iterating):
     inner: Iterating
     count: Node
@@ -156,7 +156,7 @@ def make_zip(words: int, count: int) -> int:
     return result
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Zip(Iterating):
     inners: tuple[Any, ...]
     strict: bool

@@ -1,7 +1,6 @@
 """`map`, `filter` and `next`, for iterators that are consumed on the spot."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from bytelift.capture import calls
@@ -12,10 +11,11 @@ from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NULL, Iterating, Known, Made, Tuple, Value
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
+from bytelift.ir.records import record
 from bytelift.library.iterators import iterate
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Mapped(Iterating):
     function: Value
     inner: Iterating
@@ -36,7 +36,7 @@ class Mapped(Iterating):
         return c.then(self.inner.advance(c), applied)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Filtered(Iterating):
     function: Value
     inner: Iterating
@@ -51,7 +51,7 @@ class Filtered(Iterating):
         return c.then(result, lambda found: _found(self.function, found))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _Trailed(Iterating):
     """Gives each item together with the iterator that follows it, so that a loop can be left and taken up."""
 

@@ -2,7 +2,6 @@
 
 import operator
 from collections import deque
-from dataclasses import dataclass
 from typing import Any
 
 from bytelift.capture.context import Capture, Result
@@ -17,6 +16,7 @@ from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.intrinsics import address, c_word, load, release, retain, scratch, store
 from bytelift.ir.nodes import Node
+from bytelift.ir.records import record
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64, OBJECT
 from bytelift.library.evaluation import evaluate
@@ -165,7 +165,7 @@ def make_deque_iterator(words: int, count: int) -> int:
     return iterator
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class DequeIterator(Iterating):
     block: Node
     index: Node

@@ -1,7 +1,6 @@
 """`range` and its iterator."""
 
 import operator
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from bytelift.capture import loads
@@ -16,6 +15,7 @@ from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.intrinsics import address, c_word, load, store
 from bytelift.ir.nodes import Node
+from bytelift.ir.records import record
 from bytelift.ir.routines import routine
 from bytelift.ir.types import OBJECT
 from bytelift.library.integers import SMALL, within
@@ -28,7 +28,7 @@ _RANGE_ITERATOR = type(iter(range(0)))
 _REACH = 1 << 60
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Range(Value):
     start: Node
     stop: Node
@@ -62,7 +62,7 @@ def make_range_iterator(words: int, count: int) -> int:
     return iterator
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class RangeIterator(Iterating):
     current: Node
     stop: Node

@@ -2,7 +2,6 @@
 
 import itertools
 import operator
-from dataclasses import dataclass
 from typing import Any
 
 from bytelift.capture import merge
@@ -28,6 +27,7 @@ from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.intrinsics import address, c_int, c_word, load, load32, release, retain, scratch, store
 from bytelift.ir.nodes import Node
+from bytelift.ir.records import record
 from bytelift.ir.routines import routine
 from bytelift.library.equality import items_of, plain_object
 from bytelift.library.iterators import Reversed
@@ -143,7 +143,7 @@ def _copy(c: Capture, source: Object, part: Span, cls: type) -> Object:
     return like(c, node, cls, *example[part.start.hint or 0 :][: part.length.hint])
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _Excerpt(Transient):
     """A slice of a list that has not been copied, since no list can change before it is used."""
 

@@ -1,7 +1,6 @@
 """Strings a character at a time. A character stays a number until an object is needed."""
 
 import operator
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from bytelift.capture.context import Capture, Result
@@ -16,6 +15,7 @@ from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.intrinsics import c_word, load
 from bytelift.ir.nodes import FROZEN, Callee, Node
+from bytelift.ir.records import record
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I8, I32, I64, OBJECT
 from bytelift.library.equality import compare_objects
@@ -38,7 +38,7 @@ def make_character(words: int, count: int) -> int:
     return c_word.PyUnicode_FromOrdinal(load(words))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Character(Plain):
     code: Node
     origin: Node | None = None

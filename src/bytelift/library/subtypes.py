@@ -6,7 +6,6 @@ import operator
 import sys
 import types
 import weakref
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from bytelift.capture.context import Capture, Result
@@ -20,6 +19,7 @@ from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.intrinsics import address, c_word, release
 from bytelift.ir.nodes import CLASSES, Node
+from bytelift.ir.records import record
 from bytelift.ir.routines import routine
 from bytelift.ir.types import OBJECT
 from bytelift.library.classes import (
@@ -35,7 +35,7 @@ from bytelift.library.identities import class_attribute
 from bytelift.library.integers import read_int
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _Union(Value):
     left: Value
     right: Value

@@ -2,7 +2,7 @@
 
 import operator
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from bytelift.capture.context import Capture, Result
@@ -17,6 +17,7 @@ from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.intrinsics import c_word, load, load8, store
 from bytelift.ir.nodes import DICTS, Node
+from bytelift.ir.records import record
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I8, I64, OBJECT
 from bytelift.library.dicts import DICT, as_table, dict_size, entry_example
@@ -32,7 +33,7 @@ _ITERATORS: dict[type, Any] = {type(iter(view({}))): view for view in _VIEWS} | 
 _CHANGED = "a dict or a set that changes during iteration"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class View(Value):
     table: Object
     view: Any
@@ -84,7 +85,7 @@ def _left_offset(view: Any) -> int:
     return containers().dict_iterator + (32 if view else 24)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class TableIterator(Iterating):
     table: Object
     view: Any
