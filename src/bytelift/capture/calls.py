@@ -9,9 +9,11 @@ from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import generators, prospects, recursion, walker
+from bytelift.capture.loads import is_builtin_class
 from bytelift.capture.makers import make_cell
+from bytelift.capture.rules import rules_for
 from bytelift.capture.source import Source, source_of
-from bytelift.capture.state import Activation, Frame, Path, Unsupported
+from bytelift.capture.state import Activation, Checkpoint, Frame, Path, Unsupported
 from bytelift.capture.values import (
     NO_EXAMPLE,
     NONE,
@@ -23,6 +25,7 @@ from bytelift.capture.values import (
     Object,
     Tuple,
     Value,
+    walk,
 )
 from bytelift.cpython.layout import layout
 from bytelift.ir.exits import Recipe
@@ -35,8 +38,8 @@ if TYPE_CHECKING:
 MOST_NESTED_CALLS = 16
 #: Once a region has captured so many instructions, it inlines no more calls.
 _INLINING_BUDGET, _INLINING_BUDGET_IN_LOOPS = 3000, 15_000
-#: Nanoseconds that inlining a call saves, and that a loop in the callee is guessed to.
-_CALL_COST, _LOOP_GAIN = 50, 1500
+#: Nanoseconds that inlining a call saves, and that a loop in the callee, or lifting it, is guessed to.
+_CALL_COST, _LOOP_GAIN, _LIFTING_GAIN = 50, 1500, 5000
 _AWAITS = inspect.CO_COROUTINE | inspect.CO_ITERABLE_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -128,13 +131,37 @@ def new_frame(c: Capture, activation: Activation, variables: dict[int, Value]) -
     return Frame(activation, listing.start, variables, frozenset(variables), [])
 
 
+def _is_recursive(c: Capture, source: Source, variables: dict[int, Value] | None) -> bool:
+    """Not so if it is a wrapper or a method that is passed down a tree of objects of different classes."""
+    earlier = [frame for frame in c.path.frames if frame.activation.source is source]
+    if earlier and source.code.co_name in ("__getattr__", "__getattribute__"):
+        return False
+    owner = (variables or {}).get(0, NULL)
+    return any(not _differ(frame.variables.get(0, owner), owner) for frame in earlier)
+
+
+def _differ(one: Value, other: Value) -> bool:
+    if isinstance(one, Tuple) and isinstance(other, Tuple) and one.items and other.items:
+        one, other = one.items[0], other.items[0]
+    are_instances = all(
+        isinstance(each, Object) and each.cls and not is_builtin_class(each.cls) for each in (one, other)
+    )
+    return are_instances and one.python_type is not other.python_type
+
+
 def activate(
-    c: Capture, source: Source, function: Value, *, atomic: bool, trusted: bool = False
+    c: Capture,
+    source: Source,
+    function: Value,
+    *,
+    atomic: bool,
+    trusted: bool = False,
+    variables: dict[int, Value] | None = None,
 ) -> Activation:
     frames = c.path.frames
     if len(frames) > MOST_NESTED_CALLS:
         raise Unsupported(f"calls nested more than {MOST_NESTED_CALLS} deep")
-    if not trusted and any(frame.activation.source is source for frame in frames):
+    if not trusted and _is_recursive(c, source, variables):
         raise Unsupported(f"a recursive call of {function.describe()}")
     return c.activation(source, function, atomic=atomic or c.frame.activation.atomic, trusted=trusted)
 
@@ -149,6 +176,10 @@ def _is_in_loop(c: Capture) -> bool:
         if is_users and any(True for _ in flow.loops.around(flow.block_of(frame.index))):
             return True
     return False
+
+
+def _is_worth_lifting(args: Sequence[Value]) -> bool:
+    return any(prospects.is_of_torch(part.python_type) for part in walk(tuple(args)))
 
 
 def inline(
@@ -176,10 +207,11 @@ def inline(
         raise Unsupported(f"a call of the coroutine {function.describe()}")
     if code.co_flags & inspect.CO_GENERATOR:
         return generators.create(c, function, source, variables)
-    is_recursive = any(frame.activation.source is source for frame in c.path.frames)
-    if is_recursive and resumable and not c.frame.activation.atomic:
+    is_on_stack = any(frame.activation.source is source for frame in c.path.frames)
+    if is_on_stack and resumable and not c.frame.activation.atomic and not _is_worth_lifting(args):
         return recursion.call_procedure(c, function, source, variables)
-    return run(c, new_frame(c, activate(c, source, function, atomic=not resumable), variables))
+    activation = activate(c, source, function, atomic=not resumable, variables=variables)
+    return run(c, new_frame(c, activation, variables))
 
 
 def inline_library(
@@ -191,6 +223,34 @@ def inline_library(
     if variables is None:
         return None
     return run(c, new_frame(c, activate(c, source, Known(function), atomic=True, trusted=True), variables))
+
+
+def lifted(callee: Any, *args: Any) -> Any:
+    """Names the operation that gives a callee ports of its own, if its arguments make that worthwhile."""
+    raise NotImplementedError
+
+
+def with_callee_lifted(c: Capture, checkpoint: Checkpoint) -> Checkpoint:
+    """For a break at a call. Nothing in a plain callee would be compiled, so it is swapped for a twin."""
+    frame = checkpoint.frames[-1].copy()
+    step = frame.activation.source.listing.instructions[frame.index]
+    if step.op not in ("call", "call_star") or checkpoint.landing[0] != "before" or not rules_for(lifted):
+        return checkpoint
+    first = len(frame.stack) - (step.arg[0] + 2 if step.op == "call" else step.arg)
+    first += frame.stack[first] is NULL
+    mark, before = c.b.mark(), c.here().copy()
+    c.path.rollback, c.path.computed = checkpoint, {}
+    try:
+        twin = c.try_rules(lifted, frame.stack[first:])
+    except Unsupported:
+        c.b.undo(mark)
+        twin = None
+    before.block = c.b.block
+    c.enter(before)
+    if not isinstance(twin, Value):
+        return checkpoint
+    frame.stack[first] = twin
+    return Checkpoint((*checkpoint.frames[:-1], frame), checkpoint.landing, checkpoint.saved + _LIFTING_GAIN)
 
 
 def run(c: Capture, frame: Frame) -> Forks:

@@ -11,7 +11,7 @@ from types import MappingProxyType
 from typing import Any
 
 from bytelift.capture import calls, generators, loads, merge, recursion, snapshots
-from bytelift.capture.rules import refused_arguments, rules_for
+from bytelift.capture.rules import Forward, refused_arguments, rules_for
 from bytelift.capture.source import Source
 from bytelift.capture.state import (
     Activation,
@@ -58,6 +58,10 @@ NO_KEYWORDS: Keywords = MappingProxyType({})
 _LONGEST_VIRTUAL_TUPLE = 32
 
 
+def _library(value: Deferred | None) -> str:
+    return type(value).__module__.rpartition(".")[0]
+
+
 class Capture:
     def __init__(
         self, source: Source, index: int, profile: Profile, resumer: Callable[[Source], list[Any]]
@@ -88,6 +92,8 @@ class Capture:
         #: Whether a check has failed on constants, as one may in the first iteration of a loop only.
         self.depends_on_data = False
         self.link: Linker | None = None
+        #: False for PyTorch's arithmetic, which reports no floating-point error.
+        self.heeds_errstate = True
         #: The recursive functions that the region calls, by their signatures, and the one being captured.
         self.procedures: dict[Hashable, recursion.Procedure] = {}
         self.procedure: recursion.Procedure | None = None
@@ -224,11 +230,13 @@ class Capture:
     def exit(self, checkpoint: Checkpoint | None, kind: ExitKind, reason: str | Unsupported) -> None:
         """End the path."""
         wager, *witness = self._bet_override or (None,)
+        if kind == "break" and checkpoint:
+            checkpoint = calls.with_callee_lifted(self, checkpoint)
         args, exit_ = self.leaving(checkpoint, kind, reason, wager)
         self.exits.append(exit_)
         self.b.append("exit", VOID, (*witness, *args), exit_)
 
-    def guard(self, test: Node, reason: str, bet: str | None = None) -> None:
+    def guard(self, test: Node, reason: str, bet: str | Bet | None = None) -> None:
         """Go on only if the test holds; otherwise CPython redoes what has run since the rollback point."""
         if self.b.holds(test):
             return
@@ -238,7 +246,8 @@ class Capture:
         if self._declining:
             self.b.guard((test,), Exit("decline", reason, self.port_site))
         else:
-            wager, *witness = (Bet(bet, self.site),) if bet else self._bet_override or (None,)
+            bet = Bet(bet, self.site) if isinstance(bet, str) else bet
+            wager, *witness = (bet,) if bet else self._bet_override or (None,)
             args, exit_ = self.leaving(self.path.rollback, "check", reason, wager)
             self.b.guard((test, *witness, *args), exit_)
 
@@ -309,7 +318,11 @@ class Capture:
             live = -1 if source.introspects else source.live(frame.index)
             kept = (*frame.stack, *(value for slot, value in frame.variables.items() if live >> slot & 1))
             needed.update(value for value in walk(kept) if isinstance(value, Deferred))
-        path.pending[0].settle(self, needed, spared)
+        # Each library settles its own. What is spared is about to write, so its library comes last.
+        for library in sorted(
+            dict.fromkeys(map(_library, path.pending)), key=lambda x: x == _library(spared)
+        ):
+            next(each for each in path.pending if _library(each) == library).settle(self, needed, spared)
         path.pending = ()
         self.replace(dict(path.computed))
         for frame in path.frames:
@@ -446,6 +459,8 @@ class Capture:
             result = self.try_rules(operator.call, (callee, *args), keywords)
         if result is None:
             raise Unsupported(f"a call of {callee.describe()}({', '.join(arg.describe() for arg in args)})")
+        if isinstance(result, Forward):
+            return self.call(result.callee, result.args, result.keywords, resumable=resumable)
         return result
 
     def apply(self, function: Any, /, *args: Value, **keywords: Value) -> Result:

@@ -44,16 +44,3 @@ def _guard_keys(c: Capture, table: Object, names: list[str]) -> None:
     for number, name in enumerate(names):
         key = b.load(OBJECT, entries, 16 * number, DICT_KEYS, table.node)
         c.guard(b.op("eq", key, b.object(name)), reason, "keywords")
-
-
-def merge_keywords(c: Capture, distance: int) -> None:
-    """Add the dict on top of the stack to the one that a call is putting together."""
-    added = keywords_in(c, c.frame.stack.pop())
-    table = c.frame.stack[-distance]
-    earlier = keywords_in(c, table)
-    if earlier.keys() & added.keys():
-        raise Unsupported("a keyword argument that is given twice")
-    if added:
-        # A copy is filled, since going back must find the dict as it was.
-        merged = c.single(c.apply(dict, **earlier, **added))
-        c.frame.stack[-distance] = merged

@@ -20,6 +20,13 @@ def is_users(name: object) -> bool:
     return isinstance(name, str) and name.partition(".")[0] not in {*sys.stdlib_module_names, "numpy"}
 
 
+def is_of_torch(cls: type | None) -> bool:
+    """Whether it is a class of tensors or of modules. Each operation on those takes microseconds."""
+    torch = sys.modules.get("torch")
+    bases = getattr(torch, "Tensor", None), getattr(getattr(torch, "nn", None), "Module", None)
+    return any(base is each for each in (cls.__mro__ if torch and cls is not None else ()) for base in bases)
+
+
 def _functions_named(names: Iterable[str], namespace: dict[str, Any]) -> Iterator[FunctionType]:
     """Those that are globals, or belong to a class or a module that is one."""
     owners = [value for value in list(namespace.values()) if type(value) in (type, ModuleType)]

@@ -33,6 +33,15 @@ class Rule:
         return len(args) >= len(self.patterns) and all(map(_matches, self.patterns, args))
 
 
+@dataclass(frozen=True, eq=False)
+class Forward(Value):
+    """What a rule returns if its call is no more than another, which may then be resumed as any call can."""
+
+    callee: Value
+    args: tuple[Value, ...]
+    keywords: dict[str, Value]
+
+
 def _matches(pattern: Any, value: Value) -> bool:
     if isinstance(pattern, tuple):
         return any(_matches(choice, value) for choice in pattern)
@@ -43,18 +52,24 @@ def _matches(pattern: Any, value: Value) -> bool:
 RULES: dict[int, tuple[Any, list[Rule]]] = {}
 
 
-def _register(callables: Any, patterns: tuple[Any, ...], *, inlined: bool) -> Callable[[F], F]:
+def _register(
+    callables: Any, patterns: tuple[Any, ...], *, inlined: bool, first: bool = False
+) -> Callable[[F], F]:
     def register(function: F) -> F:
         for target in callables if isinstance(callables, tuple) else (callables,):
-            RULES.setdefault(id(target), (target, []))[1].append(Rule(function, patterns, inlined))
+            rules = RULES.setdefault(id(target), (target, []))[1]
+            rules.insert(0 if first else len(rules), Rule(function, patterns, inlined))
         return function
 
     return register
 
 
-def rule(callables: Any, *patterns: Any) -> Callable[[F], F]:
-    """Give a callable, or each of a tuple of them, a rule that builds IR."""
-    return _register(callables, patterns, inlined=False)
+def rule(callables: Any, *patterns: Any, first: bool = False) -> Callable[[F], F]:
+    """Give a callable, or each of a tuple of them, a rule that builds IR.
+
+    Rules are tried in the order in which they were given. One that is `first` overrides more general ones.
+    """
+    return _register(callables, patterns, inlined=False, first=first)
 
 
 def implements(callables: Any, *patterns: Any) -> Callable[[F], F]:

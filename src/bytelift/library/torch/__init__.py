@@ -1,0 +1,1 @@
+"""What PyTorch's operations mean. Importing `rules` registers them, and imports PyTorch."""

@@ -1,0 +1,1 @@
+"""Registers all the rules for PyTorch."""
