@@ -9,7 +9,7 @@ import ctypes
 
 from bytelift.cpython.memory import c_function
 
-_MATRIX_MULTIPLY_SLOT = 75
+_SLOTS = {"@": 75, "-": 30, "~": 27}
 _BASE_TYPE_FLAG = 1 << 10
 
 
@@ -27,9 +27,9 @@ class _Specification(ctypes.Structure):
     )
 
 
-def operator_type(function: int, base: type) -> type:
-    """A class whose `@` is a C function of the two operands."""
-    slots = (_Slot * 2)(_Slot(_MATRIX_MULTIPLY_SLOT, function))
+def operator_type(functions: dict[str, int], base: type) -> type:
+    """A class whose `@`, or whose unary `-` and `~`, are C functions of the operands."""
+    slots = (_Slot * (len(functions) + 1))(*(_Slot(_SLOTS[name], at) for name, at in functions.items()))
     specification = _Specification(b"bytelift.Operator", 0, 0, _BASE_TYPE_FLAG, slots)
     parameters = ctypes.POINTER(_Specification), ctypes.py_object
     created: type = c_function("PyType_FromSpecWithBases", ctypes.py_object, *parameters)(
@@ -42,7 +42,7 @@ def operator_type(function: int, base: type) -> type:
 _CALL = ctypes.cast(ctypes.pythonapi["PyObject_CallNoArgs"], ctypes.c_void_p).value or 0
 
 
-class _AtomicCall(operator_type(_CALL, object)):  # type: ignore[misc]
+class _AtomicCall(operator_type({"@": _CALL}, object)):  # type: ignore[misc]
     __slots__ = ()
 
     def __repr__(self) -> str:

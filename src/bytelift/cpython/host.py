@@ -16,6 +16,16 @@ returns True. The tree then consumes the route, and nothing can raise until the 
 Even a dormant port costs three opcodes, and a running frame cannot be given other code. So the loops are
 there a second time, without ports. A dormant loop header whose `body_awake` is None jumps into that copy, and
 the copy jumps back at the first port after a loop, and wherever it enters one.
+
+The entry port may have a door before it::
+
+    push ATOMIC_CALL
+    if -door:                             # the function's result has replaced ATOMIC_CALL
+        return it
+    if pop() is not ATOMIC_CALL:          # a region has run, and its stack has been set aside
+        pad the stack
+        ~door
+        goto the landing tree
 """
 
 from bisect import bisect_left
@@ -33,9 +43,11 @@ from bytelift.cpython.raw import NO_POSITION, Handler, Raw, assemble
 from bytelift.cpython.sites import port_sites
 from bytelift.cpython.versions import CALL_OPCODES, NULL_BELOW_CALLABLE, VERSION
 
-__all__ = ["Host", "build_host", "build_resumer", "plan_landings", "port_sites"]
+__all__ = ["ABOVE_PADDING", "Host", "build_host", "build_resumer", "plan_landings", "port_sites"]
 
 _MATRIX_MULTIPLY = 4
+#: The stack slots that a port uses above its padding.
+ABOVE_PADDING = 2
 _QUIET_JUMP = "JUMP_NO_INTERRUPT"
 
 # A borrowed reference on the stack would dangle once a region had replaced the variable.
@@ -54,13 +66,14 @@ def build_host(
     loop_headers: Collection[int],
     plan: Plan | None = None,
     loop_exits: Collection[int] | None = None,
+    door: object = None,
 ) -> Host:
     """The function's code with a port before each instruction in `ports`.
 
     The plan may be one for more ports. Loops are copied if the instructions at which they end are given.
     """
     plan = plan or plan_landings(listing, ports, loop_headers)
-    return Host(_Writer(listing, ports, loop_headers, plan, loop_exits).write(), *plan)
+    return Host(_Writer(listing, ports, loop_headers, plan, loop_exits).write(door=door), *plan)
 
 
 def build_resumer(
@@ -119,13 +132,15 @@ class _Writer:
         first = min((listing.instructions[index].origin or 0 for index in self.copied_loops), default=None)
         self.portless = {} if first is None else {raw: _copy(raw) for raw in listing.raws[first:]}
 
-    def write(self, filler: object = None, **replacements: Any) -> CodeType:
+    def write(self, filler: object = None, door: object = None, **replacements: Any) -> CodeType:
         listing = self.listing
         port_at = {self.original(index): index for index in self.ports}
         first = self.original(listing.start)
         for raw, copy in self.copies.items():
             if raw is first and filler is not None:
                 self.write_filler(filler)
+            if raw is first and door is not None:
+                self.write_door(door)
             if raw in port_at:
                 self.entries[raw] = self.write_port(port_at[raw])
             self.raws.append(copy)
@@ -146,12 +161,13 @@ class _Writer:
                 if handler not in handlers:
                     handlers[handler] = handler._replace(target=self.entries[handler.target])
                 raw.handler = handlers[handler]
+        room = self.plan.width * (1 if door is None else 2) + ABOVE_PADDING
         return assemble(
             self.raws,
             listing.code,
             co_consts=tuple(self.constants),
             co_names=tuple(self.names),
-            co_stacksize=max(listing.code.co_stacksize, self.plan.width + 2),
+            co_stacksize=max(listing.code.co_stacksize, room),
             **replacements,
         )
 
@@ -205,6 +221,22 @@ class _Writer:
         self.position, self.handler = self.raws[-1].position, None
         self.pad(self.plan.width - self.listing.instructions[self.listing.start].depth)
         self.enter(filler)
+        self.pop(1)
+        self.jumps_to_tree.append(self.emit("JUMP_FORWARD"))
+
+    def write_door(self, door: object) -> None:
+        self.act_as(self.listing.start)
+        self.load(ATOMIC_CALL)
+        self.load(door)
+        self.emit("UNARY_NEGATIVE")
+        unfinished = self.emit("POP_JUMP_IF_FALSE")
+        self.emit("RETURN_VALUE")
+        unfinished.target = self.load(ATOMIC_CALL)
+        self.emit("IS_OP")
+        self.emit("POP_JUMP_IF_TRUE", target=self.original(self.listing.start))
+        self.pad(self.plan.width)
+        self.load(door)
+        self.emit("UNARY_INVERT")
         self.pop(1)
         self.jumps_to_tree.append(self.emit("JUMP_FORWARD"))
 

@@ -22,7 +22,7 @@ from bytelift.library.numpy import abi
 from bytelift.runtime.stopwatch import LAP_OFFSET, Stopwatch
 
 _METH_FASTCALL = 0x80
-_BYTES_DATA = bytes.__basicsize__ - 1
+BYTES_DATA = bytes.__basicsize__ - 1
 _TOOLS = Symbol("tools", tool_names())
 
 #: The words of a gate: misses left until the alarm; the frame's slots and the array size that also raise it;
@@ -32,18 +32,22 @@ _COUNTDOWN, _SLOTS, _LARGE, _ATTENTION, _COUNT, _REGIONS = range(6)
 
 @routine()
 def try_regions(gate: int, unused: int) -> int:
+    return run_regions(gate, c_word.PyThreadState_Get())
+
+
+@routine()
+def run_regions(gate: int, thread: int) -> int:
     """`gate` is a tuple: the bytes object that holds its words, a stopwatch, and what ends a lap of that."""
     if load(load(gate + layout().tuple_items + 8) + LAP_OFFSET) != address(None):
         ended = c_word.PyObject_CallNoArgs(load(gate + layout().tuple_items + 16))
         if not ended:
             return 0
         release(ended)
-    thread = c_word.PyThreadState_Get()
     is_observed = load(thread + layout().thread_tracing[0])
     if HAS_MONITORING:
         is_observed |= load(linked(_TOOLS)) | load(linked(_TOOLS) + 8)
     if not is_observed:
-        frame, words = running_frame(thread), load(gate + layout().tuple_items) + _BYTES_DATA
+        frame, words = running_frame(thread), load(gate + layout().tuple_items) + BYTES_DATA
         first = words + 8 * _REGIONS
         for region in range(first, first + 16 * load(words + 8 * _COUNT), 16):
             if load(load(region + 8) + 8 * leaving.ATTENTION):
@@ -59,7 +63,7 @@ def try_regions(gate: int, unused: int) -> int:
 @routine()
 def count_miss(alarm: int, arguments: int, count: int) -> int:
     """`alarm` is a tuple of a gate's words and the function to call when something is worth a look."""
-    words = load(alarm + layout().tuple_items) + _BYTES_DATA
+    words = load(alarm + layout().tuple_items) + BYTES_DATA
     store(words + 8 * _COUNTDOWN, load(words + 8 * _COUNTDOWN) - 1)
     is_due = load(words + 8 * _ATTENTION) | (load(words + 8 * _COUNTDOWN) <= 0)
     slots = running_frame(c_word.PyThreadState_Get()) + layout().frame_slots
@@ -110,7 +114,7 @@ def prepare() -> None:
 
 @cache
 def _entrance_type() -> type:
-    return operator_type(linker.address_of(try_regions.callee), tuple)
+    return operator_type({"@": linker.address_of(try_regions.callee)}, tuple)
 
 
 class Gate:
@@ -122,7 +126,7 @@ class Gate:
         pairs = [word for region in regions for word in (region.entry, ctypes.addressof(region.table))]
         # A bytes object of our own, which native code reaches without following a pointer.
         self._memory = struct.pack(f"{8 * _COUNT}x{1 + len(pairs)}q", len(regions), *pairs)
-        self._words = (ctypes.c_int64 * _REGIONS).from_address(id(self._memory) + _BYTES_DATA)
+        self._words = (ctypes.c_int64 * _REGIONS).from_address(id(self._memory) + BYTES_DATA)
         #: Its `@` runs the first region that fits the frame. It keeps the regions alive while it runs.
         self.enter: object = _entrance_type()((self._memory, stopwatch, end_lap, *regions))
 

@@ -54,6 +54,7 @@ class Lifted:
         self._has_given_up = False
         self._code: CodeType | None = None
         self._hosted: set[int] | None = None
+        self._hosted_door: object = None
         self._resumer: weakref.ref[CodeType] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -127,20 +128,20 @@ class Lifted:
             for port in retired:
                 port.reset()
                 port.awake = True
-            self._update()
+            self.update()
 
     def retire_idle_ports(self) -> None:
         for port in self.ports.values():
             if port.may_retire:
                 port.awake = None
-        self._update()
+        self.update()
 
     def give_up(self) -> None:
         self._has_given_up = True
         for port in self.ports.values():
             port.drop_regions()
             port.awake, port.missed = None, bool
-        self._update()
+        self.update()
 
     def _useful_ports(self) -> set[int] | None:
         """None if the function should run its own code. A loop header stays, as a poll comes back by it."""
@@ -150,7 +151,7 @@ class Lifted:
             return None
         return awake | self.source.polled
 
-    def _update(self) -> None:
+    def update(self) -> None:
         flow = self.source.flow
         watched = set()
         for index, port in self.ports.items():
@@ -164,7 +165,7 @@ class Lifted:
             is_stale = useful != hosted
         else:
             is_stale = not useful <= hosted or len(hosted - useful) >= _WORTH_REBUILDING * len(hosted)
-        if is_stale and self._code:
+        if (is_stale or self._door is not self._hosted_door) and self._code:
             self._rebuild(useful)
 
     def _rebuild(self, indexes: set[int] | None) -> None:
@@ -173,14 +174,20 @@ class Lifted:
             code = source.code.replace()
         else:
             ports = self._with_ends({index: self.ports[index] for index in sorted(indexes)})
-            code = build_host(source.listing, ports, source.polled, source.landings, self._loop_exits).code
+            plan, exits = source.landings, self._loop_exits
+            code = build_host(source.listing, ports, source.polled, plan, exits, self._door).code
         register(code, source)
         note_original(code, source.code)
-        self._code, self._hosted = code, indexes
+        self._code, self._hosted, self._hosted_door = code, indexes, self._door
         for reference in list(self.users.values()):
             # One whose code the program has replaced is left alone.
             if isinstance(user := reference(), FunctionType) and user.__code__ is old:
                 set_code(user, code)
+
+    @property
+    def _door(self) -> object:
+        entry = self.ports.get(self.source.listing.start)
+        return entry.door if entry and entry.awake and entry.versions else None
 
     def _with_ends(self, ports: dict[int, Port]) -> dict[int, object]:
         """The stopwatch must also hear when the interpreter leaves the frame."""

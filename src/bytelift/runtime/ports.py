@@ -21,6 +21,7 @@ from bytelift.runtime.errors import GraphBreak
 from bytelift.runtime.stopwatch import Account
 
 if TYPE_CHECKING:
+    from bytelift.runtime.doors import Door
     from bytelift.runtime.entering import Gate
     from bytelift.runtime.lifted import Lifted
     from bytelift.runtime.regions import Region
@@ -39,6 +40,8 @@ _MOST_REFUSALS = 4
 _PROBATION, _LONGEST_WAIT = 256, 4096
 #: The misses after which a port is busy, and counts them in native code if it has regions.
 _OFTEN = 32
+#: The share of calls that must return natively for a door to save more than it costs the others.
+_MOSTLY = 0.45
 
 
 class Port:
@@ -50,6 +53,7 @@ class Port:
         "body_awake",
         "compiles",
         "countdown",
+        "door",
         "enter",
         "gate",
         "index",
@@ -72,6 +76,7 @@ class Port:
         self.versions: dict[Region, Hashable] = {}
         self.refused: set[Hashable] = set()
         self.compiles = 0
+        self.door: Door | None = None
         #: The time that the interpreter has spent from here to the next port.
         self.account = Account()
         self.looked_at: int | None = None
@@ -90,6 +95,8 @@ class Port:
 
             natives = [region.native for region in self.versions if region.native]
             self.gate = entering.Gate(natives, self.lifted.stopwatch, self._end_lap)
+        if self.door is not None:
+            self.door.lead_to(self.gate)
         self.enter: object = self.gate.enter if self.gate else bool
         self.missed: Callable[[], bool] = self._count_miss
         #: The misses that there will have been at the next look, and how many of them are still to come.
@@ -160,6 +167,7 @@ class Port:
 
         for region in alarmed:
             if self._keeps(region):
+                self._shorten_returns(region)
                 shorten_hot_exits(region)
             else:
                 del self.versions[region]
@@ -169,6 +177,19 @@ class Port:
             # It is as hot as when it got the region.
             self.misses = self._threshold()
         return True
+
+    def _shorten_returns(self, region: Region) -> None:
+        """Give the function a door once most of its calls go straight from here to a `return`."""
+        from bytelift.runtime import doors
+
+        source = self.lifted.source
+        if not (self._is_entry and doors.fits(source) and self.gate):
+            return
+        returned = doors.shorten_returns(source, region)
+        visits = self.misses + sum(each.taken(n) for each in self.versions for n in range(len(each.exits)))
+        if self.door is None and returned > _MOSTLY * visits:
+            self.door = doors.make_door(source, self.gate)
+            self.lifted.update()
 
     def _keeps(self, region: Region) -> bool:
         """One that seems not to pay is dropped, but if it has loops, a copy first counts their iterations."""

@@ -17,6 +17,8 @@ ATTENTION, ROUNDS, SPILLED_REFERENCES, LEAVE, RECORDS = range(5)
 TAKEN, ALARM, PROGRAM, OWNED, WITNESS_CLASS, ERROR, SHORTCUT, STARTER, DUE, RECORD_SIZE = range(10)
 #: What a region returns if it does not fit the frame.
 DECLINED = 1
+#: What it returns if it was entered by a door, and has put the function's result on the stack.
+RETURNED = 2
 
 
 @routine()

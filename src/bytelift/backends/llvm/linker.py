@@ -75,13 +75,13 @@ def _fill(links: list[Link]) -> list[object]:
     return [*code.values()]
 
 
-def add_shortcut(region: NativeRegion, number: int) -> None:
+def add_shortcut(region: NativeRegion, number: int, ending: shortcuts.Ending | None = None) -> None:
     """Make an exit faster. It gets code of its own, if it raises no error and only writes the frame."""
     record = leaving.RECORDS + leaving.RECORD_SIZE * number
     departure = region.departures.pop(number, None)
     if departure is None:
         return
-    shortcut = Callee("shortcut", define=lambda: shortcuts.shortcut(departure))
+    shortcut = Callee("shortcut", define=lambda: shortcuts.shortcut(departure, ending))
     is_shortened = shortcuts.can_shorten(departure.plan) and not region.table[record + leaving.ERROR]
     used = [each for each in region.links if not (is_shortened and each.is_bypassed)]
     if is_shortened:

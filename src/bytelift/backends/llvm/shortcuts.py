@@ -10,7 +10,9 @@ import struct
 from collections import Counter
 from typing import NamedTuple
 
+from bytelift.backends.llvm.leaving import RETURNED
 from bytelift.capture import handover, makers
+from bytelift.cpython.atomic_call import ATOMIC_CALL
 from bytelift.cpython.containers import HIGHEST_SHARED_INT, LOWEST_SHARED_INT
 from bytelift.cpython.layout import INT_TAG, UNCOUNTED_TAG, layout
 from bytelift.ir.builder import Builder
@@ -29,6 +31,16 @@ class Departure(NamedTuple):
     plan: Plan
     operands: list[int | Node]
     references: list[int]
+
+
+class Ending(NamedTuple):
+    """How an exit ends its function's call."""
+
+    #: The first slot of the stack.
+    slot: int
+    #: The result, unless the exit writes to that slot.
+    constant: object
+    is_constant: bool
 
 
 @routine(**makers.MAKER)
@@ -65,9 +77,9 @@ def can_shorten(plan: Plan) -> bool:
     return plan.result == -len(plan.steps) < 0 and plan.steps[-1].maker is handover.write_frame.callee
 
 
-def shortcut(departure: Departure) -> Function:
-    """A function of the buffer that returns True, or null if memory ran out."""
-    return _Writer(departure).function()
+def shortcut(departure: Departure, ending: Ending | None) -> Function:
+    """A function of the buffer that returns True or `RETURNED`, or null if memory ran out."""
+    return _Writer(departure).function(ending)
 
 
 class _Writer:
@@ -81,7 +93,7 @@ class _Writer:
         #: The blocks in which something has failed, by how many references are held there.
         self.failures: dict[int, list[Block]] = {}
 
-    def function(self) -> Function:
+    def function(self, ending: Ending | None) -> Function:
         b, (*steps, last) = self.b, self.departure.plan.steps
         frame, shadows, *pairs = last.operands
         slots = b.add(self.word(frame), layout().frame_slots)
@@ -93,11 +105,14 @@ class _Writer:
         renewed = {
             value: place
             for place, value in writes
-            if value < 0 and uses[value] == 1 and self.is_stored_number(steps[~value])
+            if ending is None and value < 0 and uses[value] == 1 and self.is_stored_number(steps[~value])
         }
         for number, step in enumerate(steps):
             if ~number not in renewed:
                 self.made[~number] = self.hold(b.call_words(step.maker, *map(self.word, step.operands)))
+        # Only an exit that lands on the `return` itself leaves the variables unwritten.
+        if ending and self.word(shadows).constant == 0:
+            self.return_by_door(b.add(slots, 8 * ending.slot), ending, writes)
         # All are held first, since one may be borrowed from a slot that is about to be written.
         for _, value in writes:
             if value not in renewed and not self.is_immortal(value):
@@ -116,6 +131,19 @@ class _Writer:
         self.finish([node for value, node in self.made.items() if value not in renewed], true)
         self.unwind()
         return Function("shortcut", b.entry)
+
+    def return_by_door(self, place: Node, ending: Ending, writes: list[tuple[Node, int]]) -> None:
+        """If a door has left its mark in the place, the result is all that has to be written."""
+        b, written = self.b, dict(writes)
+        mark = b.op("and", b.load(I64, place, 0, EVERYTHING), ~UNCOUNTED_TAG)
+        b.block, by_port = b.branch(b.op("eq", mark, self.as_word(b.object(ATOMIC_CALL))))
+        is_written = place in written and not ending.is_constant
+        result = self.word(written[place]) if is_written else self.as_word(b.object(ending.constant))
+        if result not in self.made.values():
+            b.append("retain", VOID, (result,))
+        self.put(place, result)
+        self.finish([node for node in self.made.values() if node is not result], b.const(RETURNED))
+        b.block = by_port
 
     def put(self, place: Node, value: Node) -> None:
         """What `handover.put` does, with branches that belong to this one slot."""
