@@ -5,7 +5,9 @@ import random
 import numpy as np
 import pytest
 
+import bytelift
 from tests.numpy.trials import DTYPES, check, sampled
+from tests.oracle import ran_native_code
 
 UFUNCS = sorted(
     {value for value in vars(np).values() if isinstance(value, np.ufunc) and not value.signature}
@@ -85,12 +87,39 @@ def test_any_type_agrees_with_numpy(code, call):
             "*[2,3,4]",
             "*[]",
         ),
+        ("a // 3, a % 7, a % b, a // 1", "i8[37] 5", "u1[99] 200", "i1[99] -3", "u8[9] 0", "i4[5,9] 1"),
+        ("a * b, a * 2j, a ** 2", "c16[37] c16[37]", "c8[3,37] c8[37]", "c16[1,1] c16[1]"),
+        ("a *= b; a[0] *= a[1]; a", "c16[3,37] c16[37]", "c8[2,1] c8[1]"),
+        ("a.astype(np.float16), (a * 7000).astype('f2')", "f8[3000]", "f4[3000]", "i4[37]", "?[9]"),
+        ("a ** b", "f8[5,37] f8[37]", "f4[5,1] i1[9]", "f8[5,37] f8[5,1]", "f8[5,37] i8[5,1]"),
+        ("np.divide(a, b // 2, out=a * 0, where=b > 2)", "f8[3000] f8[3000]", "f4[5,37] i1[37]"),
+        (
+            "np.log(a, out=b, where=a > 0), np.divide(1, a, b, where=a > 1)",
+            "f8[3000] f8[3000]",
+            "f4[9] f8[3,9]",
+        ),
         ("a.fill(b); a.T, a.swapaxes(0, 1), a.shape, a.size, a.ndim, len(a)", "*[3,4] 2", "*[3,4] -1.5"),
     ],
     ids=lambda case: case[0],
 )
 def test_common_types_are_compiled(case):
     check(*case)
+
+
+def test_a_complex_product_among_its_factors_rounds_as_in_numpy():
+    check("a[:, 0] *= a[:, 1]; a", "c16[37,2]", "c8[37,2]", compiled=False)
+
+
+def test_every_half_and_the_numbers_between_are_rounded_as_in_numpy():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    exact = halves[np.isfinite(halves)].astype(np.float64)
+    ties = (exact[1:] + exact[:-1]) / 2
+    numbers = np.concatenate([exact, ties, np.nextafter(ties, 0), np.nextafter(ties, 1e9), [np.inf, 1e-300]])
+    narrow = bytelift.jit(lambda a: a.astype(np.float16))
+    assert narrow(numbers).tobytes() == numbers.astype(np.float16).tobytes()
+    assert ran_native_code(narrow)
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        narrow(np.full(40, 65520.0))
 
 
 @pytest.mark.parametrize("call", ["i8[37] i8[37]", "i4[3000] -1", "np.int64(2) -1"])

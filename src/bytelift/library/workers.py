@@ -165,7 +165,7 @@ def _work(number: int) -> int:
     return 0
 
 
-@routine()
+@routine(rare=True)
 def _dismiss() -> None:
     """End the workers, unless another thread is using them."""
     pool = linked(_POOL)
@@ -181,15 +181,15 @@ def _dismiss() -> None:
     atomic_add(pool + _CALLERS, -1)
 
 
-@routine()
-def _wake(pool: int) -> None:
+@routine(rare=True)
+def _wake(pool: int, work: int) -> None:
     if load(pool + _STARTED) == 0:
         c_int.pthread_mutex_init(pool + _MUTEX, 0)
         c_int.pthread_cond_init(pool + _CONDITION, 0)
         store(pool + _DISMISS, entry_point(_dismiss))
     while load(pool + _STARTED) + 1 < load(pool + _LIMIT):
         handle = pool + _HANDLES + 8 * load(pool + _STARTED)
-        if c_int.pthread_create(handle, 0, entry_point(_work), load(pool + _STARTED) + 1):
+        if c_int.pthread_create(handle, 0, work, load(pool + _STARTED) + 1):
             store(pool + _LIMIT, load(pool + _STARTED) + 1)
         else:
             store(pool + _STARTED, load(pool + _STARTED) + 1)
@@ -223,7 +223,7 @@ def _is_in_demand(pool: int, nanoseconds: int) -> int:
     return demand >= _WORTH_WAKING
 
 
-@routine()
+@routine(rare=True)
 def _end_lap(pool: int) -> None:
     now, left = clock(), load(pool + _LAPS_LEFT) - 1
     pace = 256 * (now - load(pool + _LAP_START)) // load(pool + _LAP_WORK)
@@ -256,7 +256,7 @@ def _run_on_pool(pool: int, task: int, context: int, pieces: int, nanoseconds: i
     swap_if(pool + _CLAIMS, load(pool + _CLAIMS), pieces << _HALF | 1)
     is_short_handed = load(pool + _SLEEPERS) | (load(pool + _STARTED) + 1 < load(pool + _LIMIT))
     if is_short_handed and _is_in_demand(pool, nanoseconds):
-        _wake(pool)
+        _wake(pool, entry_point(_work))
     _run_pieces(0)
     spins = 0
     while load(pool + _DONE) != pieces:

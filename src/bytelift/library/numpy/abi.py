@@ -1,7 +1,6 @@
 """Where native code finds things in NumPy: array fields, the C API, the error state and ufunc loops."""
 
 import ctypes
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -12,6 +11,7 @@ from bytelift.capture.state import Unsupported
 from bytelift.cpython.layout import LayoutError
 from bytelift.cpython.memory import c_function, read_byte, read_uint32, read_word, read_words
 from bytelift.ir.nodes import Symbol
+from bytelift.ir.records import record
 
 # PyArrayObject and PyArray_Descr, which are part of NumPy 2's stable ABI.
 DATA, NDIM, SHAPE, STRIDES, BASE, DESCR, FLAGS = 16, 24, 32, 40, 48, 56, 64
@@ -65,7 +65,7 @@ def _check_layout() -> None:
 _check_layout()
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class InnerLoop:
     """One of a ufunc's own loops. `info` is the address of (function, context, auxiliary data)."""
 

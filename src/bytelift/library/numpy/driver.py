@@ -226,7 +226,7 @@ def _divide(order: int, first: int, total: int, pieces: int) -> None:
     store(order + _SPANS + 16 * pieces - 8, total)
 
 
-@routine()
+@routine(rare=True)
 def warn_of_rest(job: int, spans: int, pieces: int) -> None:
     """NumPy computes the elements that are left, only to issue its warnings at the user's lines."""
     warner = load(load(job + jobs.PLAN) + layout().tuple_items + 8)

@@ -16,6 +16,7 @@ from bytelift.ir.types import F32, FLOATS, I1, I8, I16, I32, I64, INTEGERS, Type
 Parts = tuple[Node, ...]
 
 KINDS: tuple[type, ...] = tuple(dict.fromkeys(np.dtype(code).type for code in "?bBhHiIlLqQefdgFDG"))
+_LEAST_HALF_EXPONENT = 1023 - 14
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,23 @@ def _widen_half(b: Builder, half: Node) -> Node:
     rescaled = b.convert("bitcast", b.op("fmul", b.convert("bitcast", magnitude, singles), 2.0**112), words)
     magnitude = b.select(b.op("lt", magnitude, 0x7C00 << 13), rescaled, b.op("or", magnitude, 0xFF << 23))
     return b.convert("bitcast", b.op("or", magnitude, b.op("shl", b.op("and", bits, 0x8000), 16)), singles)
+
+
+def narrow_to_half(b: Builder, source: type, parts: Parts) -> Parts:
+    """Raises the overflow flag as NumPy does, but not that of an underflow."""
+    (x,) = cast(b, source, np.float64, parts)
+    words, size = vector(I64, x.type.lanes), b.op("fabs", x)
+    overflows = b.all(b.op("fle", 65520.0, size), b.op("flt", size, math.inf))
+    b.op("fmul", b.select(overflows, b.const(1e300, x.type), 0.0), 1e300)
+    size = b.select(b.op("flt", size, 65536.0), size, 65536.0)
+    exponent = b.op("smax", b.op("lshr", b.convert("bitcast", size, words), 52), _LEAST_HALF_EXPONENT)
+    # Adding a large number rounds the size to a half's precision, and leaves its digits in the lowest bits.
+    large = b.convert("bitcast", b.op("shl", b.add(exponent, 52 - 10), 52), x.type)
+    digits = b.op("and", b.convert("bitcast", b.op("fadd", size, large), words), 0xFFF)
+    bits = b.add(b.op("shl", b.sub(exponent, _LEAST_HALF_EXPONENT), 10), digits)
+    sign = b.op("and", b.op("lshr", b.convert("bitcast", x, words), 48), 0x8000)
+    half = b.op("or", b.select(b.op("fne", x, x), 0x7E00, bits), sign)
+    return (b.resize(half, vector(I16, x.type.lanes), signed=False),)
 
 
 def _truncate_in_range(b: Builder, x: Node, target: type) -> Node:

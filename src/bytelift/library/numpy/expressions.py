@@ -27,8 +27,8 @@ from bytelift.ir.exits import Site
 from bytelift.ir.nodes import Node, serial_numbers
 from bytelift.ir.types import I32, I64, VOID
 from bytelift.library.numpy import driver, errors, jobs
-from bytelift.library.numpy.abi import INVALID, InnerLoop
-from bytelift.library.numpy.dtypes import can_cast, cast, facts, is_exact_only_in_range
+from bytelift.library.numpy.abi import INVALID, UNDERFLOW, InnerLoop
+from bytelift.library.numpy.dtypes import can_cast, cast, facts, is_exact_only_in_range, narrow_to_half
 from bytelift.library.numpy.elements import ElementRule
 from bytelift.library.numpy.kernels import Kernel, Step, kernel_callee
 from bytelift.library.numpy.replay import Call, warner
@@ -60,6 +60,11 @@ class Operation(NamedTuple):
     #: Does the same in NumPy, for its warnings.
     function: Callable[..., Any]
     traits: int = 0
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is inline, and any flag but underflow shows in a result that is not finite."""
+        return not (isinstance(self.how, tuple) or self.traits & jobs.HIDES_FLAGS)
 
 
 @dataclass(eq=False)
@@ -130,14 +135,20 @@ def defer(
 
 @cache
 def _cast_operation(source: type, target: type) -> Operation:
+    if target is np.float16 and source is not target:
+        how = lambda b, parts: narrow_to_half(b, source, parts)  # noqa: E731
+        return Operation(how, lambda x: x.astype(target), jobs.FLAGGING | jobs.FRAGILE | jobs.HIDES_FLAGS)
     flags = jobs.FLAGGING if facts(source).dtype.kind in "fc" and source is not target else 0
     flags |= jobs.FRAGILE if is_exact_only_in_range(source, target) else 0
+    flags |= jobs.HIDES_FLAGS if flags and facts(target).is_integer else 0
     return Operation(lambda b, parts: cast(b, source, target, parts), lambda x: x.astype(target), flags)
 
 
 def converted(c: Capture, operand: ArrayLike, kind: type, order: Order = None) -> Expression:
     """A copy in another type. Without an order it keeps the operand's."""
-    if not can_cast(operand.kind, kind):
+    if kind is np.float16 and facts(operand.kind).family in ("b", "i", "u", "f"):
+        c.guard(errors.ignores(c, UNDERFLOW), errors.FLOATING_POINT_ERROR)
+    elif not can_cast(operand.kind, kind):
         raise Unsupported(f"converting {operand.describe()} to {kind.__name__}")
     if is_exact_only_in_range(operand.kind, kind):
         c.guard(c.b.negate(errors.ignores(c, INVALID)), "a cast to integers while invalid values are ignored")
@@ -215,7 +226,9 @@ class Job:
             "borrow" if is_borrowed else "inline", value.kind, how, tuple(map(self.visit, value.inputs))
         )
         self.traits |= traits
-        self.cost += _BORROWED_COST if is_borrowed else _DIVISION_COST if function in _DIVIDING else _INLINE_COST
+        self.cost += (
+            _BORROWED_COST if is_borrowed else _DIVISION_COST if function in _DIVIDING else _INLINE_COST
+        )
         return step, Call(function, value.site.filename, value.site.line)
 
     def words(self, traits: int) -> list[Node | int]:
@@ -292,9 +305,9 @@ class Job:
         """None unless this is an update of operand 0, and every flag would show as a result not finite."""
         target = self.operands[0][0]
         is_update = self.key_of(target) in self.steps
-        if not is_update or any(step.op == "borrow" for step in self.program):
-            return None
         operations = {number: each for each, number in self.steps.items() if isinstance(each, Expression)}
+        if not is_update or not all(each.operation.is_plain for each in operations.values()):
+            return None
         passed_on = {
             source
             for number, each in operations.items()
@@ -304,9 +317,11 @@ class Job:
         watched = [
             number
             for number, each in operations.items()
-            if each.operation.traits & jobs.FLAGGING and each.kind is not np.bool_ and number not in passed_on
+            if each.operation.traits & jobs.FLAGGING
+            and number not in passed_on
+            and facts(each.kind).part.is_float
         ]
-        return tuple(watched) if all(facts(operations[n].kind).part.is_float for n in watched) else None
+        return tuple(watched)
 
     def run(self, traits: int) -> None:
         c, b = self.c, self.b

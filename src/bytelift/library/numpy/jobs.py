@@ -24,8 +24,9 @@ OPERAND_SIZE = 16
 #: write to operand 0 without a buffer; operand 0 is new, so nothing overlaps it and nothing is lost if it is
 #: left half written.
 FLAGGING, FRAGILE, NEEDS_GIL, DIRECT, FRESH = 1, 2, 4, 8, 16
-#: It may be run in place; it only copies adjacent items to adjacent places.
-IN_PLACE, MOVES = 32, 64
+#: It may be run in place; it only copies adjacent items to adjacent places; a flag may leave no trace in a
+#: result, as in a cast to integers.
+IN_PLACE, MOVES, HIDES_FLAGS = 32, 64, 128
 #: The policy is that of `errors`, and this bit if no operand overlaps operand 0 but for an update in place.
 APART = 64
 #: Without a buffer, such a kernel stops before a result that is not finite, and returns this times one more

@@ -12,7 +12,7 @@ from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Known, Scalar, Tuple, Value
 from bytelift.ir.nodes import ARRAY_DATA
 from bytelift.library.numpy import abi, jobs
-from bytelift.library.numpy.broadcasting import broadcast, common_shape, in_memory, result_order
+from bytelift.library.numpy.broadcasting import Shape, broadcast, common_shape, in_memory, result_order
 from bytelift.library.numpy.conversions import NATURAL_KINDS, convert, requested_kind
 from bytelift.library.numpy.dtypes import facts, kind_of, load_element
 from bytelift.library.numpy.elements import inline_rule
@@ -26,7 +26,8 @@ from bytelift.library.numpy.expressions import (
     defer,
 )
 from bytelift.library.numpy.scalars import apply_to_scalars
-from bytelift.library.numpy.values import Array, NumpyScalar
+from bytelift.library.numpy.shortcuts import shortcut
+from bytelift.library.numpy.values import Array, NumpyScalar, Order
 
 ARRAYS = (Array, Expression)
 OPERANDS = (Array, Expression, Scalar)
@@ -34,6 +35,7 @@ _COMPARISONS = frozenset({np.less, np.less_equal, np.greater, np.greater_equal, 
 #: NumPy computes `x * t` as `t * x` if `t` is a temporary of this many bytes, and complex products differ by
 #: it.
 _REUSED_TEMPORARY = 256 * 1024
+_REPEATED_EXPONENT = "a power whose exponent is repeated along the fastest axis"
 
 
 def _promotable(value: Any) -> Any:
@@ -119,13 +121,29 @@ def _check_strides(c: Capture, ufunc: np.ufunc, inputs: list[Any], out: Array | 
         if isinstance(array, Array) and (len(array.shape) > 1 or out):
             for stride in array.strides:
                 c.guard(c.b.op("le", 0, stride), f"{ufunc.__name__} of a reversed array")
-    exponent = inputs[-1]
-    if (
-        ufunc is np.power
-        and isinstance(exponent, Array)
-        and (0 in exponent.strides or exponent.order is None)
-    ):
-        raise Unsupported("a power with an exponent that is broadcast")
+
+
+def _check_exponent(c: Capture, exponent: Value, shape: Shape, order: Order, out: Array | None) -> None:
+    """NumPy has shortcuts for an exponent that stays the same within one call of its loop."""
+    array = exponent if isinstance(exponent, Scalar) else broadcast(c, exponent, shape)  # type: ignore[arg-type]
+    if not isinstance(array, Array) or not (0 in array.strides or array.order is None):
+        return
+    fastest = {each[-1] if each else None for each in (order, out.order if out else order)}
+    axis = fastest.pop()
+    if fastest or axis is None or array.order is None:
+        raise Unsupported(_REPEATED_EXPONENT)
+    c.guard(c.b.all(c.b.op("ne", array.strides[axis], 0), c.b.op("ne", shape[axis], 1)), _REPEATED_EXPONENT)
+
+
+def _masked(c: Capture, ufunc: np.ufunc, mask: Any, inputs: list[Any]) -> list[Any]:
+    """Where the mask is false, arrays are replaced by a number from which the ufunc raises no flag."""
+    harmless = c.constant(0.5 if ufunc is np.arctanh else True)
+    return [
+        each
+        if isinstance(each, Scalar)
+        else c.single(c.apply(np.where, mask, each, convert(c, harmless, each.kind)))
+        for each in inputs
+    ]
 
 
 def apply_ufunc(
@@ -136,7 +154,9 @@ def apply_ufunc(
     kind: type | None = None,
     *,
     as_operator: bool = False,
+    mask: ArrayLike | None = None,
 ) -> Value:
+    """With a mask there is an `out` of the result's type, and an array among the arguments."""
     as_operator = as_operator and all(isinstance(arg, Scalar) for arg in args)
     operands: tuple[Any, ...] = tuple(as_scalar(c, arg) for arg in args)
     kinds = loop_kinds(ufunc, operands, kind)
@@ -145,9 +165,19 @@ def apply_ufunc(
     if shapes:
         shape = out.shape if out else common_shape(c, shapes)
         inputs, order = prepare(c, operands, kinds, shape)
-        operations = [_operation(ufunc, kinds, output) for output in range(ufunc.nout)]
-        if isinstance(operations[0].how, tuple) and facts(kinds[0]).family in "fc":
+        if mask:
+            mask = broadcast(c, mask, shape)
+        quick = shortcut(c, ufunc, inputs, shape, out)
+        operations = [quick or _operation(ufunc, kinds, output) for output in range(ufunc.nout)]
+        if isinstance(operations[0].how, tuple) and facts(kinds[0]).dtype.kind in "fc":
             _check_strides(c, ufunc, inputs, out)
+            if ufunc is np.power:
+                _check_exponent(c, operands[1], shape, order, out)
+        if mask and operations[0].traits:
+            # A flag that the replacement raises with a scalar, or in another package's loop, is not NumPy's.
+            if isinstance(operations[0].how, tuple) or any(isinstance(each, Scalar) for each in inputs):
+                operations = [operations[0]._replace(traits=operations[0].traits | jobs.FRAGILE)]
+            inputs = _masked(c, ufunc, mask, inputs)
         results = [
             defer(c, k, shape, order, op, inputs)
             for k, op in zip(kinds[ufunc.nin :], operations, strict=True)
@@ -162,6 +192,8 @@ def apply_ufunc(
     (result,) = results
     if not np.can_cast(result.kind, out.kind, "same_kind"):
         raise Unsupported(f"storing {result.describe()} in {out.describe()}")
+    if mask:
+        result = c.single(c.apply(np.where, mask, result, out))
     if result.kind is out.kind:
         assign(c, out, result)
     else:
@@ -174,7 +206,14 @@ def apply_ufunc(
 
 
 @rule(operator.call, np.ufunc)
-def _call(c: Capture, callee: Known, *args: Value, out: Value = NONE, dtype: Value = NONE) -> Value | None:
+def _call(
+    c: Capture,
+    callee: Known,
+    *args: Value,
+    out: Value = NONE,
+    dtype: Value = NONE,
+    where: Value | None = None,
+) -> Value | None:
     ufunc = callee.value
     if len(args) == ufunc.nin + 1 and out is NONE:
         *inputs, out = args
@@ -186,7 +225,19 @@ def _call(c: Capture, callee: Known, *args: Value, out: Value = NONE, dtype: Val
     if out is not NONE and ufunc.nout > 1:
         return None
     kind = None if dtype is NONE else requested_kind(c, dtype, np.float64)
-    return apply_ufunc(c, ufunc, args, None if out is NONE else in_memory(c, out), kind)
+    target = None if out is NONE else in_memory(c, out)
+    if where is None or (where.python_type is bool and c.known(where)):
+        return apply_ufunc(c, ufunc, args, target, kind)
+    is_mask = isinstance(where, ARRAYS) and where.kind is np.bool_ and where.shape
+    has_array = any(isinstance(arg, ARRAYS) and arg.shape for arg in args)
+    if not (target and is_mask and has_array):
+        return None
+    kinds = loop_kinds(ufunc, args, kind)
+    # NumPy casts all of the output there and back, and its complex loops round a run of one in another way.
+    if kinds[-1] is not target.kind or facts(kinds[0]).dtype.kind == "c":
+        return None
+    assert isinstance(where, ARRAYS)
+    return apply_ufunc(c, ufunc, args, target, kind, mask=where)
 
 
 # Operators

@@ -15,6 +15,7 @@ from bytelift.capture.values import NO_EXAMPLE, Made, Scalar, Value
 from bytelift.ir.builder import Builder, Operand
 from bytelift.ir.exits import Recipe
 from bytelift.ir.nodes import FROZEN, Node
+from bytelift.ir.records import record
 from bytelift.ir.types import F64, I32, I64
 from bytelift.library.identities import by_identity
 from bytelift.library.integers import OVERFLOW
@@ -57,7 +58,7 @@ class NumpyScalar(Scalar):
         return f"numpy.{self.kind.__name__}"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Array(Value):
     kind: type
     #: The object that keeps the memory alive. If `whole`, it is this array; otherwise this is a view of it.
@@ -203,6 +204,20 @@ def owners_apart(b: Builder, one: Node, other: Node) -> Node:
     if newer.op == "call_words" and newer.attr in (objects.make_array.callee, objects.make_zeros.callee):
         return b.const(1)
     return b.call(objects.lie_apart.callee, older, newer)
+
+
+def span_of(b: Builder, array: Array) -> tuple[Node, Node]:
+    """Where the memory of an array starts and ends, unless it is empty."""
+    low, high = array.data, b.add(array.data, facts(array.kind).size)
+    for length, stride in zip(array.shape, array.strides, strict=True):
+        reach = b.mul(b.op("smax", b.sub(length, 1), 0), stride)
+        low, high = b.add(low, b.op("smin", reach, 0)), b.add(high, b.op("smax", reach, 0))
+    return low, high
+
+
+def spans_apart(b: Builder, one: Array, other: Array) -> Node:
+    (low, high), (other_low, other_high) = span_of(b, one), span_of(b, other)
+    return b.any(b.op("le", high, other_low), b.op("le", other_high, low))
 
 
 def allocate(

@@ -36,7 +36,7 @@ from bytelift.library.numpy.algebra.kernels import (
 from bytelift.library.numpy.algebra.problems import Problem
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.scalars import FAILED
-from bytelift.library.numpy.values import Array, allocate
+from bytelift.library.numpy.values import Array, allocate, spans_apart
 from bytelift.library.workers import share_work
 
 #: The words: a job for DOTS, one for ROWS, and these. `_GIVEN` is the length of the second vector.
@@ -111,15 +111,6 @@ def _key(form: Form, problem: Problem, scheme: int) -> Hashable:
     return Sweep, scheme, matrix.kind, matrix.data, matrix.shape, matrix.strides
 
 
-def _span(c: Capture, array: Array) -> tuple[Node, Node]:
-    b, low = c.b, array.data
-    high = b.add(low, facts(array.kind).size)
-    for length, stride in zip(array.shape, array.strides, strict=True):
-        reach = b.mul(b.sub(length, 1), stride)
-        low, high = b.add(low, b.op("smin", reach, 0)), b.add(high, b.op("smax", reach, 0))
-    return low, high
-
-
 def _unchanged_since(c: Capture, start: Node, operands: tuple[Array, Array]) -> bool:
     """Bet that whatever has been written since a node of this block lies apart from the operands."""
     b, nodes = c.b, c.b.block.nodes
@@ -129,11 +120,7 @@ def _unchanged_since(c: Capture, start: Node, operands: tuple[Array, Array]) -> 
     targets = [b.recall(("writes only", node)) for node in writers]
     if None in targets:
         return False
-    apart = [
-        b.any(b.op("le", high, other_low), b.op("le", other_high, low))
-        for low, high in [_span(c, target.attr) for target in targets if target]
-        for other_low, other_high in [_span(c, operand) for operand in operands]
-    ]
+    apart = [spans_apart(b, target.attr, operand) for target in targets if target for operand in operands]
     return c.bet("apart", b.all(*apart), "arrays that overlap")
 
 
