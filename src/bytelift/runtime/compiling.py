@@ -65,13 +65,13 @@ def program_time() -> int:
 
 def report(error: Exception, code: CodeType, *, stacklevel: int) -> None:
     """Turn an internal error into a warning. What a signal handler raised belongs to the program."""
-    if settings.current.debug or _comes_from_signal_handler(error):
+    if settings.current.debug or comes_from_signal_handler(error):
         raise error
     message = f"bytelift failed on {code.co_qualname}, which runs interpreted: {error!r}"
     warnings.warn(message, CompilerWarning, stacklevel)
 
 
-def _comes_from_signal_handler(error: Exception) -> bool:
+def comes_from_signal_handler(error: Exception) -> bool:
     import signal
     import traceback
 

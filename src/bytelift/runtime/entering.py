@@ -10,18 +10,17 @@ from functools import cache
 from numpy import ndarray
 
 from bytelift.backends.llvm import leaving, linker
+from bytelift.backends.llvm.builtins import builtin
 from bytelift.capture.handover import fill_frame, running_frame
 from bytelift.cpython.atomic_call import operator_type
 from bytelift.cpython.layout import INT_TAG, UNCOUNTED_TAG, layout
-from bytelift.cpython.memory import c_function
 from bytelift.cpython.observers import HAS_MONITORING, tool_names
 from bytelift.ir.intrinsics import address, c_word, call, linked, load, load32, release, retain, store
-from bytelift.ir.nodes import Callee, Symbol
+from bytelift.ir.nodes import Symbol
 from bytelift.ir.routines import routine
 from bytelift.library.numpy import abi
 from bytelift.runtime.stopwatch import LAP_OFFSET, Stopwatch
 
-_METH_FASTCALL = 0x80
 BYTES_DATA = bytes.__basicsize__ - 1
 _TOOLS = Symbol("tools", tool_names())
 
@@ -80,33 +79,6 @@ def count_miss(alarm: int, arguments: int, count: int) -> int:
     return address(False)
 
 
-class _MethodDefinition(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("function", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    )
-
-
-_new_builtin = c_function(
-    "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-)
-
-
-@cache
-def _definition(callee: Callee) -> int:
-    """The address of a method definition that is never freed, since its functions may outlive this module."""
-    definition = _MethodDefinition(callee.name.encode(), linker.address_of(callee), _METH_FASTCALL)
-    c_function("Py_IncRef", None, ctypes.py_object)(definition)
-    return ctypes.addressof(definition)
-
-
-def _builtin(callee: Callee, *state: object) -> Callable[[], bool]:
-    function: Callable[[], bool] = _new_builtin(_definition(callee), state, None)
-    return function
-
-
 def prepare() -> None:
     """Have the way in compiled at the same time as the first region, and not after it."""
     linker.wanted_with_regions.add(try_regions.callee)
@@ -140,7 +112,7 @@ class Gate:
     def alarm(self, look: Callable[[], bool], misses: int, slots: int, size: int) -> Callable[[], bool]:
         """A function that calls `look` after so many calls, or sooner if a slot holds a larger array."""
         self._words[:_ATTENTION] = [misses, slots, max(size, self._words[_LARGE])]
-        return _builtin(count_miss.callee, self._memory, look)
+        return builtin(count_miss.callee, self._memory, look)
 
 
 class Filler:
@@ -149,4 +121,4 @@ class Filler:
     __slots__ = ("enter",)
 
     def __init__(self) -> None:
-        self.enter = _builtin(fill_frame.callee)
+        self.enter = builtin(fill_frame.callee)

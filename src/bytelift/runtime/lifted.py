@@ -20,6 +20,7 @@ from bytelift.cpython.sites import end_sites
 from bytelift.runtime import compiling
 from bytelift.runtime.ports import Port
 from bytelift.runtime.stopwatch import Stopwatch
+from bytelift.runtime.tensors import Tensors
 
 if TYPE_CHECKING:
     from bytelift.capture.state import Profile
@@ -32,8 +33,10 @@ _MOST_WASTED, _WASTED_SECONDS = 8, 1.0
 
 
 class Lifted:
-    def __init__(self, source: Source, *, strict: bool) -> None:
+    def __init__(self, source: Source, *, strict: bool, backend: object = None) -> None:
         self.source, self.strict = source, strict
+        #: What compiles graphs of tensor operations, if not bytelift itself.
+        self.backend = backend
         self.stopwatch = Stopwatch()
         # The way to a `raise` is not worth compiling, and under `strict` it must get there.
         self.ports = {
@@ -58,13 +61,13 @@ class Lifted:
         self._resumer: weakref.ref[CodeType] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return lifted_of, (self.source.code, self.strict)
+        return lifted_of, (self.source.code, self.strict, self.backend)
 
     @cached_property
     def profile(self) -> Profile:
         from bytelift.capture.state import Profile
 
-        return Profile()
+        return Profile(tensors=Tensors(self))
 
     def serve(self, function: FunctionType, origin: CodeType | None = None) -> None:
         """Give a function the current code, now and whenever that changes."""
@@ -74,6 +77,15 @@ class Lifted:
             self._rebuild(self._useful_ports())
         assert self._code
         set_code(function, self._code)
+
+    def code_for_twins(self, origin: CodeType) -> CodeType:
+        """The current code, for a function that is made for one call. It is kept while `origin` lives."""
+        if id(origin) not in self.users or self._code is None:
+            with compiling.exclusively():
+                self.users[id(origin)] = weakref.ref(origin, partial(self._lose_user, id(origin)))
+                self._rebuild(self._useful_ports())
+        assert self._code
+        return self._code
 
     def adopt(self, function: FunctionType, code: CodeType) -> None:
         """Take in a function that runs a copy of the host, as one that was unpickled does."""
@@ -203,7 +215,7 @@ class Lifted:
 
         def fill() -> None:
             with compiling.exclusively():
-                callee = _of_source(source, strict=False)
+                callee = _of_source(source, strict=False, backend=self.backend)
                 self.resumed.add(callee)
                 if not (callee.users or callee.regions or callee._resumer):
                     callee.stopwatch = self.stopwatch
@@ -227,16 +239,17 @@ class Lifted:
         return code
 
 
-def _of_source(source: Source, *, strict: bool) -> Lifted:
-    if strict not in source.lifted:
-        source.lifted[strict] = Lifted(source, strict=strict)
-    lifted: Lifted = source.lifted[strict]
+def _of_source(source: Source, *, strict: bool, backend: object) -> Lifted:
+    options = strict, id(backend)
+    if options not in source.lifted:
+        source.lifted[options] = Lifted(source, strict=strict, backend=backend)
+    lifted: Lifted = source.lifted[options]
     return lifted
 
 
-def lifted_of(code: CodeType, strict: bool) -> Lifted:
+def lifted_of(code: CodeType, strict: bool, backend: object = None) -> Lifted:
     with compiling.exclusively():
-        return _of_source(source_of(code), strict=strict)
+        return _of_source(source_of(code), strict=strict, backend=backend)
 
 
 def lifted_behind(function: FunctionType) -> Lifted | None:

@@ -16,7 +16,7 @@ from bytelift import settings
 from bytelift.capture.prospects import calls_loop
 from bytelift.cpython.frames import FrameValues, function_of, read_frame
 from bytelift.cpython.observers import is_observed
-from bytelift.runtime import compiling
+from bytelift.runtime import compiling, tensors
 from bytelift.runtime.errors import GraphBreak
 from bytelift.runtime.stopwatch import Account
 
@@ -248,7 +248,12 @@ class Port:
         found, live = self._read(frame), self.lifted.source.live(self.index)
         values = [value for slot, value in enumerate(found.slots) if live >> slot & 1] + found.stack
         forms = [(array.dtype.num, array.ndim) for array in _arrays(values)]
-        return (*map(id, map(type, values)), *forms), _largest(values)
+        size = _largest(values)
+        if seen := tensors.glance(values):
+            # After a lost bet the interpreter only passes here until the region is compiled again.
+            is_passing = any(region.native and region.wants_attention for region in self.lifted.regions)
+            size = max(size, 0 if is_passing else tensors.WEIGHT)
+        return (*map(id, map(type, values)), *forms, *seen), size
 
     def _read(self, frame: FrameType) -> FrameValues:
         source = self.lifted.source
