@@ -47,13 +47,11 @@ def _cache_sizes() -> list[int]:
     return sizes if isinstance(sizes, list) else [sizes.get(name, 0) for name in opcode.opname]
 
 
-_CACHES = _cache_sizes()
-_PADDING = [bytes(2 * size) for size in _CACHES]
-_JUMPS = frozenset(opcode.hasjrel)
+CACHES = _cache_sizes()
+_PADDING = [bytes(2 * size) for size in CACHES]
+JUMPS = frozenset(opcode.hasjrel)
 # END_ASYNC_FOR never jumps: from 3.14 it points back at its loop for the sake of `sys.monitoring`.
-_BACKWARD = frozenset(
-    op for name, op in opcode.opmap.items() if "BACKWARD" in name or name == "END_ASYNC_FOR"
-)
+BACKWARD = frozenset(op for name, op in opcode.opmap.items() if "BACKWARD" in name or name == "END_ASYNC_FOR")
 # From 3.13, an exception out of a frame that one of these pushed finds the handler of the instruction before.
 _PUSH_FRAMES = frozenset(
     {"CALL", "CALL_KW", "CALL_FUNCTION_EX", "SEND", "FOR_ITER", "LOAD_ATTR", "BINARY_OP", "BINARY_SUBSCR"}
@@ -74,12 +72,12 @@ def disassemble(code: CodeType) -> list[Raw]:
         index_at[unit] = len(raws)
         op = data[2 * unit]
         arg = arg << 8 | data[2 * unit + 1]
-        following = unit + 1 + _CACHES[op]
+        following = unit + 1 + CACHES[op]
         if op != opcode.EXTENDED_ARG:
             raw = Raw(opcode.opname[op], arg, None, None, dis.Positions._make(positions[unit]))
             raws.append(raw)
-            if op in _JUMPS:
-                jumps.append((raw, following - arg if op in _BACKWARD else following + arg))
+            if op in JUMPS:
+                jumps.append((raw, following - arg if op in BACKWARD else following + arg))
             arg = 0
         unit = following
     index_at[unit] = len(raws)
@@ -105,7 +103,7 @@ def assemble(raws: Sequence[Raw], template: CodeType, **replacements: Any) -> Co
 
     body = bytearray()
     for op, arg, size in zip(ops, args, sizes, strict=True):
-        for prefix in range(size - 1 - _CACHES[op], 0, -1):
+        for prefix in range(size - 1 - CACHES[op], 0, -1):
             body += bytes((opcode.EXTENDED_ARG, arg >> 8 * prefix & 255))
         body.append(op)
         body.append(arg & 255)
@@ -149,7 +147,7 @@ def _orient_jumps(raws: Sequence[Raw]) -> tuple[list[Raw], list[int]]:
                 oriented += (raw, Raw("JUMP_BACKWARD", 0, raw.target, raw.handler, raw.position))
                 ops += (opcode.opmap[skip], opcode.opmap["JUMP_BACKWARD"])
                 continue
-            if backward and opcode.opmap[name] not in _BACKWARD:
+            if backward and opcode.opmap[name] not in BACKWARD:
                 raise ValueError(f"{name} at index {index} cannot jump backward")
         oriented.append(raw)
         ops.append(opcode.opmap[name])
@@ -174,12 +172,12 @@ def _lay_out(
 ) -> tuple[list[int], list[int], list[int]]:
     """Each instruction's argument, size and start, in code units."""
     args = [raw.arg if raw.target is None else 0 for raw in raws]
-    sizes = [_CACHES[op] + (1 if arg < 256 else _units(arg)) for op, arg in zip(ops, args, strict=True)]
+    sizes = [CACHES[op] + (1 if arg < 256 else _units(arg)) for op, arg in zip(ops, args, strict=True)]
     jumps = []
     for index, raw in enumerate(raws):
         if raw.target is not None:
             target = index_of[raw.target]
-            inverted = target <= index and ops[index] not in _BACKWARD
+            inverted = target <= index and ops[index] not in BACKWARD
             jumps.append((index, index + 2 if inverted else target))
     # A longer jump moves others; sizes only grow, so this settles, in practice within three rounds.
     while True:
@@ -187,7 +185,7 @@ def _lay_out(
         settled = True
         for index, target in jumps:
             args[index] = distance = abs(starts[target] - starts[index + 1])
-            size = _CACHES[ops[index]] + _units(distance)
+            size = CACHES[ops[index]] + _units(distance)
             if size > sizes[index]:
                 sizes[index] = size
                 settled = False
@@ -199,11 +197,11 @@ def _units(arg: int) -> int:
     return (arg.bit_length() + 7) // 8 or 1
 
 
-_LOOPING = frozenset(
+LOOPING = frozenset(
     number for name, number in opcode.opmap.items() if "BACKWARD" in name and "NO_" not in name
 )
 
 
 def has_loop(code: CodeType) -> bool:
     """A quick guess, without decoding."""
-    return not _LOOPING.isdisjoint(code.co_code[::2])
+    return not LOOPING.isdisjoint(code.co_code[::2])

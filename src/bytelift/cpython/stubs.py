@@ -27,6 +27,13 @@ _NOT_PLAIN = CO_VARARGS | CO_VARKEYWORDS | CO_GENERATOR | CO_COROUTINE | CO_ASYN
 _SUFFIX = " (first call)"
 
 
+class StandIn:
+    """The last constant of other code that stands for `plain`, as code with ticks does."""
+
+    __slots__ = ("plain",)
+    plain: CodeType
+
+
 def can_have_stub(code: CodeType) -> bool:
     """Only positional arguments can be handed over without keeping them alive."""
     return not (code.co_flags & _NOT_PLAIN or code.co_kwonlyargcount)
@@ -50,6 +57,9 @@ def build_stub(code: CodeType, starter: object) -> CodeType:
 
 def behind_stub(code: CodeType) -> CodeType:
     """The code that a stub stands for. Any other code stands for itself."""
+    last = code.co_consts[-1] if code.co_consts else None
+    if isinstance(last, StandIn):
+        return last.plain
     return code.co_consts[-1] if code.co_name.endswith(_SUFFIX) else code
 
 

@@ -46,6 +46,10 @@ class Lifted:
         }
         self.regions: list[Region] = []
         self.native_count = 0
+        #: For code that nobody asked to have compiled: the ports that have been found hot, and the
+        #: nanoseconds for which any other must be in use before it counts as hot.
+        self.hot: set[int] = set()
+        self.patience = 0
         #: Why nothing, or nothing more, is compiled at an instruction.
         self.notes: dict[int, str] = {}
         #: The states of the inlined callees that an exit has had to resume.

@@ -55,6 +55,7 @@ class Port:
         "countdown",
         "door",
         "enter",
+        "first_looked_at",
         "gate",
         "index",
         "is_idle",
@@ -80,6 +81,7 @@ class Port:
         #: The time that the interpreter has spent from here to the next port.
         self.account = Account()
         self.looked_at: int | None = None
+        self.first_looked_at = 0
         #: Whether the loops here run for long enough, once short visits have put that in doubt.
         self.payoff: Literal["assumed", "measuring", "shown"] = "assumed"
         self.reset()
@@ -227,16 +229,24 @@ class Port:
             self._decline("too many different types arrive here, so new ones are interpreted")
         is_discouraged = len(self.refused) >= _MOST_REFUSALS and size < _ELEMENTS_PER_MISS
         self.is_idle = is_full or is_discouraged or types in self.refused
-        is_first = self.looked_at is None
-        if not self.is_idle and (
-            self._is_hot(size) or (is_first and calls_loop(lifted.source, self.index, frame.f_globals))
-        ):
+        if not self.is_idle and self._is_worth_compiling(frame, size):
             if self._is_entry:
                 lifted.wake()
             if self._compile(frame, types):
                 return True
         self._wait(frame)
         return False
+
+    def _is_worth_compiling(self, frame: FrameType, size: int) -> bool:
+        lifted, is_first = self.lifted, self.looked_at is None
+        is_hot = self._is_hot(size)
+        if not lifted.patience:
+            return is_hot or (is_first and calls_loop(lifted.source, self.index, frame.f_globals))
+        if is_first:
+            self.first_looked_at = compiling.program_time()
+        has_waited = compiling.program_time() - self.first_looked_at >= lifted.patience
+        is_known = self.index in lifted.hot and lifted.native_count < _REGIONS_PER_EFFORT
+        return is_known or (has_waited and (is_hot or self.index in lifted.source.polled))
 
     def _is_hot(self, size: int) -> bool:
         then, self.looked_at = self.looked_at, compiling.program_time()
