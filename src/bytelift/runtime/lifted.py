@@ -20,7 +20,6 @@ from bytelift.cpython.sites import end_sites
 from bytelift.runtime import compiling
 from bytelift.runtime.ports import Port
 from bytelift.runtime.stopwatch import Stopwatch
-from bytelift.runtime.tensors import Tensors
 
 if TYPE_CHECKING:
     from bytelift.capture.state import Profile
@@ -71,7 +70,7 @@ class Lifted:
     def profile(self) -> Profile:
         from bytelift.capture.state import Profile
 
-        return Profile(tensors=Tensors(self))
+        return Profile()
 
     def serve(self, function: FunctionType, origin: CodeType | None = None) -> None:
         """Give a function the current code, now and whenever that changes."""
