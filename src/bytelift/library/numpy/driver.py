@@ -1,9 +1,10 @@
 """Runs a kernel over a whole job, so that overlap and floating-point errors end as they do in NumPy.
 
-A result is written in place when that can be undone by running the statement again. One that overwrites its
-own operand is written in place for as long as it is finite, and then strip by strip through a buffer. When it
-overlaps an operand in any other way, or when a warning could raise, it goes to the buffer or a temporary, and
-is stored only if no flag was raised.
+A result that lies apart from its operands is written in place. From then on there is no going back, since an
+earlier statement may have read what is now overwritten, so `replay` issues any warnings. One that overwrites
+its own operand is written in place for as long as it is finite, and then strip by strip through a buffer.
+When it overlaps an operand in any other way, or when a warning could raise, it goes to the buffer or a
+temporary, and is stored only if no flag was raised.
 """
 
 from bytelift.cpython.layout import layout
@@ -271,7 +272,7 @@ def _run_large(job: int, plan: int, first: int, total: int) -> int:
     may_update = traits & jobs.IN_PLACE if not reported & UNDERFLOW else 0
     mode = _DIRECT if traits & jobs.DIRECT and (overlap == _APART or may_update) else _BUFFERED
     failed = _run_all(order, mode, pieces, nanoseconds)
-    if failed and overlap == _SAME_PLACE:
+    if failed and not traits & jobs.FRESH:
         warn_of_rest(job, order + _SPANS, pieces)
         store(order + _REPORTED, 0)
         return _run_all(order, mode, pieces, nanoseconds)
@@ -308,6 +309,8 @@ def run_job(job: int, count: int) -> int:
         return _run_large(job, plan, flags // jobs.STOPPED - 1, rows * columns) if flags else 0
     reported = policy | FAILED if traits & jobs.FLAGGING else 0
     if reported and (flags | float_flags()) & reported:
+        if not (buffer or traits & jobs.FRESH):
+            return _run_large(job, plan, 0, rows * columns)
         # Reading the flags is slow, so only now is it asked whether they were there before.
         take_own_flags()
         if (call(load(job + jobs.KERNEL), job, buffer, 0, rows, 0, columns) | take_own_flags()) & reported:

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial, reduce
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
@@ -137,11 +137,11 @@ def defer(
 def _cast_operation(source: type, target: type) -> Operation:
     if target is np.float16 and source is not target:
         how = lambda b, parts: narrow_to_half(b, source, parts)  # noqa: E731
-        return Operation(how, lambda x: x.astype(target), jobs.FLAGGING | jobs.FRAGILE | jobs.HIDES_FLAGS)
+        return Operation(how, methodcaller("astype", target), jobs.FLAGGING | jobs.FRAGILE | jobs.HIDES_FLAGS)
     flags = jobs.FLAGGING if facts(source).dtype.kind in "fc" and source is not target else 0
     flags |= jobs.FRAGILE if is_exact_only_in_range(source, target) else 0
     flags |= jobs.HIDES_FLAGS if flags and facts(target).is_integer else 0
-    return Operation(lambda b, parts: cast(b, source, target, parts), lambda x: x.astype(target), flags)
+    return Operation(lambda b, parts: cast(b, source, target, parts), methodcaller("astype", target), flags)
 
 
 def converted(c: Capture, operand: ArrayLike, kind: type, order: Order = None) -> Expression:
@@ -364,13 +364,15 @@ def assign(c: Capture, target: Array, source: ArrayLike | NumpyScalar, traits: i
 
 
 def _copies_of_repeated(c: Capture, target: Array, source: ArrayLike | NumpyScalar) -> dict[Value, Value]:
-    """Rows and columns of a large target that are broadcast over it would overlap it, and are cheap to copy."""
+    """Lines of a large target that are broadcast over it would overlap it, and are cheap to copy."""
     copies: dict[Value, Value] = {}
     if not isinstance(source, Expression) or hinted_bytes(c, target) <= jobs.BUFFER:
         return copies
     for each in (each for member in tree(c, source, set()) for each in member.inputs):
         if isinstance(each, Array) and each.owner is target.owner and each.order is not None:
-            shape = tuple(step and length or 1 for length, step in zip(each.shape, each.strides, strict=True))
+            shape = tuple(
+                length if step else 1 for length, step in zip(each.shape, each.strides, strict=True)
+            )
             if shape != each.shape and each not in copies:
                 copy = allocate(c, each.kind, shape, each.order)
                 run(c, copy, each.view(shape=shape), jobs.FRESH)
