@@ -6,6 +6,7 @@ Nodes are numbered as they are made, so the trail tells which instruction made a
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,16 +16,26 @@ if TYPE_CHECKING:
     from bytelift.capture.source import Source
     from bytelift.capture.state import Path
 
+#: A file's name and the number of a line.
+Spot = tuple[str, int]
+
 
 class Footprint(NamedTuple):
     #: A serial number from just before the instruction.
     serial: int
     source: Source
     instruction: int
-    #: The calls that it lies within, and the operations that were deferred before it.
+    #: How many calls it lies within.
     depth: int
-    pending: int
     is_compiled: bool
+    #: The kernels begun at it: for each a serial number, and the lines whose operations it holds.
+    kernels: tuple[tuple[int, frozenset[Spot]], ...]
+
+    @property
+    def spot(self) -> Spot | None:
+        """None for the instructions that CPython adds between lines."""
+        line = self.source.listing.instructions[self.instruction].position.lineno
+        return (self.source.code.co_filename, line) if line else None
 
 
 class Trail(list[Footprint]):
@@ -34,16 +45,24 @@ class Trail(list[Footprint]):
         if not frame.activation.trusted:
             place = next(serial_numbers), frame.activation.source, frame.index
             # The constructor of a named tuple takes several times as long.
-            self.append(tuple.__new__(Footprint, (*place, len(path.callers), len(path.pending), True)))
+            self.append(tuple.__new__(Footprint, (*place, len(path.callers), True, ())))
         return length
 
     def undo(self, length: int) -> None:
         """The instruction is a break, and what it had inlined is gone."""
-        self[length:] = [each._replace(is_compiled=False) for each in self[length : length + 1]]
+        self[length:] = [each._replace(is_compiled=False, kernels=()) for each in self[length : length + 1]]
+
+    def fuse(self, lines: Iterable[Spot]) -> None:
+        """The operations of these lines go into a kernel, which is about to be called."""
+        kernel = next(serial_numbers), frozenset(lines)
+        self[-1:] = [each._replace(kernels=(*each.kernels, kernel)) for each in self[-1:]]
 
     def before(self, serial: int) -> int:
         """How many instructions had been begun when a node was made."""
         return bisect_left(self, serial, key=itemgetter(0))
+
+    def maker(self, serial: int) -> Footprint:
+        return self[max(0, self.before(serial) - 1)]
 
     def calls_at(self, serial: int) -> list[Footprint]:
         """The instruction that made a node, and then the calls within which it lies."""

@@ -21,6 +21,7 @@ from bytelift.cpython.frames import NULL, read_frame
 from bytelift.graph import loop_tree
 from bytelift.ir.exits import Exit, Site
 from bytelift.ir.nodes import Function, Node, successors_of
+from bytelift.library import sharing
 from bytelift.library.numpy.values import describe_array
 
 _ARGS, _ATTR = attrgetter("args"), attrgetter("attr")
@@ -65,6 +66,10 @@ class Launch(NamedTuple):
     flag: int
     runs_kernel: bool
     runs_loop: bool
+
+    @property
+    def has_shared(self) -> bool:
+        return sharing.has_shared(self.flag)
 
 
 def generated_callees(node: Node) -> Iterable[Node]:

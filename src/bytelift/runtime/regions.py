@@ -69,11 +69,6 @@ def _follows_array_work(node: Node) -> bool:
     return is_flag_test and any(arg.op == "call_words" for arg in node.args[0].args)
 
 
-def is_break(exit_: Exit) -> bool:
-    """A failed check is one too, unless it is a bet: then the region is compiled again without it."""
-    return exit_.kind == "break" or (exit_.kind == "check" and exit_.bet is None)
-
-
 def _patience(region: Region, exit_: Exit) -> int:
     """How often an exit is taken before its first review."""
     if exit_.bet and exit_.kind == "check":
@@ -128,10 +123,15 @@ class Region:
     #: By name: what a backend has made of it, such as graphs. Reports hand these on, and print each.
     attachments: dict[str, list[object]] = field(default_factory=dict)
 
+    @staticmethod
+    def is_break(exit_: Exit) -> bool:
+        """A failed check is one too, unless it is a bet: then the region is compiled again without it."""
+        return exit_.kind == "break" or (exit_.kind == "check" and exit_.bet is None)
+
     def time_breaks(self, stopwatch: Stopwatch) -> None:
         assert self.native and self.table is not None
         for number, exit_ in enumerate(self.exits):
-            if is_break(exit_):
+            if self.is_break(exit_):
                 account = Account(
                     self.table, self.word(number, leaving.TAKEN), self.word(number, leaving.DUE)
                 )
