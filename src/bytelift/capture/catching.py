@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from bytelift.capture.detours import Detour, detour_of, through
 from bytelift.capture.makers import make_by_call
-from bytelift.capture.state import Frame, Unsupported
+from bytelift.capture.state import Frame
 from bytelift.capture.values import NONE, Known, Made, Object, Plain, Value
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
@@ -32,13 +33,6 @@ RAISED = _Raised()
 
 
 @record
-class _Trap(Plain):
-    """Lies on the stack of a frame while the method that it has called may return `RAISED`."""
-
-    error: type | None
-
-
-@record
 class Error(Value):
     """An exception that has not been built."""
 
@@ -58,11 +52,7 @@ class Error(Value):
 
 def attempt(c: Capture, error: type | None, function: Value, *args: Value) -> Result:
     """Call a Python function. It gives `RAISED` if it raises this error."""
-    c.frame.stack.append(_Trap(error))
-    forks = c.forks(c.call(function, args))
-    for path, _ in forks:
-        path.frame.stack.pop()
-    return forks
+    return through(c, Detour(error=error), lambda: c.call(function, args))
 
 
 def _is_exposed(frame: Frame) -> bool:
@@ -76,21 +66,14 @@ def expected(frames: tuple[Frame, ...]) -> type | None:
     if len(frames) < 2:
         return None
     caller = frames[-2]
-    if caller.stack and isinstance(trap := caller.stack[-1], _Trap):
-        return trap.error
+    if detour := detour_of(caller):
+        return detour.error
     is_delegate = frames[-1].activation.source.code.co_name in _DELEGATING
     return expected(frames[:-1]) if is_delegate and _is_exposed(caller) else None
 
 
 def can_raise(c: Capture, error: type) -> bool:
     return _is_exposed(c.frame) and expected(c.path.frames) is error
-
-
-def raised(c: Capture, error: type, reason: str) -> Value:
-    """The result of the current instruction if it raises the error."""
-    if not can_raise(c, error):
-        raise Unsupported(reason)
-    return RAISED
 
 
 def is_caught(c: Capture, operands: Sequence[Value]) -> bool:

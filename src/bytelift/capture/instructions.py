@@ -6,6 +6,7 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import calls, catching, displays, loads, merge, namespaces
+from bytelift.capture.detours import Detour, through
 from bytelift.capture.handlers import CONTROL, HANDLERS, Several, discard, finish, handles, steers, take
 from bytelift.capture.operations import (
     BINARY,
@@ -16,6 +17,7 @@ from bytelift.capture.operations import (
     callable_of,
     operate,
     special,
+    stepping,
     unpack,
 )
 from bytelift.capture.state import Unsupported
@@ -143,7 +145,10 @@ def _kept(c: Capture, value: Value) -> Value:
 @handles
 def _store_local(c: Capture, slot: int) -> None:
     value = _kept(c, c.frame.stack[-1])
-    if isinstance(value, Transient):
+    # An iterator may wait in a variable from which one place takes it.
+    source = c.frame.activation.source
+    waits = isinstance(value, Iterating) and source.reads_once(slot) and not source.introspects
+    if isinstance(value, Transient) and not waits:
         value = c.shareable(value)
     c.frame.stack.pop()
     _assign(c, slot, value)
@@ -326,10 +331,14 @@ def _call(c: Capture, how: tuple[int, tuple[str, ...]]) -> Result:
 
 @handles
 def _call_star(c: Capture, slots: int) -> Result:
+    can_resume = (
+        not c.frame.activation.atomic
+        and ("before", c.frame.index) in c.frame.activation.source.landings.routes
+    )
     named = displays.named_in(c, c.frame.stack.pop()) if slots == 4 else {}
     args = unpack(c, c.frame.stack.pop())
     callee, bound = _callee(c)
-    return c.call(callee, (*bound, *args), named)
+    return through(c, Detour(), lambda: c.call(callee, (*bound, *args), named, resumable=can_resume))
 
 
 @handles
@@ -398,10 +407,9 @@ def _for_iter(c: Capture, walker: Walker, step: Instruction) -> None:
     assert step.target is not None
     following = c.frame.index + 1
     iterator, *filler = take(c, step.arg)
-    if isinstance(iterator, Object):
-        iterator = c.single(operate(c, iter, "iteration", iterator))
     if not isinstance(iterator, Iterating):
-        raise Unsupported(f"iteration on {iterator.describe()}")
+        iterator = c.single(operate(c, stepping, "iteration", iterator))
+    assert isinstance(iterator, Iterating)
     for path, outcome in c.forks(iterator.advance(c)):
         c.enter(path)
         if isinstance(outcome, Tuple):

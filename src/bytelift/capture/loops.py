@@ -66,7 +66,8 @@ def poll(c: Capture, checkpoint: Checkpoint) -> None:
     waiting = b.load(I32, word, layout().eval_breaker[-1], EVERYTHING)
     args, exit_ = c.leaving(checkpoint, "quiet", POLL)
     # Building a resumer runs Python code, which would take the signal that the user's handlers must see.
-    inlined = [frame.activation.source for frame in checkpoint.frames if frame.activation.function]
+    activations = [frame.activation for frame in checkpoint.frames]
+    inlined = [each.source for each in activations if each.function and not each.trusted]
     for source in inlined + generators.started_in(checkpoint.frames):
         c.resumer(source)[0]()
     b.guard((b.op("eq", b.op("and", waiting, layout().eval_breaker_mask), 0), *args), exit_)

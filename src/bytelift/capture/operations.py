@@ -54,6 +54,11 @@ def special(instance: Any, name: str) -> Any:
     raise NotImplementedError
 
 
+def stepping(iterator: Any) -> Any:
+    """Names the operation that gives the Iterating value for an iterator on the heap."""
+    raise NotImplementedError
+
+
 def joined(*texts: str) -> str:
     """Names the operation that puts the pieces of an f-string together."""
     raise NotImplementedError

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import calls, loops, walker
+from bytelift.capture.detours import detour_of
 from bytelift.capture.makers import MAKER
 from bytelift.capture.source import Source
 from bytelift.capture.state import Checkpoint, Linked, Unsupported
@@ -121,7 +122,7 @@ def _passable(c: Capture, value: Value) -> Value:
 
 def call_procedure(c: Capture, function: Value, source: Source, arguments: dict[int, Value]) -> Result:
     """The result goes straight onto the stack."""
-    b, landing = c.b, ("call", c.frame.index)
+    b, landing = c.b, ("before" if detour_of(c.frame) else "call", c.frame.index)
     if c.link is None or landing not in c.frame.activation.source.landings.routes:
         raise Unsupported(f"a recursive call of {function.describe()}")
     slots = sorted(arguments)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from bytelift.capture import handover
-from bytelift.capture.makers import make_by_call
+from bytelift.capture.detours import detour_of
+from bytelift.capture.makers import make_by_call, make_tuple
 from bytelift.capture.source import Source
 from bytelift.capture.state import Checkpoint, Frame
 from bytelift.capture.values import NULL, Made, Scalar, Value, walk
 from bytelift.cpython.landings import Landing, returns_at
-from bytelift.cpython.versions import NULL_BELOW_CALLABLE
+from bytelift.cpython.versions import ITERATOR_SLOTS, NULL_BELOW_CALLABLE
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Plan, Recipe, Spill, flatten
 from bytelift.ir.nodes import Node
@@ -45,8 +47,15 @@ def snapshot(c: Capture, checkpoint: Checkpoint) -> tuple[Plan, tuple[Node, ...]
         resumer: Node | Recipe | None = checkpoint.unfinished
         consumer = None
         for frame in reversed(checkpoint.frames):
-            stack = [made(value) for value in frame.stack]
-            if resumer and consumer:
+            detour = detour_of(frame)
+            stack = [made(value) for value in frame.stack if value is not detour]
+            if resumer and detour:
+                landing, step = (
+                    ("before", frame.index),
+                    frame.activation.source.listing.instructions[frame.index],
+                )
+                stack += detour.operands(c.b, made, step, resumer)
+            elif resumer and consumer:
                 landing = "before", frame.index
                 known[consumer.generator] = generator_of(resumer)
                 stack += map(made, consumer.iterator)
@@ -85,11 +94,21 @@ def generator_of(resumer: Node | Recipe) -> Recipe:
     return Recipe(make_by_call.callee, (resumer,))
 
 
+def _remaining_items(b: Builder, frame: Frame, stack: list[Node | Recipe], made: Made) -> Recipe:
+    """For a frame of `draining`: items that stand for those it has had, one that it holds, and the rest."""
+    names = frame.activation.source.listing.slot_names
+    parts = [made(value) for slot, value in frame.variables.items() if names[slot] == "so_far"]
+    parts.append(Recipe(make_tuple.callee, tuple(stack[ITERATOR_SLOTS:])))
+    return Recipe(make_by_call.callee, (b.object(itertools.chain), *parts, stack[0]))
+
+
 def _frame_recipe(
     c: Capture, frame: Frame, landing: Landing, stack: list[Node | Recipe], made: Made
 ) -> Recipe:
     b, activation = c.b, frame.activation
     source = activation.source
+    if activation.trusted:
+        return _remaining_items(b, frame, stack, made)
     slots: Slots = {}
     shadows = b.const(0)
     if not (landing[0] == "before" and returns_at(source.listing, landing[1])):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import weakref
 from functools import cached_property
+from itertools import pairwise
 from types import CodeType
 from typing import Any
 
-from bytelift.cpython.landings import Plan, plan_landings
+from bytelift.cpython.landings import Plan, jump_targets, plan_landings
 from bytelift.cpython.sites import port_sites
 from bytelift.cpython.stubs import behind_stub
 from bytelift.flow import Block, analyze
@@ -64,6 +65,15 @@ class Source:
     @cached_property
     def _cells(self) -> int:
         return sum(1 << slot for slot in self.listing.cell_slots)
+
+    @cached_property
+    def returns_none(self) -> bool:
+        """Whether it can return nothing else."""
+        return all(
+            (previous.op, previous.arg) == ("const", None) and index not in jump_targets(self.listing)
+            for index, (previous, step) in enumerate(pairwise(self.listing.instructions), 1)
+            if step.op == "return"
+        )
 
     def live(self, index: int) -> int:
         """The slots that may be read from this instruction on, as a bit mask."""

@@ -64,7 +64,7 @@ class Activation:
     @property
     def can_spill(self) -> bool:
         """A generator outlives its activation, so it carries its variables along."""
-        return not self.atomic and self.consumer is None
+        return not (self.atomic or self.trusted) and self.consumer is None
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -1,20 +1,28 @@
 """The builtins that run through an iterable: `sum`, `any`, `all`, and those that collect its items."""
 
 import operator
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Literal
 
 from bytelift.capture.context import Capture, Result
-from bytelift.capture.rules import implements, rule
+from bytelift.capture.draining import drain
+from bytelift.capture.makers import make_tuple
+from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NONE, Iterating, ListDisplay, Plain, Scalar, Tuple, Value
+from bytelift.capture.values import Iterating, ListDisplay, Made, Plain, Scalar, Tuple, Value
 from bytelift.cpython.versions import COMPENSATED_SUM
+from bytelift.ir.builder import Builder
+from bytelift.ir.exits import Recipe
 from bytelift.ir.nodes import Node
 from bytelift.ir.records import record
+from bytelift.library.equality import hashable_object
+from bytelift.library.floats import NOT_FINITE
 from bytelift.library.numbers import REAL, as_float, real
 
 #: Whether the ints among floats, and complex numbers, are added with compensation too.
 _COMPENSATES_ALL = sum([0.0, 1e16, 1, -1e16]) == 1
+_HUGE = 2.0**1023
 
 
 @record
@@ -25,6 +33,11 @@ class _Total(Plain):
     value: Value
     #: What rounding has lost so far, in the phase of floats.
     error: Node | None = None
+
+    def recipe(self, b: Builder, made: Made) -> Recipe:
+        """Items that bring a new sum to this state. What is added and taken away leaves only the error."""
+        lost = (made(real(self.error)), b.object(_HUGE), b.object(-_HUGE)) if self.error else ()
+        return Recipe(make_tuple.callee, (*lost, made(self.value)))
 
 
 def _begun(start: Any) -> Any:
@@ -51,11 +64,26 @@ def _begin(c: Capture, start: Value, *, may_be_ints: bool = True) -> _Total:
     )
 
 
+def _can_restart(c: Capture, total: _Total) -> Value:
+    """Where the loop may be left, a new sum must be able to reach the same state."""
+    if not c.frame.activation.atomic:
+        is_late = COMPENSATED_SUM and total.phase == "anything" and total.value.python_type in REAL
+        if is_late or not isinstance(total.value, Scalar):
+            raise Unsupported(f"a sum of {total.value.describe()} with side effects")
+        if total.error:
+            c.guard(c.b.op("flt", c.b.op("fabs", total.error), _HUGE / 2**60), NOT_FINITE)
+    return total
+
+
 @rule(_added, _Total, Value)
-def _add(c: Capture, total: _Total, item: Value) -> Result | None:
+def _add_in_loop(c: Capture, total: _Total, item: Value) -> Result:
+    return c.then(_add(c, total, item), lambda new: _can_restart(c, new))
+
+
+def _add(c: Capture, total: _Total, item: Value) -> Result:
     kind = item.python_type
     if kind is None:
-        return None
+        raise Unsupported(f"a sum of {item.describe()}")
     if total.phase == "floats" and kind in REAL:
         assert total.error
         op, before, term = c.b.op, as_float(c, total.value), as_float(c, item)
@@ -92,54 +120,73 @@ def _finish(c: Capture, total: _Total) -> Value:
 def _sum_of_display(c: Capture, items: Tuple, /, start: Value | None = None) -> Result:
     total: Result = _begin(c, start or c.integer(0))
     for item in items.items:
-        total = c.then(total, lambda so_far, item=item: c.apply(_added, so_far, item))  # type: ignore[misc]
+        total = c.then(total, lambda so_far, item=item: _add(c, so_far, item))  # type: ignore[misc]
     return c.then(total, lambda whole: _finish(c, whole))
 
 
-@implements(sum, Value)
-def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
-    total = _begun(start)
+def _sum(items: Iterable[Any], start: Any) -> Any:
+    so_far = _begun(start)
     for item in items:
-        total = _added(total, item)
-    return _finished(total)
+        so_far = _added(so_far, item)
+    return _finished(so_far)
 
 
-@implements(any, Value)
-def _any(items: Iterable[Any], /) -> bool:
+@rule(sum, Value)
+def _sum_of_iterable(c: Capture, items: Value, /, start: Value | None = None) -> Result:
+    return drain(c, _sum, () if start else (sum,), items, start or c.integer(0))
+
+
+def _any(items: Iterable[Any]) -> bool:
     for item in items:  # noqa: SIM110
         if item:
             return True
     return False
 
 
-@implements(all, Value)
-def _all(items: Iterable[Any], /) -> bool:
+def _all(items: Iterable[Any]) -> bool:
     for item in items:  # noqa: SIM110
         if not item:
             return False
     return True
 
 
-def _collect(add: Any, container: Any, item: Any) -> None:
+rule(any, Value)(lambda c, items, /: drain(c, _any, (any,), items))
+rule(all, Value)(lambda c, items, /: drain(c, _all, (all,), items))
+
+
+def _collect(container: Any, item: Any, is_key: bool) -> None:
     raise NotImplementedError
 
 
-@rule(_collect, Value, Value, Value)
-def _add_to_new_container(c: Capture, add: Value, container: Value, item: Value) -> Value:
-    with c.unobserved():
-        c.single(c.call(add, (container, c.shareable(item))))
-    return NONE
+@rule(_collect, Value, Value, Scalar)
+def _add_to_new_list(c: Capture, container: Value, item: Value, is_key: Scalar) -> Value:
+    item = c.shareable(item)
+    if c.frame.activation.atomic:
+        with c.unobserved():
+            return c.single(c.apply(list.append, container, item))
+    if is_key.node.constant:
+        # CPython would meet an item that it cannot hash before it asked for the next.
+        hashable_object(c, item)
+    return c.single(c.apply(list.append, container, item))
 
 
-_APPEND = list.append
-
-
-@implements(list, Iterating)
-def _list(items: Iterable[Any], /) -> list[Any]:
-    result: list[Any] = []
+def _list(items: Iterable[Any], are_keys: Any) -> list[Any]:
+    so_far: list[Any] = []
     for item in items:
-        _collect(_APPEND, result, item)
-    return result
+        _collect(so_far, item, are_keys)
+    return so_far
+
+
+rule(list, Iterating)(
+    lambda c, items, /: drain(c, _list, (list, tuple, sorted, str.join), items, c.boolean(False))
+)
+
+
+def collected_keys(c: Capture, items: Value) -> Value:
+    """An iterator's items in a list, for a function that hashes each in turn."""
+    if not isinstance(items, Iterating):
+        return items
+    return c.single(drain(c, _list, (set, frozenset, Counter), items, c.boolean(True)))
 
 
 @rule(tuple, Iterating)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from bytelift.capture.context import Capture, Result
+from bytelift.capture.operations import stepping
 from bytelift.capture.references import guard_quiet_death
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
@@ -94,7 +95,9 @@ def _next_in_sequence(c: Capture, iterator: Object, ended: Callable[[], Value]) 
     return c.choose(b.op("ne", node, 0), going, ended)
 
 
-rule(iter, _ON_THE_HEAP)(lambda c, iterator, /: Cursor(iterator) if isinstance(iterator, Object) else None)
+rule((iter, stepping), _ON_THE_HEAP)(
+    lambda c, iterator, /: Cursor(iterator) if isinstance(iterator, Object) else None
+)
 
 
 @rule(next, _ON_THE_HEAP)

@@ -182,3 +182,9 @@ def plain_object(c: Capture, value: Value) -> Node:
     node = c.build(value)
     c.checked(c.b.call(is_plain.callee, node, DEEPEST, 0), NOT_PLAIN)
     return node
+
+
+def hashable_object(c: Capture, value: Value) -> Node:
+    node = object_of(c, value)
+    c.checked(c.b.call(is_plain.callee, node, DEEPEST, 1), NOT_PLAIN)
+    return node

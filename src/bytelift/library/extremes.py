@@ -4,8 +4,8 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-from bytelift.capture import calls
 from bytelift.capture.context import Capture, Result
+from bytelift.capture.draining import drain
 from bytelift.capture.rules import rule
 from bytelift.capture.values import NONE, Known, ListDisplay, Scalar, Tuple, Value
 from bytelift.library.tuples import are_alike_scalars, select_scalar
@@ -15,13 +15,14 @@ _NO_DEFAULT = Known(_NOTHING)
 
 
 def _best(items: Iterable[Any], beats: Any, key: Any, default: Any) -> Any:
-    best = record = _NOTHING
+    so_far: tuple[Any, ...] = ()
+    record = None
     for item in items:
         score = item if key is None else key(item)
-        if best is _NOTHING or beats(score, record):
-            best, record = item, score
-    if best is not _NOTHING:
-        return best
+        if not so_far or beats(score, record):
+            so_far, record = (item,), score
+    if so_far:
+        return so_far[0]
     if default is _NOTHING:
         raise ValueError
     return default
@@ -49,7 +50,9 @@ def _define(function: Any, beats: Any) -> None:
         if others and default is not _NO_DEFAULT:
             return None
         items = Tuple(tuple(map(c.shareable, (items, *others)))) if others else items
-        return calls.inline_library(c, _best, (items, Known(beats), key, c.shareable(default)), {})
+        return drain(
+            c, _best, (function,) if key is NONE else (), items, Known(beats), key, c.shareable(default)
+        )
 
 
 _define(min, operator.lt)

@@ -8,10 +8,11 @@ from typing import Any
 
 from bytelift.capture import loads
 from bytelift.capture.context import Capture, Result
+from bytelift.capture.detours import Detour, finish_with, is_operand, through
 from bytelift.capture.makers import MAKER, copy_references
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, NONE, Identity, Made, Mutable, Tuple, Value, walk
+from bytelift.capture.values import NO_EXAMPLE, NONE, Function, Identity, Made, Mutable, Tuple, Value, walk
 from bytelift.cpython.attributes import attribute_place_in_class, general_place
 from bytelift.cpython.containers import TYPE_NEW, member_offset
 from bytelift.cpython.layout import layout
@@ -191,6 +192,8 @@ def _construct(c: Capture, named: UserClass, /, *args: Value, **keywords: Value)
     if not has_initializer and initialize is not object.__init__:
         return None
 
+    is_direct = is_operand(c, "call", named)
+
     def initialized(made: Value) -> Result:
         def finish(result: Value, instance: Value) -> Value:
             _exactly(type(None), result)
@@ -200,7 +203,11 @@ def _construct(c: Capture, named: UserClass, /, *args: Value, **keywords: Value)
         if not has_initializer:
             return made
         function = class_constant(c, cls, initialize)
-        return holding(c, (made,), lambda: c.call(function, (made, *args), keywords), finish)
+        resumable = is_direct and isinstance(function, Function) and function.source.returns_none
+        detour = Detour(finish_with, (made,))
+        return through(
+            c, detour, lambda: c.call(function, (made, *args), keywords, resumable=resumable), finish
+        )
 
     if new is object.__new__:
         made = _new_instance(c, named) if has_initializer or not (args or keywords) else None

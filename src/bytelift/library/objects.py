@@ -12,6 +12,7 @@ from typing import Any
 
 from bytelift.capture import namespaces
 from bytelift.capture.context import Capture, Result
+from bytelift.capture.detours import call_special
 from bytelift.capture.entries import ABSENT, is_found, value_at
 from bytelift.capture.loads import is_builtin_class, unbox
 from bytelift.capture.references import replace_reference
@@ -187,6 +188,9 @@ def usual_attribute(c: Capture, owner: Value, text: str, missing: Callable[[], R
     if text == "__dict__" and isinstance(owner, Object) and _is_dict_getter(cls, found):
         return _instance_dict(c, owner)
 
+    if type(found) is property and found.fget and not missing:
+        return call_special(c, "load_attr", owner, class_constant(c, cls, found.fget), owner)
+
     def inherited() -> Result:
         result = missing() if missing and (found is NO_EXAMPLE or offset) else bound(c, cls, found, owner)
         if result is None:
@@ -267,7 +271,8 @@ def _set_usually(c: Capture, owner: Value, name: Value, value: Value, /) -> Resu
         return None
     found, offset = class_attribute(cls, text), slot_offset(cls, text)
     if type(found) is property and found.fset:
-        return c.call(class_constant(c, cls, found.fset), (owner, value))
+        setter = class_constant(c, cls, found.fset)
+        return call_special(c, "store_attr", owner, setter, owner, value)
     if not offset and (defines(found, "__set__", "__delete__") or not cls.__dictoffset__):
         return None
     if not offset and found is not NO_EXAMPLE and not is_builtin_class(type(found)):
@@ -298,6 +303,6 @@ def builtin_bases(cls: type) -> list[type]:
 def _set_attribute(c: Capture, owner: Value, name: Value, value: Value, /) -> Result | None:
     cls, method = class_with_attributes(owner), special_method(c, owner, "__setattr__")
     if method:
-        return c.then(c.call(method, (name, value)), lambda _: NONE)
+        return c.then(call_special(c, "store_attr", owner, method, name, value), lambda _: NONE)
     result = _set_usually(c, owner, name, value) if cls and has_usual_access(cls, "__setattr__") else None
     return None if result is None else c.then(result, lambda _: NONE)

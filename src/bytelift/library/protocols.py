@@ -5,11 +5,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from bytelift.capture.context import Capture, Result
+from bytelift.capture.detours import call_special
 from bytelift.capture.loads import is_builtin_class
 from bytelift.capture.operations import BINARY, IN_PLACE, callable_of, special, unpacked
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, Iterating, Known, Method, Object, Scalar, Value
+from bytelift.capture.values import NO_EXAMPLE, Known, Method, Object, Scalar, Value
 from bytelift.library.classes import Unbuilt, special_method, user_class
 from bytelift.library.equality import compare_objects
 from bytelift.library.identities import class_attribute
@@ -131,8 +132,17 @@ def _forward(function: Any, name: str, count: int, result: type | None = None) -
         return None if method is None else c.then(c.call(method, args), check)
 
 
+def _subscript(function: Any, op: str) -> None:
+    @rule(function, _OWNER, Value)
+    def call(c: Capture, owner: Value, /, *args: Value) -> Result | None:
+        method = special_method(c, owner, f"__{function.__name__}__")
+        return method and call_special(c, op, owner, method, *args)
+
+
+_subscript(operator.getitem, "get_item")
+_subscript(operator.setitem, "set_item")
 for _function, _count in (
-    (operator.getitem, 1), (operator.setitem, 2), (operator.delitem, 1), (operator.contains, 1),
+    (operator.delitem, 1), (operator.contains, 1),
     (operator.neg, 0), (operator.pos, 0), (operator.invert, 0), (abs, 0),
 ):  # fmt: skip
     _forward(_function, f"__{_function.__name__}__", _count)
@@ -164,20 +174,6 @@ def _truth(c: Capture, owner: Value, /) -> Result | None:
     if _defined(owner, "__len__") is NO_EXAMPLE:
         return c.boolean(True)
     return c.then(c.apply(len, owner), lambda length: c.apply(bool, length))
-
-
-@rule(iter, _OWNER)
-def _iterate(c: Capture, owner: Value, /) -> Result | None:
-    method = special_method(c, owner, "__iter__")
-    if method:
-        return c.then(c.call(method, ()), _built_in_iterator)
-    return c.apply(iter, as_tuple(owner)) if is_named_tuple(owner) else None
-
-
-def _built_in_iterator(iterator: Value) -> Value:
-    if not isinstance(iterator, Iterating):
-        raise Unsupported(f"iteration on {iterator.describe()}")
-    return iterator
 
 
 for _function, _key in ((operator.getitem, (Scalar,)), (unpacked, ())):

@@ -15,6 +15,7 @@ from bytelift.ir.intrinsics import address, c_int, c_word, load
 from bytelift.ir.nodes import LISTS, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64
+from bytelift.library.consumers import collected_keys
 from bytelift.library.equality import DEEPEST, NOT_PLAIN, is_plain, items_of
 from bytelift.library.keys import SETS, find_key
 from bytelift.library.lists import item_example, note_item
@@ -66,7 +67,7 @@ def _new(c: Capture, cls: type, iterable: Value | None) -> Value | None:
     # CPython copies the table of a set or a dict, which can give another order than adding its keys would.
     if iterable and issubclass(iterable.python_type or list, set | frozenset | dict):
         return None
-    source = as_sequence(c, iterable) if iterable else None
+    source = as_sequence(c, collected_keys(c, iterable)) if iterable else None
     if source:
         c.checked(c.b.call(are_keys.callee, source.node), NOT_PLAIN)
     node = c.b.call(make_set.callee, c.b.object(cls), source.node if source else 0)
