@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
+from bytelift.capture import variants
 from bytelift.capture.rules import RECOGNIZERS
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, NULL, Object, Value, walk
+from bytelift.capture.values import NO_EXAMPLE, NULL, Object, Value, class_of, walk
 from bytelift.cpython import frames
+from bytelift.cpython.attributes import is_builtin_class as is_builtin_class
 from bytelift.cpython.attributes import type_version
 from bytelift.cpython.layout import INT_TAG, TAG_BITS, UNCOUNTED_TAG, layout
 from bytelift.ir.exits import Bet
@@ -17,15 +19,6 @@ from bytelift.ir.types import I32, I64, OBJECT
 
 if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Result
-
-_IMMUTABLE_TYPE = 1 << 8
-#: A load that has seen more classes than this gives an object of unknown type.
-MOST_CLASSES = 4
-
-
-def is_builtin_class(cls: type) -> bool:
-    """Whether the class can never change."""
-    return bool(cls.__flags__ & _IMMUTABLE_TYPE)
 
 
 def refuse_finalizer(cls: type | None) -> None:
@@ -89,6 +82,8 @@ def _recognize_slot(c: Capture, slot: int) -> Value:
     if layout().tagged_slots and slot >= c.root.source.slot_count:
         c.guard(b.op("ne", b.op("and", word, INT_TAG), INT_TAG), "a slot holds a position")
     node = frame_object(c, offset)
+    if variants.has_varied(c, slot, example):
+        return variants.found_mixed(c, node, [example, *variants.learnt(c, (c.port_site, slot))])
     try:
         return unbox(c, node, type(example), example)
     except Unsupported:
@@ -100,34 +95,15 @@ def loaded(c: Capture, node: Node, example: Any, part: Hashable) -> Result:
     if node in c.meanings and not any(part.is_virtual for part in walk(c.meanings[node])):
         meaning = c.meanings[node]
         return meaning.built_as(node) if "origin" in meaning.__match_args__ else meaning
+    examples = [
+        each
+        for each in (example if type(example) is variants.Several else [example])
+        if each is not NO_EXAMPLE
+    ]
     bet = Bet("class", (c.site, part))
-    seen = c.profile.classes.get(bet.site, [])
-    classes = [cls for reference in seen if (cls := reference())]
-    if example is not NO_EXAMPLE:
-        classes = list(dict.fromkeys([type(example), *classes]))
-    if bet in c.profile.lost_bets or len(classes) > MOST_CLASSES:
-        return Object(node, None)
-    if not classes:
-        with c.learning(bet, node):
-            c.exit(c.path.rollback, "check", "an object whose type is not known yet")
-        return []
-    c.profile.note_classes(bet.site, classes)
-    return _dispatch(c, node, example, bet, *classes)
-
-
-def _dispatch(c: Capture, node: Node, example: Any, bet: Bet, cls: type, *others: type) -> Result:
-    def as_class() -> Value:
-        refuse_finalizer(cls)
-        with c.learning(bet, node):
-            return unbox(c, node, cls, example if type(example) is cls else _instance_of(c, cls))
-
-    if not others:
-        return as_class()
-    test = is_class(c, c.class_of(node), cls)
-    return c.choose(test, as_class, lambda: _dispatch(c, node, example, bet, *others))
-
-
-def _instance_of(c: Capture, cls: type) -> Any:
-    """Any instance that capture has met, if the class is the user's: they tend to hold the same types."""
-    met = () if is_builtin_class(cls) else c.examples.values()
-    return next((example for example in met if type(example) is cls), NO_EXAMPLE)
+    examples += variants.learnt(c, bet.site)
+    kinds = variants.by_kind(c, examples)
+    if len(kinds) != 1 or bet in c.profile.lost_bets or c.profile.lessons[bet.site] > 1:
+        return variants.found_mixed(c, node, examples)
+    c.profile.note_classes(bet.site, [class_of(kinds[0])])
+    return variants.as_kind(c, node, kinds[0], bet)

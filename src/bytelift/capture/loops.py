@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from bytelift.capture import generators, merge, snapshots
+from bytelift.capture import generators, merge, snapshots, widening
 from bytelift.capture.merge import Meeting, Place
 from bytelift.capture.state import CannotLeave, Checkpoint, Path
-from bytelift.capture.values import Value, walk
+from bytelift.capture.values import Object, Value, walk
 from bytelift.cpython.layout import layout
 from bytelift.ir.nodes import EVERYTHING, Block
 from bytelift.ir.types import I32, I64, VOID
@@ -31,6 +31,16 @@ class Circuit:
     rollback: Checkpoint | None
     versions: list[Meeting] = field(default_factory=list)
     comes_round: bool = False
+
+    def admit(self, c: Capture, path: Path) -> bool:
+        """Jump to a version that fits the path, as it is or with some of its classes forgotten."""
+        if any(version.admit(c, path) for version in self.versions):
+            return True
+        for version in self.versions:
+            widening.widen_to(c, path, merge.places(path), version.values, grow=False)
+            if version.admit(c, path):
+                return True
+        return False
 
 
 def open_circuit(c: Capture, path: Path) -> Circuit:
@@ -93,14 +103,23 @@ def come_round(c: Capture, path: Path, circuit: Circuit | None) -> None:
     c.here()
 
 
+def _is_same(value: Value, entering: Value | None) -> bool:
+    """An object whose class was told in the loop, and forgotten again, is still the one that entered."""
+    if type(value) is Object and type(entering) is Object:
+        return value.node is entering.node
+    return value is entering
+
+
 def add_version(c: Capture, circuit: Circuit, path: Path) -> Path:
     """Make a header that fits the path, jump to it, and return the path into the loop."""
+    for version in circuit.versions:
+        widening.widen_to(c, path, merge.places(path), version.values, grow=True)
     block = c.b.loop_header(circuit.preheader)
     values = merge.places(path)
     fixed = {
         place: value
         for place, value in values.items()
-        if place not in circuit.changing and value is circuit.entering.get(place)
+        if place not in circuit.changing and _is_same(value, circuit.entering.get(place))
     }
     known = {id(part): part for part in walk(tuple(fixed.values())) if part.is_virtual}
     general = {

@@ -6,10 +6,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from bytelift.capture import loads, snapshots
+from bytelift.capture import loads, snapshots, variants, widening
 from bytelift.capture.state import Frame, Path
 from bytelift.capture.values import NULL, Plain, Scalar, Value, fields_of, form, walk, with_fields
 from bytelift.ir.nodes import Block, Node
+from bytelift.ir.types import OBJECT
 
 if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Forks
@@ -103,8 +104,8 @@ def unify(c: Capture, block: Block, items: list[Any], known: dict[int, Value], *
         param = block.add_param(first.type, first.hint)
         if not always:
             param.narrow(min(item.low for item in items), max(item.high for item in items))
-        if first in c.examples:
-            c.examples[param] = c.examples[first]
+        if first.type is OBJECT:
+            variants.inherit(c, param, items)
         return param
     if isinstance(first, tuple):
         return tuple(
@@ -168,10 +169,18 @@ def merge(c: Capture, paths: list[Path], *, may_spill: bool) -> list[Path]:
     if len(paths) < 2:
         return paths
     align(c, paths, may_spill=may_spill)
+    groups = _by_signature(paths)
+    if len(groups) > 1:
+        widening.widen(c, {path: places(path) for path in paths}, may_box=may_spill)
+        groups = _by_signature(paths)
+    return [_join(c, group, key) if len(group) > 1 else group[0] for key, group in groups.items()]
+
+
+def _by_signature(paths: list[Path]) -> dict[Hashable, list[Path]]:
     groups: dict[Hashable, list[Path]] = {}
     for path in paths:
         groups.setdefault(signature(places(path)), []).append(path)
-    return [_join(c, group, key) if len(group) > 1 else group[0] for key, group in groups.items()]
+    return groups
 
 
 def _join(c: Capture, paths: list[Path], key: Hashable) -> Path:

@@ -14,12 +14,12 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from bytelift.capture import calls, loops, walker
+from bytelift.capture import calls, loops, variants, walker
 from bytelift.capture.detours import detour_of
 from bytelift.capture.makers import MAKER
 from bytelift.capture.source import Source
 from bytelift.capture.state import Checkpoint, Linked, Unsupported
-from bytelift.capture.values import Plain, Scalar, Tuple, Value, fields_of, form, with_fields
+from bytelift.capture.values import Known, Object, Plain, Scalar, Tuple, Value, fields_of, form, with_fields
 from bytelift.cpython.layout import layout
 from bytelift.ir.exits import Bet
 from bytelift.ir.intrinsics import address, c_int, c_word, load, release, retain, scratch, store
@@ -104,8 +104,7 @@ def _refilled(item: Any, nodes: Iterator[Node]) -> Any:
 
 def _like(c: Capture, node: Node, model: Node) -> Node:
     node.hint = model.hint
-    if model in c.examples:
-        c.examples[node] = c.examples[model]
+    variants.inherit(c, node, [model])
     return node
 
 
@@ -120,6 +119,13 @@ def _passable(c: Capture, value: Value) -> Value:
     return value.on_heap() if value.origin else value
 
 
+def _general(c: Capture, value: Value) -> Value:
+    """One procedure serves a node of any class, and None."""
+    if not variants.is_reference(value.python_type) or not isinstance(value, Object | Known):
+        return value
+    return variants.mixed(c, c.build(value), [*variants.guesses_for(c, value), None])
+
+
 def call_procedure(c: Capture, function: Value, source: Source, arguments: dict[int, Value]) -> Result:
     """The result goes straight onto the stack."""
     b, landing = c.b, ("before" if detour_of(c.frame) else "call", c.frame.index)
@@ -127,6 +133,7 @@ def call_procedure(c: Capture, function: Value, source: Source, arguments: dict[
         raise Unsupported(f"a recursive call of {function.describe()}")
     slots = sorted(arguments)
     passed = tuple([_passable(c, value) for value in (function, *map(arguments.get, slots)) if value])
+    passed = tuple([_general(c, value) for value in passed])
     procedure = _procedure(c, source, slots, passed)
     area = b.append("scratch", I64, (), 8 * _MOST_RESULT_WORDS)
     controls = _guard_room(c, procedure, area)

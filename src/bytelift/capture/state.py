@@ -149,6 +149,8 @@ class Profile:
     #: By site, weak references to the classes of the objects that were loaded there.
     classes: dict[Hashable, list[weakref.ref[type]]] = field(default_factory=dict)
     lessons: Counter[Hashable] = field(default_factory=Counter)
+    #: Whether some place on the heap holds ints at one time and floats at another.
+    mixes_numbers: bool = False
     #: Sites whose checks fail so often that they are breaks, with the reason.
     breaks: dict[Hashable, str] = field(default_factory=dict)
     #: The runtime's records of the recursive functions that were compiled for the regions.

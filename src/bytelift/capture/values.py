@@ -26,6 +26,18 @@ if TYPE_CHECKING:
 #: Stands for an example where there is none.
 NO_EXAMPLE: Any = type("NoExample", (), {})()
 
+
+class OfClass:
+    """Stands for an example of which only the class is known."""
+
+    def __init__(self, cls: type) -> None:
+        self.cls = cls
+
+
+def class_of(guess: Any) -> type:
+    return guess.cls if type(guess) is OfClass else type(guess)
+
+
 #: Gives the recipe for a part of a value.
 Made = Callable[["Value"], Node | Recipe]
 
@@ -34,6 +46,8 @@ class Value:
     __match_args__: ClassVar[tuple[str, ...]] = ()
     #: The object that the value was read from or built into, if known. Merges forget it.
     origin: Node | None = None
+    #: Whether its parts may be objects of any class, as the items of a tuple may.
+    holds_anything: ClassVar[bool] = False
 
     @property
     def python_type(self) -> type | None:
@@ -126,8 +140,14 @@ class Object(Plain):
 
     def example(self, c: Capture) -> Any:
         # Paths for different classes share the node.
-        found = c.examples.get(self.node, NO_EXAMPLE)
-        return found if issubclass(type(found), self.cls or object) else NO_EXAMPLE
+        examples = _examples(c, self.node)
+        return next((each for each in examples if issubclass(type(each), self.cls or object)), NO_EXAMPLE)
+
+
+def _examples(c: Capture, node: Node) -> Iterator[Any]:
+    if node in c.examples:
+        yield c.examples[node]
+    yield from (each for each in c.stored.get((node.id, "variants"), ()) if type(each) is not OfClass)
 
 
 class LargeInt(Object):
@@ -177,6 +197,7 @@ class Tuple(Value):
     items: tuple[Value, ...]
     origin: Node | None = None
     python_type: ClassVar[type] = tuple
+    holds_anything: ClassVar[bool] = True
 
     def recipe(self, b: Builder, made: Made) -> Recipe:
         return Recipe(makers.make_tuple.callee, tuple(map(made, self.items)))
@@ -199,6 +220,7 @@ class Mutable(Value):
     """An object that is not built. A change replaces it everywhere, and all its states are equal."""
 
     identity: Identity
+    holds_anything: ClassVar[bool] = True
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Mutable) and other.identity is self.identity
@@ -243,6 +265,7 @@ class Transient(Value):
 class ListDisplay(Transient):
     items: tuple[Value, ...]
     python_type: ClassVar[type] = list
+    holds_anything: ClassVar[bool] = True
 
     def recipe(self, b: Builder, made: Made) -> Recipe:
         return Recipe(makers.make_list.callee, tuple(map(made, self.items)))
@@ -312,7 +335,8 @@ class Function(Plain):
         return self.node
 
     def example(self, c: Capture) -> Any:
-        return c.examples.get(self.node, NO_EXAMPLE)
+        functions = (each for each in _examples(c, self.node) if type(each) is FunctionType)
+        return next((each for each in functions if source_of(each.__code__) is self.source), NO_EXAMPLE)
 
     def describe(self) -> str:
         return self.source.code.co_qualname

@@ -5,11 +5,13 @@ from __future__ import annotations
 import heapq
 from typing import TYPE_CHECKING
 
-from bytelift.capture import catching, generators, instructions, loops, merge, snapshots
+from bytelift.capture import catching, generators, instructions, loops, merge, snapshots, variants
 from bytelift.capture.state import CannotLeave, Frame, Path, Unsupported
 from bytelift.capture.values import NONE, NULL, Known, Null, Scalar
+from bytelift.cpython.instructions import Instruction
 from bytelift.cpython.landings import TRIVIAL_OPS
 from bytelift.flow import Block
+from bytelift.ir.builder import Mark
 from bytelift.ir.exits import ExitKind
 
 if TYPE_CHECKING:
@@ -123,7 +125,7 @@ class Walker:
         self.found_loop |= circuit is not None
         for path in merge.merge(c, paths, may_spill=True):
             loops.come_round(c, path, circuit)
-            if not (circuit and any(version.admit(c, path) for version in circuit.versions)):
+            if not (circuit and circuit.admit(c, path)):
                 self._wait(self._end_of_loop(index), path, circuit)
 
     def _merge(self, arrivals: list[tuple[Path, loops.Circuit | None]]) -> list[Path]:
@@ -146,11 +148,7 @@ class Walker:
     def _enter_loop(self, arrivals: list[tuple[Path, loops.Circuit | None]]) -> list[Path]:
         """Start one version of the loop. The other arrivals wait until that has been captured."""
         c, index = self.c, arrivals[0][0].frame.index
-        back = [
-            (path, circuit)
-            for path, circuit in arrivals
-            if circuit and not any(version.admit(c, path) for version in circuit.versions)
-        ]
+        back = [(path, circuit) for path, circuit in arrivals if circuit and not circuit.admit(c, path)]
         entering = [arrival for arrival in arrivals if arrival[1] is None]
         waiting = back + (
             entering if back or not entering else [(path, None) for path in self._merge(entering)]
@@ -201,9 +199,35 @@ class Walker:
                 path.rollback = checkpoint
 
     def _step(self) -> list[Path]:
+        """Run the instruction once for each kind of operand that it may meet."""
         c = self.c
         self._take_checkpoint()
         step = self.source.listing.instructions[c.frame.index]
+        if not variants.has_mixed_operand(c, step):
+            return self._execute(step)
+        mark, before = c.b.mark(), c.here().copy()
+        try:
+            forks = variants.narrow_operands(c, step)
+        except Unsupported as reason:
+            return self._give_up(mark, before, reason)
+        onward = []
+        for path in forks:
+            c.enter(path)
+            self._take_checkpoint()
+            onward += self._execute(step)
+        return onward
+
+    def _give_up(self, mark: Mark, before: Path, reason: Unsupported) -> list[Path]:
+        c = self.c
+        c.b.undo(mark)
+        c.enter(before)
+        if isinstance(reason, CannotLeave) and c.frame.activation.atomic:
+            raise reason
+        self.leave("break", reason)
+        return []
+
+    def _execute(self, step: Instruction) -> list[Path]:
+        c = self.c
         mark, before = c.b.mark(), c.here().copy()
         self._onward = []
         c.steps += 1
@@ -225,11 +249,6 @@ class Walker:
             else:
                 instructions.execute(c, self, step)
         except Unsupported as reason:
-            c.b.undo(mark)
             c.profile.trail.undo(trodden)
-            c.enter(before)
-            if isinstance(reason, CannotLeave) and c.frame.activation.atomic:
-                raise
-            self.leave("break", reason)
-            return []
+            return self._give_up(mark, before, reason)
         return self._onward

@@ -4,9 +4,11 @@ Nothing here looks at the class's descriptors, `__getattribute__` or `__setattr_
 rule those out, and guard `type_version`.
 """
 
+import contextlib
 import ctypes
 import functools
 import sys
+import types
 from typing import NamedTuple
 
 from bytelift.cpython.frames import NULL
@@ -15,6 +17,7 @@ from bytelift.cpython.memory import WORD, c_function, object_at, read_byte, read
 
 _INLINE_VALUES_FLAG = 1 << 2
 _MANAGED_DICT_FLAG = 1 << 4
+_IMMUTABLE_TYPE_FLAG = 1 << 8
 _DICT_OFFSET = -3 * WORD
 #: From the start of the values of a dict whose keys are shared, to the first of them.
 SHARED_VALUES = WORD if sys.version_info >= (3, 13) else 0
@@ -134,6 +137,22 @@ def own_attributes(instance: object) -> dict[str, object]:
     address = offset and read_word(id(instance) + offset)
     table = object_at(address) if address else None
     return table if type(table) is dict else {}
+
+
+def attributes_of(instance: object) -> dict[str, object]:
+    """As `own_attributes`, together with the slots that are set."""
+    found = dict(own_attributes(instance))
+    for base in type(instance).__mro__:
+        for name, member in vars(base).items() if "__slots__" in vars(base) else ():
+            if type(member) is types.MemberDescriptorType and member.__objclass__ is base:
+                with contextlib.suppress(AttributeError):
+                    found[name] = member.__get__(instance)
+    return found
+
+
+def is_builtin_class(cls: type) -> bool:
+    """Whether the class can never change."""
+    return bool(cls.__flags__ & _IMMUTABLE_TYPE_FLAG)
 
 
 def _shared_keys(cls: type) -> int:

@@ -8,6 +8,7 @@ from bytelift.capture.references import guard_quiet_death
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, NULL, Iterating, Made, Object, Tuple, Value
+from bytelift.capture.variants import narrowed
 from bytelift.cpython.layout import layout
 from bytelift.cpython.memory import object_at, read_word
 from bytelift.ir.builder import Builder
@@ -90,7 +91,8 @@ def _next_in_sequence(c: Capture, iterator: Object, ended: Callable[[], Value]) 
         return c.then(step_to(c, sequence, index, NULL), record)
 
     def going() -> Result:
-        return c.then(c.loaded(node, object_at(held) if held else NO_EXAMPLE, "sequence"), step)
+        sequence = c.loaded(node, object_at(held) if held else NO_EXAMPLE, "sequence")
+        return c.then(sequence, lambda value: c.then(narrowed(c, value), step))
 
     return c.choose(b.op("ne", node, 0), going, ended)
 

@@ -5,6 +5,7 @@ import operator
 from collections import Counter, OrderedDict, defaultdict
 from typing import Any
 
+from bytelift.capture.census import contents, note_stored, stored_in
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.entries import (
     ABSENT,
@@ -29,6 +30,7 @@ from bytelift.capture.values import (
     Value,
     literal_text,
 )
+from bytelift.capture.variants import Several
 from bytelift.cpython.containers import containers
 from bytelift.cpython.layout import layout
 from bytelift.ir.exits import Recipe
@@ -95,6 +97,7 @@ def _note(c: Capture, table: Object, key: Value, value: Value) -> None:
     if example is not NO_EXAMPLE:
         c.stored[id(example), "any key"] = c.concrete(key).example(c)
         c.stored[id(example), "any value"] = c.stored[id(example), literal_text(c, key)] = content
+        note_stored(c, example, "any value", content)
 
 
 def _value(c: Capture, table: Object, key: Value, slot: Node, guess: Value | None = None) -> Result:
@@ -102,7 +105,10 @@ def _value(c: Capture, table: Object, key: Value, slot: Node, guess: Value | Non
     example = entry_example(c, table, "any value", name if type(name) is str else None)
     if example is NO_EXAMPLE and guess and guess is not NONE:
         example = guess.example(c)
-    return c.loaded(value_at(c, table.node, slot, DICTS), example)
+    # A fixed name picks a field of a record, whose other values say nothing.
+    is_field = literal_text(c, key) is not None and example is not NO_EXAMPLE
+    others = () if is_field else (*contents(table.example(c)), *stored_in(c, table.example(c), "any value"))
+    return c.loaded(value_at(c, table.node, slot, DICTS), Several([example, *others]))
 
 
 # Entries

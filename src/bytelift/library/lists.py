@@ -3,6 +3,7 @@
 import operator
 from typing import Any
 
+from bytelift.capture.census import contents, note_stored, peers, stored_in
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.operations import unpacked
 from bytelift.capture.references import (
@@ -14,6 +15,7 @@ from bytelift.capture.references import (
 )
 from bytelift.capture.rules import rule
 from bytelift.capture.values import NO_EXAMPLE, NONE, ListDisplay, Object, Scalar, Value
+from bytelift.capture.variants import Several, guesses_for
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import c_int, c_word, load, release, retain, store
 from bytelift.ir.nodes import LISTS, Node
@@ -56,6 +58,22 @@ def item_example(c: Capture, holder: Value, index: Node | None = None) -> Any:
 def note_item(c: Capture, holder: Value, example: Any) -> None:
     if holder.example(c) is not NO_EXAMPLE and example is not NO_EXAMPLE:
         c.stored[id(holder.example(c)), "item"] = example
+        note_stored(c, holder.example(c), "item", example)
+
+
+def note_value(c: Capture, holder: Value, value: Value) -> None:
+    note_item(c, holder, c.concrete(value).example(c))
+    for guess in guesses_for(c, c.concrete(value)):
+        note_stored(c, holder.example(c), "item", guess)
+
+
+def item_guesses(c: Capture, holder: Value, index: Node | None = None) -> Several:
+    """A fixed index may well pick a field of a record, whose other items then say nothing."""
+    first, holders = item_example(c, holder, index), peers(c, holder.example(c))
+    if index and index.op == "const" and first is not NO_EXAMPLE:
+        return Several([first, *(sample(each, index) for each in holders)])
+    stored = stored_in(c, holder.example(c), "item")
+    return Several([first, *(item for each in holders[:3] for item in contents(each)), *stored])
 
 
 def _items(c: Capture, items: Object) -> Node:
@@ -65,7 +83,7 @@ def _items(c: Capture, items: Object) -> Node:
 def load_item(c: Capture, items: Object, index: Node) -> Result:
     """The index has been checked."""
     node = c.b.load(OBJECT, _items(c, items), c.b.mul(index, 8), LISTS, items.node)
-    return c.loaded(node, item_example(c, items, index), index.constant)
+    return c.loaded(node, item_guesses(c, items, index), index.constant)
 
 
 rule(len, list)(lambda c, items: c.integer(list_length(c, items)) if isinstance(items, Object) else None)
@@ -87,7 +105,7 @@ def _set_item(c: Capture, target: Value, key: Value, value: Value) -> Value:
     items = on_heap(c, target)
     offset = c.b.mul(position(c, as_index(c, key), list_length(c, items)), 8)
     replace_reference(c, items.node, _items(c, items), offset, LISTS, value, may_be_null=False)
-    note_item(c, items, c.concrete(value).example(c))
+    note_value(c, items, value)
     return NONE
 
 
@@ -139,7 +157,7 @@ def add_to(c: Capture, adder: Any, holder: Object, value: Value, *operands: Node
     node = object_of(c, value)
     with c.effect():
         c.checked(c.b.call(adder.callee, holder.node, node, *operands), f"adding to a {holder.describe()}")
-    note_item(c, holder, c.concrete(value).example(c))
+    note_value(c, holder, value)
     return NONE
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from bytelift.capture import namespaces
+from bytelift.capture.census import census, note_stored, stored_in
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.detours import call_special
 from bytelift.capture.entries import ABSENT, is_found, value_at
@@ -19,9 +20,11 @@ from bytelift.capture.references import replace_reference
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, NONE, Object, Tuple, Value, walk
+from bytelift.capture.variants import Several, guesses_for
 from bytelift.cpython.attributes import (
     AttributePlace,
     attribute_place_in_class,
+    attributes_of,
     dict_offset,
     own_attributes,
     shared_names,
@@ -63,13 +66,15 @@ def _example(c: Capture, owner: Object, name: str) -> Any:
     example = owner.example(c)
     if example is NO_EXAMPLE:
         return c.stored.get((id(owner.cls), name), NO_EXAMPLE)
-    found = own_attributes(example).get(name, NO_EXAMPLE)
-    if slot_offset(type(example), name):
-        try:
-            found = object.__getattribute__(example, name)
-        except AttributeError:
-            found = NO_EXAMPLE
-    return c.stored.get((id(example), name), found)
+    return c.stored.get((id(example), name), attributes_of(example).get(name, NO_EXAMPLE))
+
+
+def _guesses(c: Capture, owner: Object, name: str) -> Several:
+    """What the attribute is in this instance, and in others of its class."""
+    assert owner.cls
+    others = (attributes_of(each).get(name, NO_EXAMPLE) for each in census(c).instances.get(owner.cls, ()))
+    own = _example(c, owner, name)
+    return Several([own, *others, *stored_in(c, owner.cls, name)])
 
 
 def _by_storage(
@@ -122,7 +127,7 @@ def _own_attribute(c: Capture, owner: Object, name: str, inherited: Callable[[],
     def either(is_set: Node, is_unset: Node, load: Callable[[], Node]) -> Result:
         def own() -> Result:
             c.guard(is_set, f"the attribute {name} is missing")
-            return c.loaded(load(), example, name)
+            return c.loaded(load(), _guesses(c, owner, name), name)
 
         def other() -> Result:
             assert inherited
@@ -178,7 +183,7 @@ def usual_attribute(c: Capture, owner: Value, text: str, missing: Callable[[], R
         node = c.b.load(OBJECT, owner.node, offset, _memory(text))
 
         def in_slot() -> Result:
-            return c.loaded(c.checked(node, f"{text} is not set"), _example(c, owner, text), text)
+            return c.loaded(c.checked(node, f"{text} is not set"), _guesses(c, owner, text), text)
 
         return c.choose(c.b.op("ne", node, 0), in_slot, missing) if missing else in_slot()
     if type(found) is _TUPLE_FIELD and is_named_tuple(owner):
@@ -287,6 +292,8 @@ def _set_usually(c: Capture, owner: Value, name: Value, value: Value, /) -> Resu
     def note(result: Value) -> Value:
         example = target.example(c)
         c.stored[id(cls if example is NO_EXAMPLE else example), text] = c.concrete(value).example(c)
+        for guess in guesses_for(c, c.concrete(value)):
+            note_stored(c, cls, text, guess)
         return result
 
     if offset:

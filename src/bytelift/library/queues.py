@@ -21,7 +21,7 @@ from bytelift.ir.routines import routine
 from bytelift.ir.types import I64, OBJECT
 from bytelift.library.evaluation import evaluate
 from bytelift.library.iterators import claim, field, held_by
-from bytelift.library.lists import add_to, item_example, note_item
+from bytelift.library.lists import add_to, item_example, item_guesses, note_item
 from bytelift.library.numbers import as_index
 from bytelift.library.positions import position
 from bytelift.library.slices import as_sequence
@@ -121,7 +121,7 @@ def _end(c: Capture, queue: Object, end: int) -> tuple[Node, Node]:
 
 def _item(c: Capture, queue: Object, block: Node, index: Node) -> Result:
     node = c.b.load(OBJECT, block, c.b.add(c.b.mul(index, 8), 8), DEQUES, queue.node)
-    return c.loaded(node, item_example(c, queue))
+    return c.loaded(node, item_guesses(c, queue))
 
 
 rule(len, deque)(lambda c, queue, /: c.integer(_length(c, queue)))

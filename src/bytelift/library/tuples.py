@@ -3,11 +3,13 @@
 import operator
 from typing import Any
 
+from bytelift.capture.census import contents, peers
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.operations import unpack, unpacked
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, ListDisplay, Object, Scalar, Tuple, Value
+from bytelift.capture.variants import Several, is_mixed
 from bytelift.cpython.layout import layout
 from bytelift.ir.nodes import FROZEN, Node
 from bytelift.ir.types import I64, OBJECT
@@ -46,7 +48,10 @@ def sample(sequence: Any, index: Node) -> Any:
 
 def _heap_item(c: Capture, items: Object, index: Node) -> Result:
     node = c.b.load(OBJECT, items.node, c.b.add(c.b.mul(index, 8), layout().tuple_items))
-    return c.loaded(node, sample(items.example(c), index), index.constant)
+    tuples = peers(c, items.example(c))
+    others = contents(items.example(c)) if index.op != "const" else ()
+    fitting = [each for each in tuples if (index.constant or 0) < tuple.__len__(each)]
+    return c.loaded(node, Several([*(sample(each, index) for each in fitting), *others]), index.constant)
 
 
 @rule(len, (Tuple, ListDisplay))
@@ -124,6 +129,8 @@ def _comparison(function: Any) -> None:
         if not (_is_flat(x) or _is_flat(y)):
             return compare_objects(c, function, x, y)
         xs, ys = unpack(c, x), unpack(c, y)
+        if any(map(is_mixed, xs + ys)):
+            return compare_objects(c, function, x, y)
         result = c.b.truth(function(len(xs), len(ys)))
         for one, other in reversed(list(zip(xs, ys, strict=False))):
             same = _equal_items(c, one, other)
