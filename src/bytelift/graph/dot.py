@@ -49,5 +49,6 @@ def to_dot(
 
 
 def _quote(text: str) -> str:
-    """Each line ends in Graphviz's mark for "align left"."""
+    """Each line ends in Graphviz's mark for "align left". Graphviz also reads HTML's entities."""
+    text = text.replace("&", "&amp;")
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\l") + '"'

@@ -6,6 +6,11 @@ from bytelift.ir.types import VOID
 
 
 def show(function: Function) -> str:
+    return "\n".join(text for text, _ in listing(function))
+
+
+def listing(function: Function) -> list[tuple[str, Node | None]]:
+    """The lines, each with the node that it shows."""
     blocks = function.blocks()
     labels = {block: f"b{number}" for number, block in enumerate(blocks)}
     names: dict[Node, str] = {}
@@ -31,12 +36,12 @@ def show(function: Function) -> str:
         words = (node.op, _attribute(node.attr), ", ".join(map(name, args)), tail)
         return f"  {result}{' '.join(filter(None, words))}"
 
-    lines = [f"function {function.name}"]
+    lines: list[tuple[str, Node | None]] = [(f"function {function.name}", None)]
     for block in blocks:
         params = ", ".join(f"{name(param)}: {param.type}" for param in block.params)
-        lines.append(f"{labels[block]}({params}):")
-        lines += [line(node, block) for node in block.nodes]
-    return "\n".join(lines)
+        lines.append((f"{labels[block]}({params}):", None))
+        lines += [(line(node, block), node) for node in block.nodes]
+    return lines
 
 
 def _attribute(attr: object) -> str:
