@@ -13,6 +13,7 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from bytelift import settings
@@ -27,8 +28,13 @@ _CHECKSUM_SIZE = 32
 
 
 def folder() -> Path:
-    if settings.current.cache_folder:
-        return Path(settings.current.cache_folder)
+    return _folder(settings.current.cache_folder)
+
+
+@cache
+def _folder(chosen: str | None) -> Path:
+    if chosen:
+        return Path(chosen)
     import platformdirs
 
     return platformdirs.user_cache_path("bytelift", appauthor=False)
@@ -81,11 +87,14 @@ def _read(key: str) -> bytes | None:
 
 def _write(key: str, payload: bytes) -> None:
     root = folder()
-    root.mkdir(0o700, parents=True, exist_ok=True)
+    if not root.is_dir():
+        root.mkdir(0o700, parents=True, exist_ok=True)
     if not is_private(root.stat()):
         return
     subfolder = root / key[:2]
-    subfolder.mkdir(0o700, exist_ok=True)
+    is_new = not subfolder.is_dir()
+    if is_new:
+        subfolder.mkdir(0o700, exist_ok=True)
     draft = subfolder / f"{key}.{os.urandom(8).hex()}{_SUFFIX}"
     try:
         with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
@@ -94,7 +103,8 @@ def _write(key: str, payload: bytes) -> None:
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
-    _trim(subfolder)
+    if not is_new or len(payload) + _CHECKSUM_SIZE > _room():
+        _trim(subfolder)
 
 
 def _entries_in(subfolder: Path) -> Iterator[tuple[Path, os.stat_result]]:
@@ -106,9 +116,13 @@ def _entries_in(subfolder: Path) -> Iterator[tuple[Path, os.stat_result]]:
                     yield path, path.lstat()
 
 
+def _room() -> int:
+    return SIZE_LIMIT // len(_SUBFOLDERS)
+
+
 def _trim(subfolder: Path) -> None:
     """Keep the entries that were used last."""
-    room = SIZE_LIMIT // len(_SUBFOLDERS)
+    room = _room()
     for path, status in sorted(_entries_in(subfolder), key=lambda entry: -entry[1].st_mtime_ns):
         if status.st_size <= room:
             room -= status.st_size

@@ -106,7 +106,9 @@ class Builder:
     # Constants
 
     def const(self, number: float, type_: Type = I64) -> Node:
-        key: Hashable
+        key: Hashable = type_, number
+        if not type_.is_float and key in self._constants:
+            return self._constants[key]
         if type_.is_float:
             number = float(number)
             key = type_, number.hex()
@@ -147,9 +149,10 @@ class Builder:
         return node
 
     def recall(self, key: Hashable) -> Node | None:
-        for source, result in reversed(self._known.get(key, ())[-8:]):
-            if source.block is not None and source.block.bit & self.block.dominators:
-                return result
+        if known := self._known.get(key):
+            for source, result in known[:-9:-1]:
+                if source.block is not None and source.block.bit & self.block.dominators:
+                    return result
         return None
 
     def remember(self, key: Hashable, source: Node, result: Node | None = None) -> None:
@@ -158,11 +161,13 @@ class Builder:
 
     def op(self, name: str, *operands: Operand) -> Node:
         """An arithmetic operation or a test. Plain numbers take the type of the other operand."""
-        type_ = None
+        type_, are_nodes = None, True
         for operand in operands:
             if isinstance(operand, Node):
                 type_ = operand.type
-        args = tuple([self.node(operand, type_) for operand in operands])
+            else:
+                are_nodes = False
+        args: Any = operands if are_nodes else tuple([self.node(operand, type_) for operand in operands])
         type_ = args[0].type
         return self.pure(name, vector(I1, type_.lanes) if OPS[name].shape == "test" else type_, args)
 
@@ -174,7 +179,7 @@ class Builder:
         known = self.recall(key)
         if known is not None:
             return known
-        if op.fold and all(arg.op == "const" for arg in args):
+        if op.fold and args[0].op == "const" and all(arg.op == "const" for arg in args):
             number = _evaluate(op, type_, args, [arg.attr for arg in args])
             if number is not None:
                 return self.const(number, type_)
@@ -188,14 +193,10 @@ class Builder:
         node = self.append(name, type_, args, attr)
         if bounds:
             node.low, node.high = bounds
-        hints = [arg.hint for arg in args]
-        if (
-            op.fold
-            and not type_.is_float
-            and None not in hints
-            and not (self.block.is_off_example and type_ is I1)
-        ):
-            node.hint = _evaluate(op, type_, args, hints)
+        if op.fold and args[0].hint is not None and not type_.is_float:
+            hints = [arg.hint for arg in args]
+            if None not in hints and not (self.block.is_off_example and type_ is I1):
+                node.hint = _evaluate(op, type_, args, hints)
         self.remember(key, node)
         return node
 

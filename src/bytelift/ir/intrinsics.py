@@ -26,10 +26,10 @@ class Intrinsic(Generic[R]):
 
 def word(b: Builder, value: Any) -> Node:
     """A number as routines hold it: a 64-bit integer or a double."""
-    node = b.node(value)
-    if node.type.is_float:
-        return b.convert("fpext", node, F64)
-    return node if node.type is I64 else b.resize(node, I64, signed=True)
+    node = value if isinstance(value, Node) else b.node(value)
+    if node.type is I64:
+        return node
+    return b.convert("fpext", node, F64) if node.type.is_float else b.resize(node, I64, signed=True)
 
 
 def _load(type_: Type) -> Intrinsic[Any]:

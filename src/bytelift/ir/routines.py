@@ -95,6 +95,7 @@ def _definition(source: Callable[..., Any]) -> ast.FunctionDef:
     return definition
 
 
+@cache
 def _is_short(routine: Routine[Any, Any]) -> bool:
     definition = _definition(routine.source)
     body = definition.body[ast.get_docstring(definition, clean=False) is not None :]
@@ -154,9 +155,11 @@ class _Translator:
                 self.b.block, self.variables = paths[0][0], dict(paths[0][1])
             return bool(paths)
         block = self.b.block_after([path[0] for path in paths])
-        first = paths[0][1]
-        shared = {name: first[name] for name in first if all(name in path[1] for path in paths)}
-        varying = [name for name in shared if any(path[1][name] is not first[name] for path in paths)]
+        shared, changed = paths[0][1], set[str]()
+        for _, other in paths[1:]:
+            shared = {name: value for name, value in shared.items() if name in other}
+            changed.update([name for name, value in shared.items() if other[name] is not value])
+        varying = [name for name in shared if name in changed]
         self.enter(block, paths, varying)
         self.variables = shared | dict(zip(varying, block.params, strict=True))
         return True
@@ -179,9 +182,9 @@ class _Translator:
                 self.value(value)
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
                 self.variables[name] = self.value(value)
-            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
+            case ast.Assign([ast.Tuple()], ast.Tuple(values)):
                 results = [self.value(value) for value in values]
-                self.variables.update(zip(map(ast.unparse, targets), results, strict=True))
+                self.variables.update(zip(_assigned_by(node), results, strict=True))
             case ast.AugAssign(ast.Name(name), op, value):
                 self.variables[name] = self.binary(type(op), self.variables[name], self.value(value))
             case ast.If(test, body, orelse):
@@ -250,18 +253,23 @@ class _Translator:
         return ([self.here()], []) if getattr(test, "constant", test) else ([], [self.here()])
 
     def value(self, node: ast.expr) -> Any:
+        # The most common kinds come first, and without subpatterns, which are slow to match.
         match node:
-            case ast.Constant(value):
-                return value
-            case ast.Name(name):
-                scope = self.variables if name in self.variables else self.namespace
-                return scope[name] if name in scope else getattr(builtins, name)
-            case ast.Attribute(owner, name):
-                return getattr(self.value(owner), name)
+            case ast.Name():
+                scope = self.variables if node.id in self.variables else self.namespace
+                return scope[node.id] if node.id in scope else getattr(builtins, node.id)
+            case ast.BinOp():
+                return self.binary(type(node.op), self.value(node.left), self.value(node.right))
+            case ast.Constant():
+                return node.value
+            case ast.Call() if not node.keywords:
+                return self.call(self.value(node.func), [self.value(argument) for argument in node.args])
+            case ast.Attribute():
+                return getattr(self.value(node.value), node.attr)
+            case ast.Compare(left, [op], [right]):
+                return self.binary(type(op), self.value(left), self.value(right))
             case ast.Subscript(owner, index):
                 return self.value(owner)[self.value(index)]
-            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
-                return self.binary(type(op), self.value(left), self.value(right))
             case ast.UnaryOp(ast.USub(), operand):
                 value = self.value(operand)
                 is_float = isinstance(value, Node) and value.type.is_float
@@ -272,8 +280,6 @@ class _Translator:
                 return self.choice(test, body, orelse)
             case ast.BoolOp(ast.Or(), [ast.Name() as first, second]):
                 return self.choice(first, first, second)
-            case ast.Call(function, arguments, []):
-                return self.call(self.value(function), [self.value(argument) for argument in arguments])
         raise SyntaxError(f"not in the routine subset: {ast.unparse(node)}")
 
     def choice(self, test: ast.expr, *arms: ast.expr) -> Any:
@@ -285,11 +291,14 @@ class _Translator:
         if op in _MIRRORED:
             op, left, right = _MIRRORED[op], right, left
         evaluate, on_words, on_floats = _ARITHMETIC[op]
-        nodes = [x for x in (left, right) if isinstance(x, Node)]
-        if not nodes:
+        node = None
+        if isinstance(right, Node):
+            node = right = word(self.b, right)
+        if isinstance(left, Node):
+            node = left = word(self.b, left)
+        if node is None:
             return evaluate(left, right)
-        operands = [word(self.b, x) if isinstance(x, Node) else x for x in (left, right)]
-        return self.b.op(on_floats if nodes[0].type.is_float else on_words, *operands)
+        return self.b.op(on_floats if node.type.is_float else on_words, left, right)
 
     def call(self, function: Any, arguments: list[Any]) -> Any:
         if isinstance(function, Intrinsic):

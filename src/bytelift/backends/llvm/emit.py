@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bytelift.backends.llvm import instructions
-from bytelift.backends.llvm.instructions import literal, spell, suffix
+from bytelift.backends.llvm.instructions import literal, spell, suffix, with_types
 from bytelift.ir.nodes import EVERYTHING, Block, Callee, Function, Node, Symbol
 from bytelift.ir.ops import OPS
 from bytelift.ir.target import ARCHITECTURE
@@ -120,13 +120,14 @@ class Emitter:
         self.start(onward)
 
     def value(self, node: Node) -> str:
+        if node in self.names:
+            return self.names[node]
         if node.op == "const":
-            return literal(node.attr, node.type)
+            return self.names.setdefault(node, literal(node.attr, node.type))
         if node.op == "symbol":
             return self.module.symbol(node.attr)
-        if node.op == "address_of":
-            return f"ptrtoint (ptr @{self.module.callee(node.attr)} to i64)"
-        return self.names[node]
+        assert node.op == "address_of", f"{node} is used before it is defined"
+        return f"ptrtoint (ptr @{self.module.callee(node.attr)} to i64)"
 
     def typed(self, node: Node) -> str:
         return f"{spell(node.type)} {self.value(node)}"
@@ -168,20 +169,12 @@ class Emitter:
 
     def arithmetic(self, node: Node) -> str:
         args = node.args
-        block, result = self.checked_results.get((node.op, args), (None, ""))
-        if block is node.block:
-            return result
-        last = args[-1].type
-        return self.define(
-            self.templates[node.op].format(
-                *map(self.value, args),
-                t=spell(last),
-                s=suffix(last),
-                r=spell(node.type),
-                q=suffix(node.type),
-                u=spell(args[0].type),
-            )
-        )
+        if self.checked_results:
+            block, result = self.checked_results.get((node.op, args), (None, ""))
+            if block is node.block:
+                return result
+        template = with_types(self.templates[node.op], args[0].type, args[-1].type, node.type)
+        return self.define(template.format(*map(self.value, args)))
 
     def overflows(self, node: Node) -> str:
         """The operation itself comes with the test, and is kept for the node that will ask for it."""

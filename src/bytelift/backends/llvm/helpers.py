@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from bytelift import settings
 
 #: One thread writes all the text, and cannot keep more than this many busy.
 _MOST_THREADS = 4
+#: The seconds for which a helper waits for the GIL between two tasks. Python's default is longer than a task.
+_SWITCH_INTERVAL = 1e-4
 
 
 def thread_count() -> int:
@@ -27,9 +30,14 @@ class Helpers:
         self.count = thread_count()
         self._tasks: deque[Callable[[int], None]] = deque()
         self._threads: dict[int, threading.Thread] = {}
+        self._usual_interval: float | None = None
 
     def start(self, task: Callable[[int], None]) -> None:
         self._tasks.append(task)
+        # Another thread of the program would notice the change.
+        if self.count > 1 and self._usual_interval is None and threading.active_count() == 1:
+            self._usual_interval = sys.getswitchinterval()
+            sys.setswitchinterval(_SWITCH_INTERVAL)
         for number in range(1, self.count):
             if number not in self._threads or not self._threads[number].is_alive():
                 thread = threading.Thread(target=self._work, args=(number,), name="bytelift compiler")
@@ -46,6 +54,9 @@ class Helpers:
     def stop(self) -> None:
         """Drop the tasks that have not begun, and wait for the others."""
         self._tasks.clear()
+        if self._usual_interval is not None:
+            # Python rounds down to microseconds, which would lose one from some values.
+            sys.setswitchinterval(self._usual_interval + 5e-7)
         for thread in self._threads.values():
             thread.join()
 

@@ -28,6 +28,13 @@ def literal(number: float, type_: Type) -> str:
 # those of the result, and {u} the type of the first. LLVM declares an intrinsic when it meets a call of it.
 
 
+@cache
+def with_types(template: str, first: Type, last: Type, result: Type) -> str:
+    """A template in which only the operands are still open."""
+    types = {"t": spell(last), "s": suffix(last), "r": spell(result), "q": suffix(result), "u": spell(first)}
+    return template.format("{0}", "{1}", "{2}", **types)
+
+
 def _binary(name: str) -> str:
     return name + " {t} {0}, {1}"
 

@@ -71,9 +71,11 @@ class Batch:
         """With `quick`, slow code will do. If it is later wanted fast, earlier callers keep their copy."""
         quick |= callee.rare
         if callee.define and not self._has(callee, quick):
-            unit = units.remembered(callee, self.helpers, quick=quick)
+            unit = units.unit_for(callee, self.helpers, quick=quick)
             if any(target in callers for target in unit.imports.values()):
-                unit = units.build(callee, self.helpers, quick=quick, callers=callers)
+                unit = units.unit_of(
+                    units.module_of(callee, quick=quick, callers=callers), self.helpers, quick=quick
+                )
             self.need_imports(unit, quick=quick, callers=(*callers, callee))
             self._units[callee, quick] = unit
 

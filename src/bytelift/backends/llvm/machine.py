@@ -76,12 +76,17 @@ def is_too_large(text: str) -> bool:
     return text.count("\n") > MOST_OPTIMISED_LINES
 
 
-def object_code(text: str, helpers: Helpers, *, quick: bool = False) -> Callable[[], bytes]:
+def object_code(
+    text: str, helpers: Helpers, *, quick: bool = False, is_stored: bool = True
+) -> Callable[[], bytes]:
     """A function to call for the code, once the helpers have finished.
 
-    Quick code takes an eighth of the time to generate, and keeps its values on the stack.
+    Quick code takes an eighth of the time to generate, and keeps its values on the stack. Code that is not
+    stored here is neither looked up in the disk cache nor added to it.
     """
     level, verify = 0 if quick or is_too_large(text) else 2, settings.current.debug
+    if not is_stored:
+        return cache(_generate(text, level, verify, helpers))
     source = f"{toolchain()} {level} {verify}\n{text}"
     if (code := lookup(source)) is not None:
         return lambda: code

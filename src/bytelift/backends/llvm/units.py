@@ -42,13 +42,16 @@ class Unit(NamedTuple):
     imports: dict[str, Target]
 
 
-def unit_of(module: Module, helpers: Helpers, *, quick: bool = False) -> Unit:
+def _imports(module: Module) -> dict[str, Target]:
     imports: dict[str, Target] = dict(module.symbols.values())
-    imports |= {name: callee for name, callee in module.callees.values() if name not in module.defined}
-    return Unit(machine.object_code(module.text(), helpers, quick=quick), module.defined, imports)
+    return imports | {name: callee for name, callee in module.callees.values() if name not in module.defined}
 
 
-def build(root: Callee, helpers: Helpers, *, quick: bool, callers: Collection[Callee] = ()) -> Unit:
+def unit_of(module: Module, helpers: Helpers, *, quick: bool = False) -> Unit:
+    return Unit(machine.object_code(module.text(), helpers, quick=quick), module.defined, _imports(module))
+
+
+def module_of(root: Callee, *, quick: bool, callers: Collection[Callee] = ()) -> Module:
     """Its callers have no address yet, so it gets a copy of those that it calls in turn."""
 
     def belongs(callee: Callee) -> bool:
@@ -64,29 +67,29 @@ def build(root: Callee, helpers: Helpers, *, quick: bool, callers: Collection[Ca
     ]:
         for name, define in pending:
             Emitter(module, define()).emit(name)
-    return unit_of(module, helpers, quick=quick)
+    return module
 
 
-def remembered(callee: Callee, helpers: Helpers, *, quick: bool) -> Unit:
-    """What `build` gives."""
+def unit_for(callee: Callee, helpers: Helpers, *, quick: bool) -> Unit:
     routine = getattr(sys.modules.get(callee.unit or ""), callee.name, None)
     is_ours = (callee.unit or "").startswith("bytelift.") and isinstance(routine, Routine)
     if settings.current.debug or not (is_ours and routine and routine.callee is callee and _installation()):
-        return build(callee, helpers, quick=quick)
+        return unit_of(module_of(callee, quick=quick), helpers, quick=quick)
     source = f"{_installation()} {callee.unit} {callee.name} {quick}"
     if (entry := lookup(source)) is not None:
         code, exports, stored = marshal.loads(entry)
         return Unit(lambda: code, exports, {name: _resolve(at) for name, at in stored.items()})
-    unit = build(callee, helpers, quick=quick)
-    references = {name: _reference(target, routine) for name, target in unit.imports.items()}
+    module = module_of(callee, quick=quick)
+    references = {name: _reference(target, routine) for name, target in _imports(module).items()}
     if None in references.values():
-        return unit
+        return unit_of(module, helpers, quick=quick)
+    generated = machine.object_code(module.text(), helpers, quick=quick, is_stored=False)
 
     def keep() -> bytes:
-        store(source, marshal.dumps((unit.code(), unit.exports, references)))
-        return unit.code()
+        store(source, marshal.dumps((generated(), module.defined, references)))
+        return generated()
 
-    return unit._replace(code=keep)
+    return Unit(keep, module.defined, _imports(module))
 
 
 def _identity(target: Target) -> object:
