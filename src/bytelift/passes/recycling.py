@@ -1,28 +1,39 @@
-"""Lets the allocations in a loop reuse the objects that earlier iterations are done with.
+"""Lets the allocations in a loop reuse the arrays that earlier iterations are done with.
 
 They share a pool, which is made before the outermost loop and dies after its last use, like any object.
 """
 
+import math
+
 from bytelift.capture.state import Profile
 from bytelift.graph import dominators, loop_tree
 from bytelift.ir.builder import Builder
-from bytelift.ir.nodes import Function, successors_of
+from bytelift.ir.nodes import Function, Node, successors_of
+from bytelift.library.numpy.allocation import FEW_ITEMS, OWN_PLACES, SHARED_PLACES
+
+
+def _allocates(node: Node) -> bool:
+    return node.op == "call_words" and node.attr.recycling is not None
 
 
 def recycle_allocations(function: Function, _: Profile) -> None:
-    if not any(node.op == "call_words" and node.attr.recycling for node in function.nodes()):
+    if not any(map(_allocates, function.nodes())):
         return
     tree = dominators(function.entry, successors_of)
     for loop in loop_tree(function.entry, successors_of).loops:
         before = tree.idom[loop.header]
         if loop.parent or loop.irreducible or before is None or before is function.entry:
             continue
-        b, pools = Builder(), {}
+        calls = [
+            node for block in tree.order if block in loop.blocks for node in block.nodes if _allocates(node)
+        ]
+        if not calls:
+            continue
+        small = [node for node in calls if 0 < math.prod(n.constant or 0 for n in node.args[2:]) <= FEW_ITEMS]
+        places = {node: SHARED_PLACES + OWN_PLACES * number for number, node in enumerate(small)}
+        b = Builder()
         b.block, end = before, before.nodes.pop()
-        for node in (node for block in tree.order if block in loop.blocks for node in block.nodes):
-            if node.op == "call_words" and node.attr.recycling:
-                make_pool, node.attr = node.attr.recycling
-                if make_pool not in pools:
-                    pools[make_pool] = b.call(make_pool)
-                node.args = (pools[make_pool], *node.args)
+        pool = b.call(calls[0].attr.recycling[0], SHARED_PLACES + OWN_PLACES * len(small))
+        for node in calls:
+            node.attr, node.args = node.attr.recycling[1], (pool, b.const(places.get(node, 0)), *node.args)
         before.nodes.append(end)

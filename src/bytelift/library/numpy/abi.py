@@ -14,7 +14,7 @@ from bytelift.ir.nodes import Symbol
 from bytelift.ir.records import record
 
 # PyArrayObject and PyArray_Descr, which are part of NumPy 2's stable ABI.
-DATA, NDIM, SHAPE, STRIDES, BASE, DESCR, FLAGS = 16, 24, 32, 40, 48, 56, 64
+DATA, NDIM, SHAPE, STRIDES, BASE, DESCR, FLAGS, HANDLER = 16, 24, 32, 40, 48, 56, 64, 88
 BYTE_ORDER, TYPE_NUMBER, ITEM_SIZE, METADATA = 26, 28, 40, 56
 OWNS_DATA, ALIGNED, WRITEABLE = 0x4, 0x100, 0x400
 SCALAR_VALUE = 16
@@ -35,6 +35,11 @@ NEW_SCALAR = _api("_ARRAY_API", 60, "PyArray_Scalar")
 NEW_ARRAY = _api("_ARRAY_API", 94, "PyArray_NewFromDescr")
 NEW_ZEROS = _api("_ARRAY_API", 183, "PyArray_Zeros")
 SET_BASE = _api("_ARRAY_API", 282, "PyArray_SetBaseObject")
+CURRENT_HANDLER = _api("_ARRAY_API", 305, "PyDataMem_GetHandler")
+DEFAULT_HANDLER = ctypes.py_object.from_address(
+    _api("_ARRAY_API", 306, "PyDataMem_DefaultHandler").address
+).value
+DEFAULT_ALLOCATOR = Symbol("allocator", _capsule_pointer(DEFAULT_HANDLER, b"mem_handler"))
 #: Returns the flags that are set, from every unit of the processor, and clears them.
 TAKE_FLAGS = _api("_UFUNC_API", 28, "PyUFunc_getfperr")
 CAPSULE_POINTER = 16
@@ -48,6 +53,7 @@ def _check_layout() -> None:
         modes = read_uint32(read_word(id(ERROR_STATE.get()) + CAPSULE_POINTER) + ERROR_MODES)
     number = np.float64(1.5)
     facts = (
+        (read_word(id(whole) + HANDLER), id(ctypes.PYFUNCTYPE(ctypes.py_object)(CURRENT_HANDLER.address)())),
         (read_word(at + DATA), view.ctypes.data),
         (read_words(read_word(at + SHAPE), read_uint32(at + NDIM)), [2, 4]),
         (read_words(read_word(at + STRIDES), 2), [20, 2]),

@@ -30,7 +30,7 @@ from bytelift.ir.intrinsics import (
 from bytelift.ir.nodes import FROZEN, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64
-from bytelift.library.numpy import jobs
+from bytelift.library.numpy import blocks, jobs
 from bytelift.library.numpy.abi import UNDERFLOW
 from bytelift.library.numpy.errors import MAY_RAISE, take_own_flags
 from bytelift.library.numpy.scalars import FAILED
@@ -261,12 +261,14 @@ def _run_large(job: int, plan: int, first: int, total: int) -> int:
     store(order + _REPORTED, reported)
     _divide(order, first, total, pieces)
     if overlap == _ENTANGLED:
-        store(order + _TEMPORARY, c_word.malloc(total * load(plan + _ITEM_SIZE)))
-        failed = _run_all(order, _TO_TEMPORARY, pieces, nanoseconds) if load(order + _TEMPORARY) else 1
+        store(order + _TEMPORARY, blocks.take(total * load(plan + _ITEM_SIZE)))
+        if not load(order + _TEMPORARY):
+            return 1
+        failed = _run_all(order, _TO_TEMPORARY, pieces, nanoseconds)
         if not failed:
             _divide(order, first, total, pieces)
             _run_all(order, _COPY_OUT, pieces, min(nanoseconds, total >> 1))
-        c_word.free(load(order + _TEMPORARY))
+        blocks.give_back(0, load(order + _TEMPORARY), total * load(plan + _ITEM_SIZE))
         return failed
     # An underflow is the one flag that leaves a finite result.
     may_update = traits & jobs.IN_PLACE if not reported & UNDERFLOW else 0

@@ -26,9 +26,9 @@ from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Site
 from bytelift.ir.nodes import Node, serial_numbers
 from bytelift.ir.types import I32, I64, VOID
-from bytelift.library.numpy import driver, errors, jobs
+from bytelift.library.numpy import driver, errors, jobs, unrolling
 from bytelift.library.numpy.abi import INVALID, UNDERFLOW, InnerLoop
-from bytelift.library.numpy.dtypes import can_cast, cast, facts, is_exact_only_in_range, narrow_to_half
+from bytelift.library.numpy.dtypes import Parts, can_cast, cast, facts, is_exact_only_in_range, narrow_to_half
 from bytelift.library.numpy.elements import ElementRule
 from bytelift.library.numpy.kernels import Kernel, Step, kernel_callee
 from bytelift.library.numpy.replay import Call, warner
@@ -40,6 +40,7 @@ from bytelift.library.numpy.values import (
     allocate,
     complete,
     describe_array,
+    extent,
     owners_apart,
 )
 
@@ -90,8 +91,13 @@ class Expression(Deferred):
         return describe_array(self.kind, len(self.shape))
 
     def compute(self, c: Capture) -> None:
-        result = allocate(c, self.kind, self.shape, self.order)
-        run(c, result, self, jobs.FRESH)
+        lengths, items = unrolled(c, self, self) or (None, None)
+        if lengths is not None and items:
+            result = allocate(c, self.kind, fixed_shape(c, lengths), self.order)
+            unrolling.store_items(c, result, lengths, items)
+        else:
+            result = allocate(c, self.kind, self.shape, self.order)
+            run(c, result, self, jobs.FRESH)
         c.path.computed = c.path.computed | {self: result}
         c.replace({self: result})
 
@@ -99,12 +105,14 @@ class Expression(Deferred):
         pending = [each for each in c.path.pending if isinstance(each, Expression)]
         consumed = {source for each in pending for source in each.inputs}
         # A result that nothing uses is computed all the same, for its warnings.
-        roots = [each for each in pending if each in needed or (each not in consumed and each is not spared)]
+        unused = (each for each in pending if each not in consumed and each is not spared)
+        wanted = needed.union(each for each in unused if not unrolling.has_been_evaluated(c, each))
+        roots = [each for each in pending if each in wanted]
         trees = [*roots, spared] if isinstance(spared, Expression) else roots
         uses = Counter(member for root in dict.fromkeys(trees) for member in tree(c, root, set(roots)))
         for each in pending:
             is_shared = uses[each] > 1 and (each.size > 8 or isinstance(each.operation.how, tuple))
-            if each in roots or is_shared:
+            if each in wanted or (is_shared and not unrolling.usual_lengths(c, each.kind, each.shape)):
                 c.concrete(each)
 
 
@@ -120,6 +128,39 @@ def tree(c: Capture, root: Expression, boundary: set[Expression]) -> list[Expres
                 found.add(source)
                 members.append(source)
     return members
+
+
+def _watched(members: list[Expression]) -> list[Expression]:
+    """The plain operations whose results are all finite only if none has raised a flag but underflow."""
+    passed_on = {
+        each for member in members if member.operation.function in _PROPAGATING for each in member.inputs
+    }
+    return [
+        each
+        for each in members
+        if each.operation.traits & jobs.FLAGGING and each not in passed_on and facts(each.kind).part.is_float
+    ]
+
+
+def unrolled(
+    c: Capture, value: ArrayLike | NumpyScalar, like: ArrayLike
+) -> tuple[unrolling.Lengths, list[Parts]] | None:
+    """The lengths of a small array, and the value's items in that shape, in registers."""
+    members = tree(c, value, set()) if isinstance(value, Expression) and value not in c.path.computed else []
+    lengths = unrolling.lengths_to_unroll(c, like, members)
+    return None if lengths is None else (lengths, unrolling.items_of(c, value, lengths, _watched(members)))
+
+
+def fixed_shape(c: Capture, lengths: unrolling.Lengths) -> tuple[Extent, ...]:
+    return tuple(extent(c.b.const(length)) for length in lengths)
+
+
+def _store_unrolled(c: Capture, target: Array, source: ArrayLike | NumpyScalar) -> bool:
+    """Every item is computed before any is stored, so they may overlap in any way."""
+    small = unrolled(c, source, target)
+    if small:
+        unrolling.store_items(c, target, *small)
+    return small is not None
 
 
 def defer(
@@ -305,23 +346,10 @@ class Job:
         """None unless this is an update of operand 0, and every flag would show as a result not finite."""
         target = self.operands[0][0]
         is_update = self.key_of(target) in self.steps
-        operations = {number: each for each, number in self.steps.items() if isinstance(each, Expression)}
-        if not is_update or not all(each.operation.is_plain for each in operations.values()):
+        operations = [each for each in self.steps if isinstance(each, Expression)]
+        if not is_update or not all(each.operation.is_plain for each in operations):
             return None
-        passed_on = {
-            source
-            for number, each in operations.items()
-            if each.operation.function in _PROPAGATING
-            for source in self.program[number].inputs
-        }
-        watched = [
-            number
-            for number, each in operations.items()
-            if each.operation.traits & jobs.FLAGGING
-            and number not in passed_on
-            and facts(each.kind).part.is_float
-        ]
-        return tuple(watched)
+        return tuple(self.steps[each] for each in _watched(operations))
 
     def run(self, traits: int) -> None:
         c, b = self.c, self.b
@@ -346,7 +374,8 @@ def _as_words(b: Builder, scalar: NumpyScalar) -> list[Node]:
 
 def run(c: Capture, target: Array, source: ArrayLike | NumpyScalar, traits: int) -> None:
     """Compute a value of the target's type and shape into it."""
-    Job(c, target, source).run(traits)
+    if not _store_unrolled(c, target, source):
+        Job(c, target, source).run(traits)
 
 
 def assign(c: Capture, target: Array, source: ArrayLike | NumpyScalar, traits: int = 0) -> None:
@@ -360,7 +389,8 @@ def assign(c: Capture, target: Array, source: ArrayLike | NumpyScalar, traits: i
         c.guard(c.b.op("eq", c.b.call(driver.cross.callee, *words), 0), "a copy between vectors that cross")
     c.gain(_OPERATION_GAIN)
     with c.effect(source if isinstance(source, Expression) else None):
-        Job(c, target, source, _copies_of_repeated(c, target, source)).run(traits)
+        if not _store_unrolled(c, target, source):
+            Job(c, target, source, _copies_of_repeated(c, target, source)).run(traits)
 
 
 def _copies_of_repeated(c: Capture, target: Array, source: ArrayLike | NumpyScalar) -> dict[Value, Value]:

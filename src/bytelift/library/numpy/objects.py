@@ -1,4 +1,4 @@
-"""Routines that check, allocate and build NumPy's objects."""
+"""Routines that check and build NumPy's objects."""
 
 import numpy as np
 
@@ -6,7 +6,6 @@ from bytelift.capture.makers import MAKER
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import (
     address,
-    c_word,
     call,
     call_int,
     linked,
@@ -26,8 +25,6 @@ _SWAPPED = ord(">")
 #: An order of axes is packed four bits to an axis, the fastest lowest.
 MOST_AXES = 12
 NO_ORDER = -1
-#: Together these bound the memory that a loop keeps beyond what the program holds.
-_POOL_SIZE, _LARGEST_RECYCLED = 12, 4 << 20
 
 
 @routine(reads=FROZEN, writes=())
@@ -110,71 +107,3 @@ def make_view(words: int, count: int) -> int:
             release(view)
             return 0
     return view
-
-
-@routine()
-def _new_array(words: int, count: int, strides: int) -> int:
-    descr = load(words)
-    retain(descr)
-    return call(linked(abi.NEW_ARRAY), address(np.ndarray), descr, count - 2, words + 16, strides, 0, 0, 0)
-
-
-@routine()
-def _lay_out(words: int, count: int, strides: int) -> int:
-    """Returns the size in bytes."""
-    span = load(load(words) + abi.ITEM_SIZE)
-    for position in range(count - 2):
-        axis = 8 * (load(words + 8) >> 4 * position & 15)
-        store(strides + axis, span)
-        span *= load(words + 16 + axis)
-    return span
-
-
-@routine(**MAKER)
-def make_pool() -> int:
-    """Null, if memory has run out, serves as a pool that is always empty."""
-    return c_word.PyList_New(_POOL_SIZE)
-
-
-@routine(**MAKER)
-def recycle_array(words: int, count: int) -> int:
-    """An idle array of the pool, if one fits. Otherwise a new array takes an idle one's place."""
-    pool, strides = load(words), scratch(8 * MOST_AXES)
-    size = _lay_out(words + 8, count - 1, strides)
-    if size <= 0 or size > _LARGEST_RECYCLED or not pool:
-        return _new_array(words + 8, count - 1, strides if size else 0)
-    items, vacant = load(pool + layout().list_items), 0
-    for place in range(items, items + 8 * _POOL_SIZE, 8):
-        array = load(place)
-        if not array:
-            vacant = place
-            break
-        if load32(array) == 1:
-            vacant = place
-            differs = load(array + abi.DESCR) ^ load(words + 8) | load32(array + abi.NDIM) ^ count - 3
-            for axis in range(0, 0 if differs else 8 * (count - 3), 8):
-                differs |= load(load(array + abi.SHAPE) + axis) ^ load(words + 24 + axis)
-                differs |= load(load(array + abi.STRIDES) + axis) ^ load(strides + axis)
-            if not differs:
-                retain(array)
-                return array
-    array = _new_array(words + 8, count - 1, strides)
-    if vacant and array:
-        release(load(vacant))
-        retain(array)
-        store(vacant, array)
-    return array
-
-
-@routine(**MAKER, recycling=(make_pool.callee, recycle_array.callee))
-def make_array(words: int, count: int) -> int:
-    """From the dtype, the order of the axes, and the shape. NumPy gives an empty one strides of its own."""
-    strides = scratch(8 * MOST_AXES)
-    return _new_array(words, count, strides if _lay_out(words, count, strides) else 0)
-
-
-@routine(**MAKER)
-def make_zeros(words: int, count: int) -> int:
-    """From the dtype, whether the order is Fortran's, and the shape. Untouched pages are free."""
-    retain(load(words))
-    return call(linked(abi.NEW_ZEROS), count - 2, words + 16, load(words), load(words + 8))

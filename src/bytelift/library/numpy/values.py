@@ -19,7 +19,7 @@ from bytelift.ir.records import record
 from bytelift.ir.types import F64, I32, I64
 from bytelift.library.identities import by_identity
 from bytelift.library.integers import OVERFLOW
-from bytelift.library.numpy import abi, objects
+from bytelift.library.numpy import abi, allocation, objects
 from bytelift.library.numpy.dtypes import KINDS, cast, facts, kind_of, load_element
 from bytelift.library.positions import LONGEST
 
@@ -28,6 +28,7 @@ from bytelift.library.positions import LONGEST
 Extent = Node | int
 #: The axes from the slowest in memory to the fastest, leaving out any that say nothing; None if unknown.
 Order = tuple[int, ...] | None
+_DEEPEST = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +109,19 @@ def extent(length: Operand) -> Extent:
     """A length in its normal form."""
     assert not isinstance(length, float)
     return 1 if isinstance(length, Node) and length.constant == 1 else length
+
+
+def _may_count(node: Node, depth: int) -> bool:
+    """Whether it is computed from a variable that a loop may change."""
+    if node.op == "param" or not depth:
+        return True
+    return node.op != "load" and any(_may_count(arg, depth - 1) for arg in node.args)
+
+
+def usual_length(c: Capture, length: Extent) -> int | None:
+    """The length in the call being captured, unless it is that of a slice which may grow or shrink."""
+    node = c.b.node(length)
+    return None if node.op != "param" and _may_count(node, _DEEPEST) else node.hint
 
 
 def complete(order: tuple[int, ...], ndim: int) -> tuple[int, ...]:
@@ -201,7 +215,10 @@ def owners_apart(b: Builder, one: Node, other: Node) -> Node:
     older, newer = sorted((one, other), key=attrgetter("id"))
     if older is newer:
         return b.const(0)
-    if newer.op == "call_words" and newer.attr in (objects.make_array.callee, objects.make_zeros.callee):
+    if newer.op == "call_words" and newer.attr in (
+        allocation.make_array.callee,
+        allocation.make_zeros.callee,
+    ):
         return b.const(1)
     return b.call(objects.lie_apart.callee, older, newer)
 
@@ -227,11 +244,10 @@ def allocate(
     if order is None or len(shape) > objects.MOST_AXES:
         raise Unsupported("a result whose memory order is not known, because its operands' orders differ")
     b, form, full = c.b, facts(kind), complete(order, len(shape))
-    maker, how = (
-        (objects.make_zeros, full != tuple(sorted(full))) if zeroed else (objects.make_array, _packed(full))
-    )
+    maker = allocation.make_zeros if zeroed else allocation.make_array
     node = c.checked(
-        b.call_words(maker.callee, b.object(form.dtype), int(how), *shape), "an array that cannot be made"
+        b.call_words(maker.callee, b.object(form.dtype), _packed(full), *shape),
+        "an array that cannot be made",
     )
     strides: dict[int, Extent] = {}
     span: Extent = form.size

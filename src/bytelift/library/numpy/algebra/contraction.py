@@ -20,8 +20,9 @@ from bytelift.library.numpy.algebra import driver, kernels, sweeps
 from bytelift.library.numpy.algebra.gufuncs import call_gufunc, keep_alive, loop_arguments, stack_together
 from bytelift.library.numpy.algebra.kernels import HEIGHT, ROWS, TILES, Form
 from bytelift.library.numpy.algebra.lanes import Lanes
-from bytelift.library.numpy.algebra.layouts import dense, is_one, usual_length
+from bytelift.library.numpy.algebra.layouts import dense, is_one
 from bytelift.library.numpy.algebra.problems import Problem, form_for, known_stride, simplified, with_vector
+from bytelift.library.numpy.algebra.registers import multiply_in_registers
 from bytelift.library.numpy.attributes import permuted
 from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.dtypes import facts
@@ -29,7 +30,7 @@ from bytelift.library.numpy.expressions import ArrayLike, Expression, Job, conve
 from bytelift.library.numpy.pieces import MISMATCH, blank, c_order, product
 from bytelift.library.numpy.scalars import FAILED
 from bytelift.library.numpy.ufuncs import as_scalar
-from bytelift.library.numpy.values import Array, NumpyScalar
+from bytelift.library.numpy.values import Array, NumpyScalar, usual_length
 
 _NOT_FINITE, _LARGE = "a product that is not finite", "a larger product"
 _PRODUCT_GAIN = 600
@@ -66,6 +67,8 @@ def multiply(
         each if each.kind is kind else converted(c, each, kind, each.order or c_order(each.shape))
         for each in (x, y)
     )
+    if has_kernel and into is None and not conjugate and (tiny := multiply_in_registers(c, x, y)):
+        return tiny
     if has_kernel and into is None and len(x.shape) == len(y.shape) == 1:
         scalar = _short_dot(c, x, y, conjugate)
         if scalar:

@@ -3,28 +3,12 @@
 from itertools import pairwise
 
 from bytelift.capture.context import Capture
-from bytelift.ir.nodes import Node
 from bytelift.library.numpy.broadcasting import Shape, in_memory
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike, converted
 from bytelift.library.numpy.pieces import product
 from bytelift.library.numpy.reshaping import laid_out
-from bytelift.library.numpy.values import Array, Extent, extent
-
-_DEEPEST = 8
-
-
-def _may_count(node: Node, depth: int) -> bool:
-    """Whether it is computed from a variable that a loop may change."""
-    if node.op == "param" or not depth:
-        return True
-    return node.op != "load" and any(_may_count(arg, depth - 1) for arg in node.args)
-
-
-def usual_length(c: Capture, length: Extent) -> int | None:
-    """The length in the call being captured, unless it is that of a slice which may grow or shrink."""
-    node = c.b.node(length)
-    return None if node.op != "param" and _may_count(node, _DEEPEST) else node.hint
+from bytelift.library.numpy.values import Array, Extent, extent, usual_length
 
 
 def is_one(c: Capture, length: Extent) -> bool:

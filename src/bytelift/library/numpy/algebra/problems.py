@@ -9,11 +9,11 @@ from bytelift.capture.context import Capture
 from bytelift.ir.nodes import Node
 from bytelift.library.numpy.algebra.kernels import DOTS, HEIGHT, ROWS, Form
 from bytelift.library.numpy.algebra.lanes import UNROLLED, native_width
-from bytelift.library.numpy.algebra.layouts import dense, is_one, joined, usual_length
+from bytelift.library.numpy.algebra.layouts import dense, is_one, joined
 from bytelift.library.numpy.attributes import permuted
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.pieces import product
-from bytelift.library.numpy.values import Array, Extent
+from bytelift.library.numpy.values import Array, Extent, usual_length
 
 
 class Problem(NamedTuple):
