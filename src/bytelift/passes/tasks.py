@@ -137,7 +137,7 @@ class _Copier:
             args = tuple(map(self.value, node.args))
             if node.attr == ARRAY_DATA and node.args[-1] in limits:
                 (start, size), moved = limits[node.args[-1]], args[2] if node.op == "store" else node
-                room = b.op("smax", b.sub(size, moved.type.bits // 8 - 1), 0)
+                room = b.op("smax", b.sub(size, moved.type.lanes * moved.type.bits // 8 - 1), 0)
                 b.guard((b.op("ult", b.add(b.sub(args[0], start), args[1]), room),), leaving)
             if node.op != "anchor":
                 self.copies[node] = b.copy(node, args).narrow(node.low, node.high)

@@ -60,7 +60,7 @@ def _can_vectorise(loop: Loop[Block]) -> bool:
         0 < len(stores) * sum(node.op in ("load", "store") for node in body) <= _MOST_ACCESSES
         and all(node.attr == ARRAY_DATA and node.block is not loop.header for node in stores)
         and all(node.op in plain or (OPS[node.op].pure and not OPS[node.op].guarded) for node in body)
-        and all(node.type is not OBJECT for node in body)
+        and all(node.type is not OBJECT and node.type.lanes == 1 for node in body)
     )
 
 

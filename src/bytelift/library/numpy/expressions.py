@@ -148,7 +148,10 @@ def unrolled(
     """The lengths of a small array, and the value's items in that shape, in registers."""
     members = tree(c, value, set()) if isinstance(value, Expression) and value not in c.path.computed else []
     lengths = unrolling.lengths_to_unroll(c, like, members)
-    return None if lengths is None else (lengths, unrolling.items_of(c, value, lengths, _watched(members)))
+    if lengths is None:
+        return None
+    c.profile.trail.fuse((each.site.filename, each.site.line) for each in members)
+    return lengths, unrolling.items_of(c, value, lengths, _watched(members))
 
 
 def fixed_shape(c: Capture, lengths: unrolling.Lengths) -> tuple[Extent, ...]:
@@ -274,6 +277,7 @@ class Job:
 
     def words(self, traits: int) -> list[Node | int]:
         c, b = self.c, self.b
+        c.profile.trail.fuse((call.filename, call.line) for call in self.calls if call)
         known = tuple(b.node(strides[0]).constant for strides in self.groups)
         kernel = Kernel(
             len(self.shape), known, tuple(group for _, group in self.operands), tuple(self.program)
