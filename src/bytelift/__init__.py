@@ -6,3 +6,10 @@ from bytelift.runtime.errors import CompilerWarning, GraphBreak
 from bytelift.runtime.jit import jit
 
 __all__ = ["CompilerWarning", "GraphBreak", "compare", "explain", "jit"]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext bytelift` adds the cell magic `%%bytelift`."""
+    from bytelift.auto.magic import register
+
+    register(shell)
