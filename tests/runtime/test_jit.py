@@ -206,7 +206,7 @@ def test_explain_lists_the_breaks_of_a_resumed_callee():
     assert bytelift.explain(fast).regions == []
     assert fast(10) == 91
     report, first = bytelift.explain(fast), callee.__code__.co_firstlineno
-    found = [(each.filename, each.line - first, each.taken) for each in report.breaks]
+    found = sorted((each.filename, each.line - first, each.taken) for each in report.breaks)
     assert found == [(__file__, 2, 1), (__file__, 4, 1)], str(report)
     assert f"break at {__file__}:{first + 4}: " in str(report)
 

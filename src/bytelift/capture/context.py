@@ -11,7 +11,7 @@ from types import MappingProxyType
 from typing import Any
 
 from bytelift.capture import calls, generators, loads, merge, recursion, snapshots
-from bytelift.capture.rules import Forward, refused_arguments, rules_for
+from bytelift.capture.rules import Forward, refused_arguments, rules_accepting
 from bytelift.capture.source import Source
 from bytelift.capture.state import (
     Activation,
@@ -43,6 +43,7 @@ from bytelift.capture.values import (
     substitute,
     walk,
 )
+from bytelift.capture.wording import describe_call
 from bytelift.cpython.landings import Landing
 from bytelift.cpython.layout import layout
 from bytelift.ir.builder import Builder, Operand
@@ -458,7 +459,7 @@ class Capture:
         if result is None:
             result = self.try_rules(operator.call, (callee, *args), keywords)
         if result is None:
-            raise Unsupported(f"a call of {callee.describe()}({', '.join(arg.describe() for arg in args)})")
+            raise Unsupported(describe_call(self, callee, args, keywords))
         if isinstance(result, Forward):
             return self.call(result.callee, result.args, result.keywords, resumable=resumable)
         return result
@@ -472,9 +473,7 @@ class Capture:
     ) -> Result | None:
         computed = self.path.computed
         operands = tuple([computed.get(arg, arg) for arg in args]) if computed else tuple(args)
-        for rule in rules_for(function):
-            if not rule.accepts(operands):
-                continue
+        for rule in rules_accepting(function, operands):
             if rule.inlined:
                 result = calls.inline_library(self, rule.function, operands, keywords)
             else:

@@ -6,12 +6,16 @@ Operators are calls too: `a + b` asks for the rules of `operator.add`, `a.x` for
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import sys
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from bytelift.capture import index
 from bytelift.capture.values import Value
 from bytelift.ir.nodes import Node
+from bytelift.ir.records import record
 
 if TYPE_CHECKING:
     from bytelift.capture.context import Capture
@@ -19,7 +23,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
+@record
 class Rule:
     """`function(c, *args, **kwargs)` returns a Result, or None to let the next rule try."""
 
@@ -28,12 +32,15 @@ class Rule:
     patterns: tuple[Any, ...]
     #: The function is plain Python over other operations, and is inlined like the user's code.
     inlined: bool
+    #: The module whose import registers it, and its place among the other rules.
+    module: str
+    rank: int
 
     def accepts(self, args: tuple[Value, ...]) -> bool:
         return len(args) >= len(self.patterns) and all(map(_matches, self.patterns, args))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Forward(Value):
     """What a rule returns if its call is no more than another, which may then be resumed as any call can."""
 
@@ -52,13 +59,22 @@ def _matches(pattern: Any, value: Value) -> bool:
 RULES: dict[int, tuple[Any, list[Rule]]] = {}
 
 
+def _importing() -> str:
+    frame = sys._getframe()
+    while frame.f_code.co_name != "<module>" and frame.f_back:
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__"))
+
+
 def _register(
     callables: Any, patterns: tuple[Any, ...], *, inlined: bool, first: bool = False
 ) -> Callable[[F], F]:
     def register(function: F) -> F:
+        module = _importing()
+        new = Rule(function, patterns, inlined, module, index.FIRST_RANK if first else index.rank_of(module))
         for target in callables if isinstance(callables, tuple) else (callables,):
-            rules = RULES.setdefault(id(target), (target, []))[1]
-            rules.insert(0 if first else len(rules), Rule(function, patterns, inlined))
+            rules = [new, *_registered(target)] if first else [*_registered(target), new]
+            RULES[id(target)] = target, sorted(rules, key=attrgetter("rank"))
         return function
 
     return register
@@ -67,7 +83,8 @@ def _register(
 def rule(callables: Any, *patterns: Any, first: bool = False) -> Callable[[F], F]:
     """Give a callable, or each of a tuple of them, a rule that builds IR.
 
-    Rules are tried in the order in which they were given. One that is `first` overrides more general ones.
+    Rules are tried in the index's order of modules, and then as they were given. One that is `first`
+    overrides more general ones.
     """
     return _register(callables, patterns, inlined=False, first=first)
 
@@ -77,8 +94,26 @@ def implements(callables: Any, *patterns: Any) -> Callable[[F], F]:
     return _register(callables, patterns, inlined=True)
 
 
-def rules_for(target: Any) -> list[Rule]:
+def _registered(target: Any) -> list[Rule]:
     return RULES.get(id(target), (None, []))[1]
+
+
+def rules_for(target: Any) -> list[Rule]:
+    """Some of a callable's rules, unless it has none."""
+    for module in index.ruling(target):
+        if not _registered(target):
+            import_module(module)
+    return _registered(target)
+
+
+def rules_accepting(target: Any, args: tuple[Value, ...]) -> Iterator[Rule]:
+    """A module is imported only once the rules that come before its own have declined."""
+    low = index.FIRST_RANK
+    for high, module in (*index.accepting(target, args), (index.LAST_RANK + 1, "")):
+        yield from (each for each in _registered(target) if low <= each.rank < high and each.accepts(args))
+        if module:
+            import_module(module)
+        low = high
 
 
 def refused_arguments(error: TypeError) -> bool:
@@ -86,7 +121,16 @@ def refused_arguments(error: TypeError) -> bool:
     return error.__traceback__ is not None and error.__traceback__.tb_next is None
 
 
-RECOGNIZERS: dict[type, Callable[[Capture, Node, type, Any], Value | None]] = {}
+Recognizer = Callable[["Capture", Node, type, Any], Value | None]
+RECOGNIZERS: dict[type, Recognizer] = {}
+#: The module whose import registers each.
+RECOGNIZER_MODULES: dict[type, str] = {}
+
+
+def recognizer_for(cls: type) -> Recognizer | None:
+    for module in index.recognizing(cls):
+        import_module(module)
+    return RECOGNIZERS.get(cls)
 
 
 def recognizes(*classes: type) -> Callable[[F], F]:
@@ -98,6 +142,7 @@ def recognizes(*classes: type) -> Callable[[F], F]:
 
     def register(function: F) -> F:
         RECOGNIZERS.update(dict.fromkeys(classes, function))
+        RECOGNIZER_MODULES.update(dict.fromkeys(classes, _importing()))
         return function
 
     return register
