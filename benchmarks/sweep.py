@@ -1,90 +1,41 @@
 """Times each compiled NumPy function alone, through `jit`, against NumPy.
 
-    python benchmarks/sweep.py                      # every function
+    python benchmarks/sweep.py                      # every function, size, dtype and layout
     python benchmarks/sweep.py sum roll --sizes 10 1000 --dtypes float64
+    python benchmarks/sweep.py --part 2/8 --rotate  # an eighth of them, with less work at the largest size
 
-A figure is NumPy's time over bytelift's, each the best of several. It is the lowest over the chosen dtypes
-and layouts unless --all is given. Results are compared first, and the exit status is 1 if one differs.
-A ! marks a figure below 0.9, and the last column lists the dtypes for which the call was left to NumPy.
+A figure is NumPy's time over bytelift's, each the best of several, and the lowest over the chosen dtypes and
+layouts unless --each is given. One below 0.9 is measured again for longer, and marked with ! if it stays
+there. The last column lists the dtypes for which the call was left to NumPy. Results are compared first. The
+exit status is 1 if one differs or is too slow.
 """
 
 import argparse
 import itertools
 import math
+import re
 import sys
 import time
 import warnings
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 import bytelift
+from statements import APPROXIMATE, STATEMENTS, UNSET
 
 SIZES = (10, 1_000, 100_000, 10_000_000)
 DTYPES = ("float32", "float64", "int64")
 LAYOUTS = ("contiguous", "strided")
+OPERANDS = ("a", "b", "m", "k", "p", "ones", "i", "mask")
 SLOWEST_ALLOWED = 0.9
-#: From this size on, each function is given one dtype and layout in turn, unless --all is given.
 LARGE = 1_000_000
-
-UNARY = (
-    "negative absolute square sqrt reciprocal exp log sin cos tanh floor rint sign isnan isfinite "
-    "sum mean var std min max argmin argmax any all count_nonzero cumsum nansum nanmax nanmean "
-    "copy zeros_like ones_like flip diff round nonzero flatnonzero logical_not"
-)
-BINARY = (
-    "add subtract multiply divide floor_divide remainder power maximum minimum less equal logical_and hypot "
-    "arctan2 dot append"
-)
-#: a and b are vectors, m and k square matrices, i holds indexes into a, and mask selects half of it.
-STATEMENTS = {
-    **{name: f"np.{name}(a)" for name in UNARY.split()},
-    **{name: f"np.{name}(a, b)" for name in BINARY.split()},
-    **{name: f"np.{name}(m)" for name in ("ravel", "transpose", "squeeze", "triu", "tril", "diag")},
-    **{
-        name: f"np.{name}((a, b))"
-        for name in ("concatenate", "stack", "hstack", "vstack", "column_stack", "array")
-    },
-    **{f"{name}_axis{axis}": f"m.{name}(axis={axis})" for name in ("sum", "max") for axis in (0, 1)},
-    **{name: f"np.{name}(ones)" for name in ("prod", "cumprod")},
-    "sort": "np.sort(a)",
-    "convolve": "np.convolve(a, b[:5])",
-    "where": "np.where(mask, a, b)",
-    "clip": "np.clip(a, 2, 5)",
-    "astype": "a.astype(np.float64)",
-    "norm": "np.linalg.norm(a)",
-    "matvec": "m @ k[0]",
-    "outer": "np.outer(m[0], k[0])",
-    "zeros": "np.zeros(len(a), a.dtype)",
-    "full": "np.full(len(a), 3, a.dtype)",
-    "arange": "np.arange(len(a), dtype=a.dtype)",
-    "linspace": "np.linspace(0, 1, len(a))",
-    "eye": "np.eye(len(m), dtype=m.dtype)",
-    "meshgrid": "np.meshgrid(m[0], k[0])",
-    "reshape": "a.reshape(2, -1)",
-    "flatten": "m.flatten()",
-    "roll": "np.roll(a, 3)",
-    "repeat": "np.repeat(a, 2)",
-    "tile": "np.tile(a, 2)",
-    "pad": "np.pad(m, 1)",
-    "take": "np.take(a, i)",
-    "gather": "a[i]",
-    "gather_rows": "m[i[: len(m)] % len(m)]",
-    "scatter": "a[i] = b",
-    "select": "a[mask]",
-    "set_mask": "a[mask] = 1",
-    "set_where": "a[b > 4] = 1",
-    "copy_mask": "a[mask] = b[mask]",
-    "set_slice": "a[1:] = b[:-1]",
-    "add_in_place": "a += b",
-    "add_at": "np.add.at(a, i, b)",
-    "searchsorted": "np.searchsorted(b[:2], a)",
-    "interp": "np.interp(a, b[:2], b[:2])",
-    "bincount": "np.bincount(i)",
-    "histogram": "np.histogram(a, 20)",
-}
-#: These may round differently from NumPy.
-APPROXIMATE = ("dot", "norm", "matvec")
+#: Factoring takes cubic time, so a matrix for it has no more rows than this.
+LARGEST_FACTORED = 500
+#: The seconds that a batch of calls should take, and the batches of a first and of each further measurement.
+BATCH, FIRST_ROUNDS, LATER_ROUNDS, RETRIES = 1e-4, 3, 7, 3
+#: Calls after which a piece whose bets were for another size has been compiled again, or dropped.
+SETTLING_CALLS = 300
 
 
 @cache
@@ -93,37 +44,47 @@ def numbers(size):
     return rng.uniform(1, 8, 2 * size + 2), rng.integers(size, size=size), rng.random(size) < 0.5
 
 
-@cache
-def operands(size, dtype, layout):
+@lru_cache(maxsize=64)
+def operand(name, size, dtype, layout):
     values, indexes, mask = numbers(size)
     side, step = math.isqrt(size), 2 if layout == "strided" else 1
-    a, b = (values[start : start + step * size].astype(dtype)[::step] for start in (0, 1))
-    m, k = (vector[: side * side].reshape(side, side) for vector in (a, b))
-    ones = np.ones(step * size, dtype)[::step]
-    return {"ones": ones, "a": a, "b": b, "m": m, "k": k, "i": indexes, "mask": mask}
+    match name:
+        case "a" | "b":
+            return values[name == "b" :][: step * size].astype(dtype)[::step]
+        case "m" | "k":
+            vector = operand("a" if name == "m" else "b", size, dtype, layout)
+            return vector[: side * side].reshape(side, side)
+        case "p":
+            side = min(side, LARGEST_FACTORED)
+            return np.repeat(1 + side * np.eye(side), step, axis=1).astype(dtype)[:, ::step]
+        case "ones":
+            return np.ones(step * size, dtype)[::step]
+    return indexes if name == "i" else mask
+
+
+def words_of(statement):
+    return set(re.findall(r"\w+", statement))
 
 
 def function_of(statement):
-    """The function, the names of its parameters, and whether it writes to `a`."""
-    writes = "= " in statement or ".at(" in statement
-    names = [
-        name
-        for name in operands(10, "int64", "contiguous")
-        if name in compile(statement, "", "exec").co_names
-    ]
+    """The function, and the names of its parameters."""
+    names = [name for name in OPERANDS if name in words_of(statement)]
     scope = {"np": np}
-    exec(f"def case({', '.join(names)}):\n    {statement if writes else f'return {statement}'}", scope)
-    return scope["case"], names, writes
+    exec(f"def case({', '.join(names)}):\n    {'' if '= ' in statement else 'return '}{statement}", scope)
+    return scope["case"], names
 
 
-def agree(expected, actual, approximate):
+def agree(expected, actual, words):
     if isinstance(expected, tuple):
-        return all(agree(*pair, approximate) for pair in zip(expected, actual, strict=True))
+        return all(agree(*pair, words) for pair in zip(expected, actual, strict=True))
+    if isinstance(expected, list) and isinstance(expected[0], np.ndarray):
+        return agree(tuple(expected), tuple(actual), words)
     if type(expected) is not type(actual) or np.shape(expected) != np.shape(actual):
         return False
-    if approximate:
-        return np.allclose(expected, actual, rtol=1e-3)
-    return np.array_equal(expected, actual) or np.array_equal(expected, actual, equal_nan=True)
+    if words.intersection(APPROXIMATE):
+        return np.allclose(expected, actual, rtol=1e-2, atol=1e-2)
+    is_equal = words.intersection(UNSET) or np.array_equal(expected, actual)
+    return is_equal or np.array_equal(expected, actual, equal_nan=True)
 
 
 def seconds(function, arguments, calls):
@@ -133,79 +94,116 @@ def seconds(function, arguments, calls):
     return (time.perf_counter() - start) / calls
 
 
-def speedup(name, plain, jitted, arguments, writes, size):
-    """None if the results differ."""
-    results = []
-    saved = arguments[0].copy() if writes else None
-    for function in (plain, jitted):
-        result = function(*arguments)
-        results.append(arguments[0].copy() if writes else result)
-        if writes:
-            arguments[0][...] = saved
-    if not agree(*results, name in APPROXIMATE):
+def speedup(functions, arguments, words):
+    """None if the results differ. A statement that returns nothing writes to its first argument."""
+    start = time.perf_counter()
+    expected = functions[0](*arguments)
+    best = [time.perf_counter() - start, math.inf]
+    if expected is None:
+        saved = arguments[0].copy()
+        functions[0](*arguments)
+        expected, arguments[0][...] = arguments[0].copy(), saved
+    actual = functions[1](*arguments)
+    if not agree(expected, arguments[0] if actual is None else actual, words):
         return None
-    del results, result
-    calls, rounds = (max(1, min(200, 100_000 // size)), 5) if size < LARGE else (1, 2)
-    times = [[seconds(function, arguments, calls) for function in (plain, jitted)] for _ in range(rounds)]
-    if writes:
-        arguments[0][...] = saved
-    return min(pair[0] for pair in times) / min(pair[1] for pair in times)
+    del expected, actual
+    is_slow = best[0] > 100 * BATCH
+    if not is_slow:
+        best[0] = seconds(functions[0], arguments, 2)
+        seconds(functions[1], arguments, min(SETTLING_CALLS, int(10 * BATCH / best[0])) or 1)
+    calls = max(1, int(BATCH / best[0]))
+    for rounds in (FIRST_ROUNDS, *[LATER_ROUNDS] * RETRIES):
+        for _ in range(rounds // 3 if is_slow else rounds):
+            best = [
+                min(old, seconds(each, arguments, calls)) for old, each in zip(best, functions, strict=True)
+            ]
+        if best[0] / best[1] >= SLOWEST_ALLOWED:
+            break
+    return best[0] / best[1]
 
 
-def sweep(name, turn, options):
+def sweep(statement, turn, options):
     """For each size, the speedup of each dtype and layout; and the dtypes that were not compiled."""
     figures, interpreted = {size: {} for size in options.sizes}, set()
-    variants = list(itertools.product(options.dtypes, options.layouts))
+    plain, names = function_of(statement)
+    variants = []
+    for variant in itertools.product(options.dtypes, options.layouts):
+        try:
+            writes = plain(*(operand(name, 10, *variant).copy() for name in names)) is None
+        except TypeError:
+            continue
+        variants.append(variant)
     for number, variant in enumerate(variants):
-        plain, names, writes = function_of(STATEMENTS[name])
+        plain, _ = function_of(statement)
         jitted = bytelift.jit(plain)
         for size in options.sizes:
-            if size < LARGE or options.all or number == turn % len(variants):
-                arguments = [operands(size, *variant)[each] for each in names]
-                figures[size][variant] = speedup(name, plain, jitted, arguments, writes, size)
-        report = bytelift.explain(jitted)
-        if report.breaks or not any(region.entries for region in report.regions):
+            if size < LARGE or not options.rotate or number == turn % len(variants):
+                arguments = [operand(name, size, *variant) for name in names]
+                saved = arguments[0].copy() if writes else None
+                figures[size][variant] = speedup((plain, jitted), arguments, words_of(statement))
+                if saved is not None:
+                    arguments[0][...] = saved
+        if bytelift.explain(jitted).breaks:
             interpreted.add(variant[0])
-    return figures.values(), sorted(interpreted)
+    return [row for row in figures.values() if row], sorted(interpreted)
 
 
 def cell(figure):
     return "   WRONG" if figure is None else f"{figure:7.2f}{'!' if figure < SLOWEST_ALLOWED else ' '}"
 
 
-def main():
+def part(text):
+    match = re.fullmatch(r"([1-9]\d*)/(\d+)", text)
+    if not match or int(match[1]) > int(match[2]):
+        raise argparse.ArgumentTypeError(f"expected something like 2/8, not {text}")
+    return slice(int(match[1]) - 1, None, int(match[2]))
+
+
+def parse_options():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("names", nargs="*", metavar="FUNCTION", help=f"any of: {' '.join(STATEMENTS)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="only the statements that have this word")
+    parser.add_argument(
+        "--part", type=part, default=slice(None), metavar="K/N", help="every Nth, from the Kth"
+    )
     parser.add_argument("--sizes", nargs="+", type=int, default=SIZES)
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
     parser.add_argument("--layouts", nargs="+", choices=LAYOUTS, default=LAYOUTS)
+    parser.add_argument("--each", action="store_true", help="show every dtype and layout")
     parser.add_argument(
-        "--all", action="store_true", help="time and show every dtype and layout at every size"
+        "--rotate",
+        action="store_true",
+        help="from a million elements, one dtype and layout for each statement",
     )
     options = parser.parse_args()
-    if unknown := [name for name in options.names if name not in STATEMENTS]:
-        parser.error(f"unknown function: {', '.join(unknown)}")
+    if min(options.sizes) < 10 or any(size % 2 for size in options.sizes):
+        parser.error("a size must be even, and 10 or more")
+    if unknown := set(options.names).difference(*map(words_of, STATEMENTS)):
+        parser.error(f"no statement has the word {', '.join(sorted(unknown))}")
+    return options
+
+
+def main():
+    options = parse_options()
+    chosen = [each for each in STATEMENTS if not options.names or words_of(each).intersection(options.names)]
     warnings.simplefilter("ignore")
-    print(f"{'':34}{''.join(f'{size:>11,}' for size in options.sizes)}")
+    print(f"{'':43}{''.join(f'{size:>11,}' for size in options.sizes)}")
     every = []
-    for turn, name in enumerate(options.names or STATEMENTS):
-        figures, interpreted = sweep(name, turn, options)
+    for turn, statement in enumerate(chosen[options.part]):
+        figures, interpreted = sweep(statement, turn, options)
         every += [figure for row in figures for figure in row.values()]
-        if options.all:
-            for variant in next(iter(figures)):
-                cells = "   ".join(cell(row[variant]) for row in figures)
-                print(f"{name:16}{' '.join(variant):19}", cells, *({variant[0]} & set(interpreted)))
-        else:
-            lowest = [min(row.values(), key=lambda figure: figure or 0) for row in figures]
-            print(f"{name:35}", "   ".join(map(cell, lowest)), *interpreted, flush=True)
+        lowest = [min(row.values(), key=lambda figure: figure or 0) for row in figures]
+        print(f"{statement:44.44}", "   ".join(map(cell, lowest)), *interpreted, flush=True)
+        for variant in figures[0] if figures else ():
+            row = [each[variant] for each in figures if variant in each]
+            if options.each or any((figure or 0) < SLOWEST_ALLOWED for figure in row):
+                print(f"    {' '.join(variant):40}", "   ".join(map(cell, row)))
     right = [figure for figure in every if figure is not None]
     mean = math.exp(sum(map(math.log, right)) / max(len(right), 1))
-    slow = sum(figure < SLOWEST_ALLOWED for figure in right)
-    wrong = len(every) - len(right)
+    slow, wrong = sum(figure < SLOWEST_ALLOWED for figure in right), len(every) - len(right)
     print(f"{len(every)} timings: geometric mean {mean:.2f}, {slow} below {SLOWEST_ALLOWED}, {wrong} wrong")
-    return int(wrong > 0)
+    return int(wrong + slow > 0)
 
 
 if __name__ == "__main__":

@@ -190,6 +190,10 @@ def test_a_broadcast_product_summed_over_several_axes():
         "np.maximum.accumulate(a, 1), np.add.accumulate(b), np.minimum.reduce(a)",
         "np.add.outer(a[0, :, 0], b[1]), np.less.outer(a[0], b[0, 0]), np.hypot.outer(a[0, 0], a[0, 1])",
         "np.linalg.norm(a, axis=1), np.linalg.norm(b, 1, 0), np.linalg.norm(a[0, 0], np.inf)",
+        "a.sum(initial=3), a.sum(0, initial=0.1), a.prod(1, initial=2), b.sum(2, initial=b[0, 0, 0])",
+        "a.max(initial=-np.inf), a.min(2, initial=-1.0), b[:0].max(initial=7), a[0, 0].sum(initial=0.1)",
+        "b.sum(where=a > 0), a.max(1, where=b[0] > 0, initial=0.5), np.all(a > 1, where=b > 90)",
+        "np.sum(a[0, 0, 0]), np.any(b[0, 0, 0] > 0), np.min((1, 2.5)), np.add.reduce([b[0], b[1]])",
         "a.sum(0, out=np.empty(a.shape[1:])), a.argmax(2, np.empty(a.shape[:2], np.intp))",
     ],
 )
@@ -255,7 +259,24 @@ def test_a_named_producer_survives_and_an_update_may_overlap():
         assert not bytelift.explain(fast).breaks
 
 
-@pytest.mark.parametrize("text", ["np.sum(np.exp(a * a - 1) + a)", "(a - a * a).std(0)", "(a * a).argmax()"])
+@pytest.mark.parametrize("length", [2, 3, 7, 8, 13, 16, 43, 128])
+def test_a_short_axis_is_written_out(length):
+    random = np.random.default_rng(0)
+    text = "np.sqrt(((a - b[0]) ** 2).sum(1)), a.T.mean(0, keepdims=True), (a[0] / b[1]).sum(), a[1].min()"
+    a, b = (values(random, (21, length), "f4") for _ in "ab")
+    check(text, [a, b], [a, b * 0], [a * 1e30, b], [a[:, 1:], b[:, 1:]])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "np.sum(np.exp(a * a - 1) + a)",
+        "(a - a * a).std(0)",
+        "(a * a).argmax()",
+        "a[a > 0.1].mean(), (a[a < 0.9] ** 2).std()",
+        "def f(a):\n    a[a > 0] = np.sqrt(a[a > 0])\n    a[a > 0.1] += 1",
+    ],
+)
 def test_a_producer_needs_no_temporary(text):
     a = np.random.default_rng(0).random((1000, 500))
     with fresh_compiler():

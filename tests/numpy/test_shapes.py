@@ -73,6 +73,111 @@ CASES = [
         (f"np.pad(a, (b, 1), mode={mode!r})", *each(MATRICES, "2", "0", "5"))
         for mode in ("edge", "wrap", "reflect", "symmetric")
     ),
+    (
+        "np.concatenate((a, b)), np.stack((a, a), 1), np.hstack((a, a)), np.dstack((a, b))",
+        "*[3,4]F *[3,4]F",
+        "*[3,4]F *[3,4]",
+        "*[3,1]F *[3,1]F",
+        "*[2,3,4]F *[2,3,4]F",
+    ),
+    (
+        "np.pad(a, 1), np.pad(a[1:], 2, 'edge'), np.tile(a, b), np.triu(a), a.round(1)",
+        "*[4,5]F 2",
+        "*[4,5]F 1",
+        "*[4,1]F 2",
+    ),
+    (
+        "a.reshape(6, 2, order='F'), a.ravel('F'), a.flatten('F'), a[:, :2].reshape(2, 3)",
+        "*[3,4]",
+    ),
+    (
+        "np.concatenate((a, b), None), np.atleast_3d(a), np.r_[1, b, 0.5], np.delete(b, -1)",
+        "*[2,3] *[4]",
+        "*[] *[0]",
+    ),
+    (
+        "np.array(a), np.mean(a), np.max([a[0], 2])",
+        "[0.5]*99",
+        "[3]*50+[2**63]",
+        "[0.5]*99+[1]",
+        "[np.int8(3)]*40",
+        "[1j]*40",
+        "[]",
+    ),
+    ("b = [x * 2 for x in a]; np.array(b), np.vstack(b), np.concatenate(b)", "*[40,3]", "*[0,3]", "*[2,0]"),
+    ("np.maximum(a, [1, b]), a == (b, 1), np.sqrt((b, 4.0))", "*[3,2] 1", "*[3] 1"),
+    ("np.repeat(a, b), np.repeat(a[:, None], b, 0)", "*[4] i8[4]<1", "*[4] i1[3]"),
+    (
+        "np.diff(a, prepend=0), np.diff(a, append=a[:1]), np.trapezoid(a, a[::-1]), np.gradient(a, b)",
+        "*[9] 0.5",
+        "*[1] 2",
+        "*[0] 2",
+    ),
+    (
+        "np.gradient(a), np.gradient(a, 2, axis=0), np.trapezoid(a, dx=b, axis=0)",
+        "*[4,5] 0.1",
+        "*[4,5]F 0",
+        "*[2,1] 1",
+    ),
+    (
+        "np.average(a), np.average(a, 1, b), np.average(a, weights=a * a)",
+        "*[4,9] *[9]",
+        "*[4,9] *[4]",
+        "*[0,2] *[2]",
+    ),
+    (
+        "np.polyval(a, b), np.polyval([1.0, 2], 0.5), np.angle(b), np.angle(b * 1j, True)",
+        "*[3] *[7]",
+        "*[0] *[7]",
+        "*[2] *[0]",
+    ),
+    (
+        "np.nan_to_num(a), np.nan_to_num(a, nan=2, posinf=7.5), np.isposinf(a), np.isneginf(a)",
+        "*[3,4]",
+        "np.array([np.nan,np.inf,-np.inf])",
+    ),
+    (
+        "np.isclose(a, b), np.isclose(a, 1, 0.5, equal_nan=True), np.isclose(0.1, a[0])",
+        "*[30] *[30]",
+        "*[3] 1.5",
+        "*[3] *[2]",
+    ),
+    (
+        "np.logspace(a, b, 9), np.tri(b, 3, 1), np.triu_indices(b, 1), np.tril_indices(b, m=2)",
+        "0.5 4",
+        "1 0",
+        "400 2",
+    ),
+    (
+        "np.indices((a, 3)), np.indices((2, a), sparse=1), np.ogrid[:a, 1:4], np.meshgrid(b, b, sparse=1)",
+        "2 *[3]",
+        "0 *[0]",
+        "-1 *[1]",
+    ),
+    (
+        "np.split(a, 2), np.array_split(a, 3, 1), np.rot90(a), np.rot90(a, b)",
+        "*[4,5] 2",
+        "*[3,5] 3",
+        "*[2,2] 4",
+    ),
+    (
+        "b = np.lib.stride_tricks.sliding_window_view(a, b); b, b.sum(-1), b.max(0), a.view(np.int64)",
+        "*[40] 9",
+        "*[40] 3",
+        "*[4] 5",
+    ),
+    (
+        "np.finfo(a.dtype).eps, np.finfo(float).max, np.iinfo('i1').min, np.result_type(a, np.dtype('i4'))",
+        "*[2]",
+        "i4[2]",
+        "c8[2]",
+    ),
+    (
+        "np.issubdtype(a.dtype, np.integer), np.isscalar(b), np.iscomplexobj(a), np.isrealobj(b), np.real(b)",
+        "*[2] 1.5",
+        "i4[2] 1j",
+        "c8[2] *[2]",
+    ),
     ("np.meshgrid(a, b) + np.meshgrid(a, b, a, indexing='ij')", "*[3] *[4]", "*[0] *[1]", "*[2,2] *[3]"),
 ]
 

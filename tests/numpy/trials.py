@@ -1,8 +1,8 @@
 """Runs a line of NumPy code with and without `jit` on seeded arguments, and compares all that it does.
 
 An argument is written as Python, or as an array: `f8[3,4]`, where `*` in place of the dtype draws one.
-`i8[5]<7` holds indexes for a length of 7. Setting NUMPY_TRIALS to a number runs that many seeds for each
-call, and every case of those that are sampled.
+`f8[3,4]F` is in Fortran's order when plain, and `i8[5]<7` holds indexes for a length of 7. Setting
+NUMPY_TRIALS to a number runs that many seeds for each call, and every case of those that are sampled.
 """
 
 import os
@@ -12,12 +12,12 @@ import re
 import numpy as np
 
 import bytelift
-from tests.fuzz.execution import FILENAME, LAYOUTS, make_array, observe_call
+from tests.fuzz.execution import FILENAME, LAYOUTS, make_array, observe_call, shifted
 from tests.oracle import differences, ran_native_code
 
 TRIALS = int(os.environ.get("NUMPY_TRIALS", "0"))
 DTYPES = ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16")
-_ARRAY = re.compile(r"([*?]|[iufc]\d+)\[([\d,]*)\](?:<(\d+))?")
+_ARRAY = re.compile(r"([*?]|[iufc]\d+)\[([\d,]*)\](F)?(?:<(\d+))?")
 
 
 def sampled(cases, count):
@@ -28,16 +28,28 @@ def _argument(text, rng, *, plain):
     match = _ARRAY.fullmatch(text)
     if not match:
         return eval(text, {"np": np})
-    dtype, lengths, bound = match.groups()
+    dtype, lengths, fortran, bound = match.groups()
     shape = [int(length) for length in lengths.split(",") if length]
     if dtype == "*":
         dtype = "f8" if plain else rng.choice(DTYPES)
-    layout = "C" if plain else rng.choice(LAYOUTS)
+    layout = ("F" if fortran else "C") if plain else rng.choice(LAYOUTS)
     array = make_array(shape or [1], dtype, layout, not plain and rng.random() < 0.3, rng.getrandbits(32))
     if bound:
         lowest = 0 if dtype[0] == "u" else -int(bound)
         array[...] = np.random.default_rng(rng.getrandbits(32)).integers(lowest, int(bound), array.shape)
     return array if shape else array.reshape(())
+
+
+def _arguments(call, rng, *, plain):
+    """Of two arrays that are written alike, the second may overlap the first."""
+    texts, arguments = call.split(), []
+    for text in texts:
+        argument, earlier = _argument(text, rng, plain=plain), texts.index(text)
+        is_twin = earlier < len(arguments) and _ARRAY.fullmatch(text) and "<" not in text
+        if is_twin and not plain and argument.size and rng.random() < 0.3:
+            argument = shifted(arguments[earlier])
+        arguments.append(argument)
+    return arguments
 
 
 def _owners(result):
@@ -49,7 +61,7 @@ def check(code, *calls, compiled=True):
     """The code's last statement is its result, and each call lists the arguments a, b, c and so on.
 
     The first call is made on plain arrays, and must run without a break if `compiled`. Then calls are made on
-    arrays of random layouts, which may hold extreme values.
+    arrays of random layouts, which may hold extreme values and may overlap.
     """
     *steps, result = code.split("; ")
     names = "abcdefg"[: len(calls[0].split())]
@@ -62,16 +74,18 @@ def check(code, *calls, compiled=True):
         seen = []
         for function in (scope["case"], jitted):
             rng = random.Random(f"{code} {call} {seed}")
-            arguments = [_argument(text, rng, plain=plain) for text in call.split()]
+            arguments = _arguments(call, rng, plain=plain)
             outcome = observe_call(function, dict(zip(names, arguments, strict=True)))
             seen.append(outcome | {"owners": _owners(outcome["result"])})
         forms = [(x.dtype.str, x.shape, x.strides) if isinstance(x, np.ndarray) else x for x in arguments]
-        assert list(differences(*seen)) == [], f"{code} of {forms}, seed {seed}"
+        found = list(differences(*seen))
+        assert not found, f"{code} of {forms}, seed {seed}: {found}"
         return seen[0]
 
     first = compare(calls[0], 0, plain=True)
     if compiled and not first["exception"] and not first["warnings"]:
-        assert [each.reason for each in bytelift.explain(jitted).breaks] == [], code
+        reasons = [each.reason for each in bytelift.explain(jitted).breaks]
+        assert not reasons, f"{code}: {reasons}"
         assert ran_native_code(jitted), code
     for call in calls[1:]:
         compare(call, 0, plain=True)

@@ -15,6 +15,7 @@ from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.conversions import requested_kind
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike
+from bytelift.library.numpy.pieces import product
 from bytelift.library.numpy.ufuncs import ARRAYS
 from bytelift.library.numpy.values import Array
 from bytelift.library.positions import LONGEST
@@ -24,10 +25,7 @@ _VIEW_GAIN = 200
 
 
 def size_of(c: Capture, array: ArrayLike) -> Node:
-    size = c.b.const(1)
-    for length in array.shape:
-        size = c.b.mul(size, length)
-    return size.narrow(0, LONGEST)
+    return product(c, array.shape).narrow(0, LONGEST)
 
 
 rule((_ndarray.shape, np.shape), ARRAYS)(lambda c, a: Tuple(tuple(map(c.integer, a.shape))))
@@ -57,6 +55,15 @@ def axis_number(c: Capture, axis: Value, ndim: int) -> int:
     if not isinstance(number, int | np.integer) or isinstance(number, bool) or not -ndim <= number < ndim:
         raise Unsupported("an axis that is out of range")
     return int(number) % ndim
+
+
+def axis_numbers(c: Capture, axes: Value, ndim: int) -> list[int]:
+    numbers = [
+        axis_number(c, axis, ndim) for axis in ((axes,) if isinstance(axes, Scalar) else unpack(c, axes))
+    ]
+    if len(set(numbers)) < len(numbers):
+        raise Unsupported("an axis that is named twice")
+    return numbers
 
 
 def _compare_dtypes(function: Any) -> None:

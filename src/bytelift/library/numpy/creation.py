@@ -11,11 +11,11 @@ from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Scalar, Value
 from bytelift.library.numbers import as_index
 from bytelift.library.numpy import jobs
-from bytelift.library.numpy.broadcasting import Shape, in_memory, result_order
+from bytelift.library.numpy.broadcasting import Shape, broadcast, in_memory, result_order
 from bytelift.library.numpy.conversions import NATURAL_KINDS, convert, requested_kind
 from bytelift.library.numpy.expressions import ArrayLike, converted, run
 from bytelift.library.numpy.indexing import store_all
-from bytelift.library.numpy.ufuncs import ARRAYS
+from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS
 from bytelift.library.numpy.values import Array, Order, allocate, extent
 
 _CREATION_GAIN = 200
@@ -69,13 +69,7 @@ def _full(c: Capture, shape: Value, fill_value: Any, dtype: Value = NONE, order:
 
 @rule(np.full_like, ARRAYS)
 def _full_like(
-    c: Capture,
-    a: ArrayLike,
-    fill_value: Any,
-    dtype: Value = NONE,
-    order: Value = NONE,
-    *,
-    shape: Value = NONE,
+    c: Capture, a: Any, fill_value: Any, dtype: Value = NONE, order: Value = NONE, *, shape: Value = NONE
 ) -> Value:
     lengths = a.shape if shape is NONE else requested_shape(c, shape)
     if shape is not NONE and len(lengths) == len(a.shape) > 1 and a.order != tuple(sorted(a.order or ())):
@@ -135,9 +129,20 @@ def _fill(c: Capture, a: Value, value: Value, /) -> Value:
     return NONE
 
 
-@rule(np.copyto, ARRAYS, ARRAYS)
-def _copy_to(c: Capture, dst: ArrayLike, src: ArrayLike, /) -> Value | None:
-    if not np.can_cast(src.kind, dst.kind, "same_kind"):
+@rule(np.copyto, ARRAYS, OPERANDS)
+def _copy_to(c: Capture, dst: ArrayLike, src: Any, /, *, where: Value | None = None) -> Value | None:
+    if not np.can_cast(NATURAL_KINDS.get(src.kind, src.kind), dst.kind, "same_kind"):
         return None
-    store_all(c, in_memory(c, dst), src)
+    target = in_memory(c, dst)
+    if where is not None:
+        # Only the items that are copied would be cast.
+        if not (
+            isinstance(where, ARRAYS)
+            and where.kind is np.bool_
+            and (isinstance(src, Scalar) or src.kind is dst.kind)
+        ):
+            return None
+        src = convert(c, src, dst.kind) if isinstance(src, Scalar) else broadcast(c, src, dst.shape)
+        src = c.single(c.apply(np.where, broadcast(c, where, dst.shape), src, target))
+    store_all(c, target, src)
     return NONE

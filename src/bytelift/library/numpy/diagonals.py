@@ -15,7 +15,15 @@ from bytelift.library.numpy.conversions import convert, requested_kind
 from bytelift.library.numpy.creation import requested_shape
 from bytelift.library.numpy.expressions import ArrayLike
 from bytelift.library.numpy.indexing import store_all
-from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, blank, c_order, fill, require_c_order, section
+from bytelift.library.numpy.pieces import (
+    C_GAIN,
+    PYTHON_GAIN,
+    blank,
+    c_order,
+    fill,
+    section,
+)
+from bytelift.library.numpy.steps import composite, expect
 from bytelift.library.numpy.ufuncs import ARRAYS
 from bytelift.library.numpy.values import Array, extent
 
@@ -101,7 +109,6 @@ def _triangle(function: Any, *, is_lower: bool) -> None:
     def triangle(c: Capture, m: ArrayLike, k: Value | None = None) -> Result | None:
         if len(m.shape) < 2:
             return None
-        require_c_order(m)
         c.gain(3 * PYTHON_GAIN)
         mask = _lower_mask(c, m, c.b.sub(_offset(c, k), int(not is_lower)))
         choices = m, convert(c, c.boolean(False), m.kind)
@@ -110,3 +117,26 @@ def _triangle(function: Any, *, is_lower: bool) -> None:
 
 _triangle(np.tril, is_lower=True)
 _triangle(np.triu, is_lower=False)
+
+
+@composite(np.tri, int)
+def _tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Any:
+    columns = N if M is None else M
+    expect(N >= 0 and columns >= 0)
+    return np.tril(np.ones((N, columns), dtype), k)
+
+
+@composite(None, ARRAYS)
+def _positions(triangle: Any) -> Any:
+    rows, columns = np.nonzero(triangle)
+    return rows.copy(), columns.copy()
+
+
+@composite(np.tril_indices, int)
+def _lower_indexes(n: int, k: int = 0, m: int | None = None) -> Any:
+    return _positions(np.tri(n, m, k, bool))
+
+
+@composite(np.triu_indices, int)
+def _upper_indexes(n: int, k: int = 0, m: int | None = None) -> Any:
+    return _positions(~np.tri(n, m, k - 1, bool))

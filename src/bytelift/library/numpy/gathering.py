@@ -5,6 +5,7 @@ for one place the last remains. An assignment whose operands may overlap its tar
 """
 
 import operator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,30 +13,34 @@ import numpy as np
 from bytelift.capture.context import Capture
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NONE, Known, Scalar, Slice, Value
-from bytelift.ir.nodes import Node
+from bytelift.capture.values import NONE, Known, Scalar, Slice, Tuple, Value
 from bytelift.library.numpy import masks, moves
 from bytelift.library.numpy.attributes import axis_number, permuted
 from bytelift.library.numpy.broadcasting import Shape, broadcast, common_shape, in_memory
 from bytelift.library.numpy.conversions import NATURAL_KINDS, convert
+from bytelift.library.numpy.displays import as_array
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike, Expression
 from bytelift.library.numpy.indexing import is_basic, is_integer, key_parts, locate, store_all
-from bytelift.library.numpy.joining import as_array
-from bytelift.library.numpy.lookups import call_numpy
+from bytelift.library.numpy.lookups import call_numpy, sample
 from bytelift.library.numpy.pieces import (
     C_GAIN,
     MISMATCH,
+    PYTHON_GAIN,
+    are_apart,
     blank,
     c_copy,
     c_order,
     fill,
     guard_same_shape,
     product,
+    replaced,
     require_c_order,
 )
 from bytelift.library.numpy.reshaping import flat, spacing
+from bytelift.library.numpy.steps import step
 from bytelift.library.numpy.templates import call_in_pieces, call_template
+from bytelift.library.numpy.tiling import along
 from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS, as_scalar
 from bytelift.library.numpy.values import Array, Extent
 
@@ -147,15 +152,22 @@ def gathered(c: Capture, chosen: Selection) -> Array:
     array, size = chosen.array, facts(chosen.array.kind).size
     result = blank(c, array.kind, chosen.shape + chosen.rest)
     if _is_simple(chosen):
-        index, step, count, length = chosen.indexing(0)
-        arguments = (result, array, array.strides[0], index, step, length)
+        index, index_step, count, length = chosen.indexing(0)
+        arguments = (result, array, array.strides[0], index, index_step, length)
         failed = call_in_pieces(c, moves.gather, count, count, *arguments, kind=index.kind, size=size)
         c.guard(c.b.op("eq", failed, 0), OUT_OF_RANGE)
     else:
         width, offsets = product(c, chosen.rest), _offsets(c, chosen)
         rows = (array, offsets, offsets.shape[0], width, _row_stride(c, chosen))
         call_template(
-            c, moves.move_at_offsets, *rows, result, c.b.mul(width, size), size, size=size, is_store=False
+            c,
+            moves.move_at_offsets,
+            *rows,
+            result,
+            c.b.mul(width, size),
+            size,
+            item=array.kind,
+            action="load",
         )
     return result
 
@@ -189,31 +201,20 @@ def _take(c: Capture, a: ArrayLike, indices: Value, axis: Value = NONE) -> Value
     c.gain(C_GAIN)
     if axis is not NONE and len(a.shape) > 1:
         # NumPy has a loop for each short length of row.
-        example: Any = np.empty((2,) * (len(a.shape) - 1 + len(index.shape)), a.kind)
-        return call_numpy(
-            c, np.ndarray.take, (a, index, c.integer(axis_number(c, axis, len(a.shape)))), example
-        )
+        number = axis_number(c, axis, len(a.shape))
+        example = sample(c, a.kind, replaced(a.shape, number, *index.shape))
+        return call_numpy(c, np.ndarray.take, (a, index, c.integer(number)), example)
     if axis is not NONE:
         axis_number(c, axis, len(a.shape))
     return gathered(c, Selection(flat(c, a), [flat(c, index)], index.shape, 0))
 
 
-def _address_range(c: Capture, array: Array) -> tuple[Node, Node]:
-    b = c.b
-    low, high = array.data, b.add(array.data, facts(array.kind).size)
-    for length, stride in zip(array.shape, array.strides, strict=True):
-        span = b.mul(stride, b.op("smax", b.sub(length, 1), 0))
-        low, high = b.add(low, b.op("smin", span, 0)), b.add(high, b.op("smax", span, 0))
-    return low, high
-
-
 def guard_writable(c: Capture, target: Array, *operands: Array) -> None:
-    b, (low, high) = c.b, _address_range(c, target)
     c.guard(target.writeable, "writing to a read-only array")
     if target.order is None:
         raise Unsupported("writing to an array whose items may overlap")
-    for start, end in (_address_range(c, operand) for operand in operands):
-        c.guard(b.any(b.op("le", end, low), b.op("le", high, start)), "an operand that overlaps the target")
+    for operand in operands:
+        c.guard(are_apart(c, target, operand), "an operand that overlaps the target")
 
 
 def stored_values(c: Capture, value: Any, kind: type, shape: Shape) -> Array:
@@ -228,11 +229,14 @@ def stored_values(c: Capture, value: Any, kind: type, shape: Shape) -> Array:
 
 
 def _set_masked(c: Capture, array: Array, mask: ArrayLike, value: Any) -> None:
+    guard_same_shape(c, array.shape, mask.shape)
     if isinstance(value, Scalar) and isinstance(mask, Expression):
-        guard_same_shape(c, array.shape, mask.shape)
         store_all(c, array, c.single(c.apply(np.where, mask, convert(c, value, array.kind), array)))
         return
-    step, truths = masks.step_under(c, array, mask), masks.counted(c, mask)
+    guard_writable(c, array)
+    truths = masks.counted(c, mask)
+    if isinstance(value, Expression) and masks.store_streamed(c, array, truths, value):
+        return
     if isinstance(value, Scalar) or not value.shape:
         values = stored_values(c, value, array.kind, (1,))
     else:
@@ -243,15 +247,15 @@ def _set_masked(c: Capture, array: Array, mask: ArrayLike, value: Any) -> None:
         is_single = b.op("eq", values.shape[0], 1)
         c.guard(b.any(is_single, b.op("eq", values.shape[0], truths.total)), MISMATCH)
         values = values.view(strides=(b.select(is_single, 0, values.strides[0]),))
-    guard_writable(c, array, truths.mask, values)
+    guard_writable(c, array, values, *truths.arrays)
     with c.effect():
-        masks.move_selected(c, "write", array, step, truths, values)
+        masks.move_selected(c, "write", array, truths, values)
 
 
-def _set_indexed(c: Capture, chosen: Selection, value: Any) -> None:
-    array, axes, size = chosen.array, chosen.result_axes, facts(chosen.array.kind).size
+def _set_indexed(c: Capture, chosen: Selection, value: Any, action: np.ufunc | str = "store") -> None:
+    array, axes = chosen.array, chosen.result_axes
     shape, ndim = chosen.shape + chosen.rest, len(chosen.shape)
-    if len(chosen.indexes) > 1 or ndim > 1:
+    if len(chosen.indexes) > 1 or ndim > 1 or action != "store":
         # NumPy may go through these in the order of their memory.
         require_c_order(*(() if isinstance(value, Scalar) or ndim == 1 else (value,)))
         for index in chosen.indexes:
@@ -261,27 +265,25 @@ def _set_indexed(c: Capture, chosen: Selection, value: Any) -> None:
     even = c.b.all(spacing(c, _axes(values, 0, ndim))[0], spacing(c, _axes(values, ndim))[0])
     if not c.bet("evenly spaced", even, "values that lie differently"):
         values = c_copy(c, values)
-    row_step, step = spacing(c, _axes(values, 0, ndim))[1], spacing(c, _axes(values, ndim))[1]
+    row_step, item_step = spacing(c, _axes(values, 0, ndim))[1], spacing(c, _axes(values, ndim))[1]
     guard_writable(c, array, values, *chosen.indexes)
+    must_check = action != "store" and facts(array.kind).part.is_float
     if _is_simple(chosen):
-        scatter(c, chosen, values, row_step, None)
-        return
-    offsets = _offsets(c, chosen)
-    rows = (array, offsets, offsets.shape[0], product(c, chosen.rest), _row_stride(c, chosen))
+        kind, indexing = chosen.indexes[0].kind, chosen.indexing(0)
+        c.checked(call_template(c, moves.are_in_range, *indexing, kind=kind), OUT_OF_RANGE)
+        if must_check:
+            c.guard(c.b.op("lt", indexing[2], _MOST_CHECKED), "ufunc.at of many floats")
+        apply = partial(
+            call_template, c, moves.scatter, array, *indexing, array.strides[0], values, row_step, kind=kind
+        )
+    else:
+        offsets = _offsets(c, chosen)
+        rows = (array, offsets, offsets.shape[0], product(c, chosen.rest), _row_stride(c, chosen))
+        apply = partial(call_template, c, moves.move_at_offsets, *rows, values, row_step, item_step)
+    if must_check:
+        c.checked(apply(item=array.kind, action="check"), "a number that is very large or not finite")
     with c.effect():
-        call_template(c, moves.move_at_offsets, *rows, values, row_step, step, size=size, is_store=True)
-
-
-def scatter(c: Capture, chosen: Selection, values: Array, step: Extent, ufunc: np.ufunc | None) -> None:
-    array, kind = chosen.array, chosen.indexes[0].kind
-    c.checked(call_template(c, moves.are_in_range, *chosen.indexing(0), kind=kind), OUT_OF_RANGE)
-    arguments = (array, *chosen.indexing(0), array.strides[0], values, step)
-    if ufunc and facts(array.kind).family == "f":
-        c.guard(c.b.op("lt", chosen.indexes[0].shape[0], _MOST_CHECKED), "ufunc.at of many floats")
-        is_safe = call_template(c, moves.cannot_overflow, *arguments, kind=kind, item=array.kind)
-        c.checked(is_safe, "a number that is very large or not finite")
-    with c.effect():
-        call_template(c, moves.scatter, *arguments, kind=kind, item=array.kind, ufunc=ufunc)
+        apply(item=array.kind, action=action)
 
 
 @rule(operator.setitem, ARRAYS, (*ARRAYS, tuple, list), OPERANDS)
@@ -298,19 +300,28 @@ def _set(c: Capture, target: ArrayLike, key: Value, value: Value) -> Value | Non
     return NONE
 
 
-@rule(np.ufunc.at, Known, ARRAYS, ARRAYS, OPERANDS)
-def _at(c: Capture, ufunc: Known, target: ArrayLike, index: ArrayLike, value: Any, /) -> Value | None:
-    families = {np.add: "iuf", np.subtract: "iuf", np.maximum: "iu", np.minimum: "iu"}.get(ufunc.value, "")
-    if facts(target.kind).family not in families or not facts(index.kind).is_integer:
-        return None
-    if (len(target.shape), len(index.shape)) != (1, 1):
+@rule(np.ufunc.at, Known, ARRAYS, (*ARRAYS, tuple, list), OPERANDS)
+def _at(c: Capture, ufunc: Known, target: ArrayLike, key: Value, value: Any, /) -> Value | None:
+    families = {np.add: "iufc", np.subtract: "iufc", np.maximum: "iu", np.minimum: "iu"}.get(ufunc.value, "")
+    keys = advanced_keys(c, key)
+    if keys is None or facts(target.kind).family not in families:
         return None
     if not np.can_cast(NATURAL_KINDS.get(value.kind, value.kind), target.kind):
         return None
     c.gain(4 * C_GAIN)
-    array, indexes = in_memory(c, target), in_memory(c, index)
-    c.guard(c.b.op("le", 0, indexes.strides[0]), "assigning by reversed indexes")
-    values = stored_values(c, value, array.kind, index.shape)
-    guard_writable(c, array, indexes, values)
-    scatter(c, Selection(array, [indexes], index.shape, 0), values, values.strides[0], ufunc.value)
+    _set_indexed(c, select(c, in_memory(c, target), keys), value, ufunc.value)
     return NONE
+
+
+@rule(np.take_along_axis, ARRAYS, ARRAYS)
+def _take_along_axis(c: Capture, arr: ArrayLike, indices: ArrayLike, axis: Value | None = None) -> Any:
+    ndim = len(arr.shape)
+    if len(indices.shape) != ndim or not facts(indices.kind).is_integer:
+        return None
+    c.gain(PYTHON_GAIN)
+    number = axis_number(c, axis or c.integer(-1), ndim)
+    keys = (
+        indices if each == number else along(in_memory(c, step(c, np.arange, c.integer(length))), each, ndim)
+        for each, length in enumerate(arr.shape)
+    )
+    return _get(c, arr, Tuple(tuple(keys)))

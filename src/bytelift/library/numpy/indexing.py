@@ -83,14 +83,22 @@ def locate(c: Capture, array: Array, keys: tuple[Value, ...]) -> tuple[Node, Arr
     )
 
 
-@rule(operator.getitem, ARRAYS, Value)
-def _get(c: Capture, source: Value, key: Value) -> Value | None:
+def located(c: Capture, source: Value, key: Value) -> tuple[Array, Node, Array | None] | None:
+    """The array, and what `locate` gives for it. None unless the key is basic."""
     keys = key_parts(c, key)
     if not is_basic(keys):
         return None
     array = in_memory(c, source)
     offset, view = locate(c, array, keys)
     c.gain(_VIEW_GAIN if view else _ELEMENT_GAIN)
+    return array, offset, view
+
+
+@rule(operator.getitem, ARRAYS, Value)
+def _get(c: Capture, source: Value, key: Value) -> Value | None:
+    if not (found := located(c, source, key)):
+        return None
+    array, offset, view = found
     return view or NumpyScalar(
         array.kind, load_element(c.b, array.kind, array.data, offset, ARRAY_DATA, array.owner)
     )
@@ -126,12 +134,9 @@ def store_all(c: Capture, target: Array, value: Any) -> None:
 
 @rule(operator.setitem, ARRAYS, Value, OPERANDS)
 def _set(c: Capture, target: Value, key: Value, value: Value) -> Value | None:
-    keys = key_parts(c, key)
-    if not is_basic(keys):
+    if not (found := located(c, target, key)):
         return None
-    array = in_memory(c, target)
-    offset, view = locate(c, array, keys)
-    c.gain(_VIEW_GAIN if view else _ELEMENT_GAIN)
+    array, offset, view = found
     if view:
         store_all(c, view, value)
     elif isinstance(element := as_scalar(c, value), Scalar):

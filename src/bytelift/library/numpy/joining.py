@@ -1,23 +1,26 @@
-"""Arrays that are put together from several: displays, `concatenate` and the stacks."""
+"""Arrays that are put together from several: `concatenate` and the stacks."""
 
+import inspect
 import operator
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from bytelift.capture.context import Capture
 from bytelift.capture.operations import unpack
-from bytelift.capture.rules import rule
+from bytelift.capture.rules import recognizes, rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NONE, Known, Scalar, Value
+from bytelift.capture.values import NONE, Known, Scalar, Tuple, Value
+from bytelift.library.identities import by_identity
+from bytelift.library.numbers import as_index
 from bytelift.library.numpy.attributes import axis_number
-from bytelift.library.numpy.broadcasting import Shape, in_memory
-from bytelift.library.numpy.conversions import NATURAL_KINDS, requested_kind
+from bytelift.library.numpy.broadcasting import in_memory
+from bytelift.library.numpy.displays import SEQUENCES, as_array, first_of_many
 from bytelift.library.numpy.dtypes import kind_of
 from bytelift.library.numpy.expressions import ArrayLike
-from bytelift.library.numpy.indexing import is_basic, key_parts, locate, store_all
+from bytelift.library.numpy.lookups import call_numpy, sample
+from bytelift.library.numpy.orders import order_by_trial
 from bytelift.library.numpy.pieces import (
     C_GAIN,
     PYTHON_GAIN,
@@ -31,68 +34,10 @@ from bytelift.library.numpy.pieces import (
     with_axis,
 )
 from bytelift.library.numpy.reshaping import at_least, flat
+from bytelift.library.numpy.steps import composite
 from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS
 from bytelift.library.numpy.values import Array
-
-SEQUENCES = (tuple, list)
-#: Each item of a display gets code of its own.
-_MOST_ITEMS = 128
-
-#: Where a number or an array lies in a nested display.
-_Leaves = dict[tuple[int, ...], Any]
-
-
-def _leaves(c: Capture, value: Value, path: tuple[int, ...], found: _Leaves) -> Shape:
-    """The shape of a display, whose numbers and arrays are entered in `found`."""
-    if isinstance(value, OPERANDS):
-        found[path] = value
-        return () if isinstance(value, Scalar) else value.shape
-    items = unpack(c, value) if value.python_type in SEQUENCES else ()
-    if not items or len(found) > _MOST_ITEMS or len(path) > 4:
-        raise Unsupported(f"an array made from {value.describe()}")
-    first, *others = (_leaves(c, item, (*path, index), found) for index, item in enumerate(items))
-    for other in others:
-        guard_same_shape(c, first, other)
-    return (len(items) if len(items) == 1 else c.b.const(len(items)), *first)
-
-
-@rule((np.array, np.asarray, np.asanyarray), (*SEQUENCES, Scalar))
-def _from_display(c: Capture, display: Value, /, dtype: Value = NONE) -> Array:
-    found: _Leaves = {}
-    shape = _leaves(c, display, (), found)
-    natural = reduce(np.promote_types, (np.dtype(NATURAL_KINDS.get(x.kind, x.kind)) for x in found.values()))
-    result = blank(c, requested_kind(c, dtype, kind_of(natural)), shape)
-    c.gain(C_GAIN + 40 * len(found))
-    for path, leaf in found.items():
-        fill(c, reduce(lambda part, index: layer(c, part, 0, index), path, result), leaf)
-    return result
-
-
-def as_array(c: Capture, value: Value) -> ArrayLike:
-    return value if isinstance(value, ARRAYS) else _from_display(c, value)
-
-
-@rule(operator.setitem, ARRAYS, Value, SEQUENCES)
-def _set_from_display(c: Capture, target: ArrayLike, key: Value, display: Value) -> Value | None:
-    keys = key_parts(c, key)
-    view = locate(c, in_memory(c, target), keys)[1] if is_basic(keys) else None
-    if view is None:
-        return None
-    values = _from_display(c, display, Known(target.kind))
-    if len(values.shape) > len(view.shape):
-        return None
-    store_all(c, view, values)
-    return NONE
-
-
-def _accept_displays(function: Any, in_place: Any) -> None:
-    rule(function, ARRAYS, SEQUENCES)(lambda c, x, y: c.apply(function, x, as_array(c, y)))
-    rule(function, SEQUENCES, ARRAYS)(lambda c, x, y: c.apply(function, as_array(c, x), y))
-    rule(in_place, ARRAYS, SEQUENCES)(lambda c, x, y: c.apply(in_place, x, as_array(c, y)))
-
-
-for _name in ("add", "sub", "mul", "truediv"):
-    _accept_displays(getattr(operator, _name), getattr(operator, f"i{_name}"))
+from bytelift.library.positions import position
 
 
 def _arrays(c: Capture, sequence: Value) -> list[ArrayLike]:
@@ -107,7 +52,6 @@ def _common_kind(arrays: Sequence[ArrayLike]) -> type:
 
 
 def concatenated(c: Capture, arrays: Sequence[ArrayLike], axis: Value) -> Array:
-    require_c_order(*arrays)
     shape = arrays[0].shape
     number, ends = axis_number(c, axis, len(shape)), [c.b.const(0)]
     for array in arrays:
@@ -115,7 +59,8 @@ def concatenated(c: Capture, arrays: Sequence[ArrayLike], axis: Value) -> Array:
             raise Unsupported("joining arrays of different ranks")
         guard_same_shape(c, replaced(shape, number), replaced(array.shape, number))
         ends.append(c.b.add(ends[-1], array.shape[number]))
-    result = blank(c, _common_kind(arrays), replaced(shape, number, ends[-1]))
+    order = order_by_trial(c, lambda samples: np.concatenate(samples, number), arrays)
+    result = blank(c, _common_kind(arrays), replaced(shape, number, ends[-1]), order)
     for array, start in zip(arrays, ends, strict=False):
         fill(c, section(c, result, number, start, array.shape[number]), array)
     c.gain(C_GAIN * len(arrays))
@@ -123,20 +68,36 @@ def concatenated(c: Capture, arrays: Sequence[ArrayLike], axis: Value) -> Array:
 
 
 def _stacked(c: Capture, arrays: Sequence[ArrayLike], axis: int) -> Array:
-    require_c_order(*arrays)
     shape = arrays[0].shape
     for array in arrays:
         guard_same_shape(c, shape, array.shape)
-    result = blank(c, _common_kind(arrays), (*shape[:axis], len(arrays), *shape[axis:]))
+    order = order_by_trial(c, lambda samples: np.stack(samples, axis), arrays)
+    result = blank(c, _common_kind(arrays), (*shape[:axis], len(arrays), *shape[axis:]), order)
     for index, array in enumerate(arrays):
         fill(c, layer(c, result, axis, index), array)
     c.gain(PYTHON_GAIN)
     return result
 
 
+@rule((np.concatenate, np.hstack), list)
+def _concatenate_many(c: Capture, vectors: Value, /) -> Value | None:
+    first = first_of_many(c, vectors)
+    if not (isinstance(first, Array) and len(first.shape) == 1):
+        return None
+    return call_numpy(c, inspect.unwrap(np.concatenate), (vectors,), sample(c, first.kind, [None]))
+
+
+@rule((np.stack, np.vstack), list)
+def _stack_many(c: Capture, vectors: Value, /) -> Value | None:
+    first = first_of_many(c, vectors)
+    return as_array(c, vectors) if isinstance(first, Array) and len(first.shape) == 1 else None
+
+
 @rule(np.concatenate, SEQUENCES)
 def _concatenate(c: Capture, arrays: Value, /, axis: Value | None = None) -> Value | None:
-    return None if axis is NONE else concatenated(c, _arrays(c, arrays), axis or c.integer(0))
+    if axis is NONE:
+        return concatenated(c, [flat(c, array) for array in _arrays(c, arrays)], c.integer(0))
+    return concatenated(c, _arrays(c, arrays), axis or c.integer(0))
 
 
 @rule(np.stack, SEQUENCES)
@@ -167,6 +128,48 @@ def _column_stack(c: Capture, tup: Value) -> Value:
         return _stacked(c, arrays, 1)
     columns = [array if len(array.shape) > 1 else with_axis(in_memory(c, array), 1) for array in arrays]
     return concatenated(c, columns, c.integer(1))
+
+
+@composite(np.atleast_3d, ARRAYS)
+def _at_least_3d(a: Any, /) -> Any:
+    if a.ndim == 0:
+        return a.reshape(1, 1, 1)
+    return a[None, :, None] if a.ndim == 1 else a[:, :, None] if a.ndim == 2 else a
+
+
+@rule(np.dstack, SEQUENCES)
+def _dstack(c: Capture, tup: Value) -> Value:
+    arrays: list[Any] = [c.single(c.apply(np.atleast_3d, array)) for array in _arrays(c, tup)]
+    return concatenated(c, arrays, c.integer(2))
+
+
+@rule(np.delete, ARRAYS, (int, np.int64))
+def _delete(c: Capture, arr: ArrayLike, obj: Value, axis: Value = NONE) -> Value:
+    b, array = c.b, flat(c, arr) if axis is NONE else in_memory(c, arr)
+    require_c_order(arr)
+    number = 0 if axis is NONE else axis_number(c, axis, len(array.shape))
+    length = b.node(array.shape[number])
+    index = position(c, as_index(c, obj), length)
+    after = section(c, array, number, b.add(index, 1), b.sub(b.sub(length, index), 1))
+    c.gain(PYTHON_GAIN)
+    return concatenated(c, [section(c, array, number, 0, index), after], c.integer(number))
+
+
+_Rows: Any = type(np.r_)
+recognizes(_Rows)(by_identity)
+
+
+@rule(operator.getitem, _Rows, Tuple)
+def _row_of(c: Capture, joiner: Value, key: Tuple) -> Value | None:
+    items: tuple[Any, ...] = key.items
+    if not (isinstance(joiner, Known) and joiner.value is np.r_ and items):
+        return None
+    if not all(isinstance(item, Scalar) or (isinstance(item, ARRAYS) and item.shape) for item in items):
+        return None
+    c.gain(4 * PYTHON_GAIN)
+    kind = c.single(c.apply(np.result_type, *items))
+    arrays: list[Any] = [c.single(c.apply(np.asarray, item, kind)) for item in items]
+    return concatenated(c, [at_least(c, array, 1) for array in arrays], c.integer(0))
 
 
 @rule(np.append, (*OPERANDS, *SEQUENCES))

@@ -4,6 +4,7 @@ What `searchsorted` and `interp` give for unsorted input depends on how they sea
 """
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,13 @@ from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.conversions import NATURAL_KINDS
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.indexing import store_all
-from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, c_copy, require_c_order, reversed_along
+from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, reversed_along
 from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS
-from bytelift.library.numpy.values import Array
+from bytelift.library.numpy.values import Array, Extent
 
 _multiarray: Any = multiarray
+#: A length on which no bet is made that an axis is short.
+_UNFORESEEN = 130
 
 
 @routine(result=OBJECT)
@@ -33,18 +36,24 @@ def call_releasing(words: int, count: int) -> int:
     return make_by_call(words, count)
 
 
+def sample(c: Capture, kind: type, shape: Sequence[Extent | None]) -> Any:
+    """An example of a new array in C order, with None for a length that cannot be foreseen."""
+    hints = [None if length is None else c.b.node(length).hint for length in shape]
+    # Memory that is never touched costs nothing.
+    return np.empty(
+        [_UNFORESEEN if hint is None else min(max(hint, 1), 1 << 24 // len(shape)) for hint in hints], kind
+    )
+
+
 def call_numpy(c: Capture, function: Any, args: tuple[Value, ...], example: Any) -> Value:
     """The function must have no visible effect and never warn. Its result has the form of the example."""
     node = c.b.call_words(call_releasing.callee, c.b.object(function), *map(c.build, args))
     return loads.unbox(c, c.checked(node, "NumPy raised an error"), type(example), example)
 
 
-def _like(value: Any, kind: type) -> Any:
+def _like(c: Capture, value: Any, kind: type) -> Any:
     """An example of a result that has one item for each of the value's."""
-    if isinstance(value, Scalar) or not value.shape:
-        return kind(0)
-    require_c_order(value)
-    return np.empty((2,) * len(value.shape), kind)
+    return kind(0) if isinstance(value, Scalar) or not value.shape else sample(c, kind, value.shape)
 
 
 def _are_real(*values: Any) -> bool:
@@ -56,7 +65,7 @@ def _search_sorted(c: Capture, a: Value, v: Value, /, side: Value | None = None)
     if not _are_real(a, v) or (side and c.known(side) not in ("left", "right")):
         return None
     c.gain(C_GAIN)
-    return call_numpy(c, np.ndarray.searchsorted, (a, v, side) if side else (a, v), _like(v, np.int64))
+    return call_numpy(c, np.ndarray.searchsorted, (a, v, side) if side else (a, v), _like(c, v, np.int64))
 
 
 @rule(np.interp, OPERANDS, ARRAYS, ARRAYS)
@@ -65,7 +74,7 @@ def _interpolate(c: Capture, x: Value, xp: Value, fp: Value, left: Value = NONE,
     if not all(isinstance(end, Scalar) for end in ends) or not _are_real(x, xp, fp, *ends):
         return None
     c.gain(PYTHON_GAIN)
-    return call_numpy(c, _multiarray.interp, (x, xp, fp, left, right), _like(x, np.float64))
+    return call_numpy(c, _multiarray.interp, (x, xp, fp, left, right), _like(c, x, np.float64))
 
 
 @rule(np.bincount, ARRAYS)
@@ -75,26 +84,8 @@ def _count_bins(c: Capture, x: Any, /, weights: Any = NONE, minlength: Value | N
     if not facts(x.kind).is_integer or not (is_weighted or weights is NONE) or least.python_type is not int:
         return None
     c.gain(C_GAIN)
-    example = np.empty(2, np.float64 if is_weighted else np.int64)
+    example = sample(c, np.float64 if is_weighted else np.int64, [None])
     return call_numpy(c, _multiarray.bincount.__wrapped__, (x, weights, least), example)
-
-
-@rule((np.argsort, np.ndarray.argsort), ARRAYS)
-def _arg_sort(c: Capture, a: Any) -> Value | None:
-    if len(a.shape) != 1:
-        return None
-    c.gain(C_GAIN)
-    return call_numpy(c, np.ndarray.argsort, (a,), _like(a, np.int64))
-
-
-@rule(np.sort, ARRAYS)
-def _sort(c: Capture, a: Any) -> Value | None:
-    if len(a.shape) != 1:
-        return None
-    c.gain(C_GAIN)
-    result = c_copy(c, a)
-    call_numpy(c, np.ndarray.sort, (result,), None)
-    return result
 
 
 @rule(np.ndarray.tolist, ARRAYS)
@@ -116,7 +107,7 @@ def _sliding(function: Any, default: str) -> None:
         ):
             return None
         c.gain(PYTHON_GAIN)
-        example, how = np.empty(2, np.result_type(a.kind, v.kind)), c.constant(name)
+        example, how = sample(c, np.result_type(a.kind, v.kind).type, [None]), c.constant(name)
         if function is np.correlate:
             return call_numpy(c, _multiarray.correlate2, (a, v, how), example)
         c.guard(

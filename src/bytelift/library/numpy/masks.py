@@ -1,7 +1,12 @@
-"""Boolean masks: the items that they select, and where those are."""
+"""Boolean masks: the items that they select, and where those are.
 
-from functools import reduce
-from typing import NamedTuple
+`a[mask]` counts the mask at once, since the count is its shape, but copies nothing. A reduction, or a store
+under the same mask, reads the selected items strip by strip. Any other use makes the array first.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -10,78 +15,264 @@ from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import Tuple, Value
 from bytelift.ir.builder import Operand
-from bytelift.ir.nodes import EVERYTHING, Node
+from bytelift.ir.nodes import Node
 from bytelift.ir.types import I64
-from bytelift.library.numpy import moves
-from bytelift.library.numpy.attributes import permuted
+from bytelift.library.numpy import errors, jobs, moves, walks
+from bytelift.library.numpy.attributes import permuted, size_of
 from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.dtypes import facts
-from bytelift.library.numpy.expressions import ArrayLike, converted
-from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, blank, c_copy, c_order, guard_same_shape, layer
-from bytelift.library.numpy.reshaping import flat, spacing
-from bytelift.library.numpy.templates import MOST_PIECES, call_in_pieces, call_template
+from bytelift.library.numpy.expressions import ArrayLike, Expression, Operation, converted
+from bytelift.library.numpy.pieces import (
+    C_GAIN,
+    PYTHON_GAIN,
+    are_apart,
+    blank,
+    c_copy,
+    c_order,
+    guard_same_shape,
+    is_c_ordered,
+    layer,
+)
+from bytelift.library.numpy.producers import Producer, by_kernel, job_for, operands_of, reported
+from bytelift.library.numpy.reshaping import is_contiguous, spacing
+from bytelift.library.numpy.steps import borrows_loops, discharge, members_of, taken_over
+from bytelift.library.numpy.templates import call_in_pieces, call_template, keep_alive, specialised
 from bytelift.library.numpy.ufuncs import ARRAYS
-from bytelift.library.numpy.values import Array, Extent
+from bytelift.library.numpy.values import Array, NumpyScalar
+
+#: A mask of no more operations than this is computed apart from what else is pending, and so perhaps twice.
+_CHEAP = 8
+#: Sixteenths of a nanosecond to move an item.
+_MOVE_COST = 12
 
 
-def flat_mask(c: Capture, mask: ArrayLike) -> Array:
-    if not mask.shape:
-        raise Unsupported("a mask of no dimensions")
-    truths = mask if mask.kind is np.bool_ else converted(c, mask, np.bool_, c_order(mask.shape))
-    return flat(c, truths, adjacent=True)
-
-
-class Counted(NamedTuple):
-    mask: Array
-    #: The address of the number of true items in each piece, and their sum.
-    counts: Node
+class Mask(NamedTuple):
+    source: ArrayLike
+    #: The table that a walk needs. Unless there are `bools`, the mask's bits follow it.
+    table: Array
+    bools: Array | None
+    #: The address of the bools or the bits, the number of items, and the number that are true.
+    address: Node
+    length: Node
     total: Node
 
+    @property
+    def arrays(self) -> list[Array]:
+        return [self.table, self.bools] if self.bools else [self.table]
 
-def counted(c: Capture, source: ArrayLike) -> Counted:
-    b, mask = c.b, flat_mask(c, source)
-    counts, length = b.append("scratch", I64, (), 8 * MOST_PIECES), b.node(mask.shape[0])
-    for piece in range(MOST_PIECES):
-        b.store(counts, 8 * piece, b.const(0), EVERYTHING)
-    call_in_pieces(c, moves.count_true, length, b.op("ashr", length, 6), mask, counts)
-    total = reduce(b.add, (b.load(I64, counts, 8 * piece, EVERYTHING) for piece in range(MOST_PIECES)))
-    return Counted(mask, counts, total.narrow(0, length.high))
+    def nanoseconds(self, c: Capture) -> Node:
+        """For a walk over all of it."""
+        return c.b.add(self.total, c.b.op("ashr", self.length, 5))
 
 
-def step_under(c: Capture, array: Array, mask: ArrayLike) -> Extent:
-    """The distance between the items of an array that has the mask's shape."""
-    guard_same_shape(c, array.shape, mask.shape)
-    even, step = spacing(c, array)
-    c.guard(even, "a mask over an array whose items are not evenly spaced")
-    return step
+@dataclass(eq=False)
+class Selected(Expression):
+    array: Array
+    mask: Mask
+    is_elementwise: ClassVar[bool] = False
+
+    def compute(self, c: Capture) -> None:
+        result = blank(c, self.kind, self.shape)
+        move_selected(c, "read", self.array, self.mask, result)
+        c.path.computed = c.path.computed | {self: result}
+        c.replace({self: result})
 
 
-def move_selected(
-    c: Capture, action: str, data: Array | Operand, step: Extent, truths: Counted, values: Array
-) -> None:
-    length, size = truths.mask.shape[0], facts(values.kind).size
-    cost = c.b.add(truths.total, c.b.op("ashr", length, 5))
-    arguments = (truths.mask, truths.counts, data, step, values, values.strides[0])
-    call_in_pieces(c, moves.move_by_mask, length, cost, *arguments, size=size, action=action)
+_SELECTION = Operation(lambda b: (), np.compress)
 
 
-def selected(c: Capture, source: ArrayLike, mask: ArrayLike) -> Array:
+def _form(c: Capture, value: Value) -> Hashable:
+    """Equal for values that are computed in the same way from the same memory."""
+    value = c.path.computed.get(value, value)
+    if isinstance(value, Array):
+        return value.kind, value.data, value.shape, value.strides
+    if isinstance(value, NumpyScalar):
+        return value.kind, value.parts
+    if isinstance(value, Expression) and value.is_elementwise:
+        return value.kind, value.shape, value.operation.how, *(_form(c, each) for each in value.inputs)
+    return value
+
+
+def counted(c: Capture, source: ArrayLike) -> Mask:
+    if not source.shape:
+        raise Unsupported("a mask of no dimensions")
+    # Nothing has been written since a selection that is still pending.
+    earlier = (each.mask for each in c.path.pending if isinstance(each, Selected))
+    mask = next((each for each in earlier if _form(c, each.source) == _form(c, source)), None)
+    mask = mask or _count(c, source if source.kind is np.bool_ else converted(c, source, np.bool_))
+    discharge(c, source, mask.table)
+    return mask
+
+
+def _count(c: Capture, source: ArrayLike) -> Mask:
+    b, length = c.b, size_of(c, source)
+    if source in c.path.computed or not is_c_ordered(source):
+        source = in_memory(c, source)
+    elif borrows_loops(c, source) or len(members_of(c, source)) > _CHEAP:
+        source = taken_over(c, source)
+    bools = None
+    if isinstance(source, Array) and c.bet(
+        "adjacent", is_contiguous(c, source), "a mask that lies differently"
+    ):
+        bools = source
+    producer = (
+        Producer([0, 0], 0, 1, [source]) if source is bools else by_kernel(c, source, c_order(source.shape))
+    )
+    blocks = b.add(b.op("sdiv", length, walks.BLOCK), 1)
+    table = blank(
+        c, np.int64, [blocks if bools else b.add(blocks, b.add(b.op("sdiv", length, walks.WORD), 1))]
+    )
+    address = bools.data if bools else b.add(table.data, b.mul(blocks, 8))
+    nanoseconds = b.op("ashr", b.mul(length, producer.cost), 6 if bools else 4)
+    total = b.call_words(
+        walks.count_truths.callee,
+        *(address, length, table.data, 0 if producer.traits & jobs.NEEDS_GIL else nanoseconds),
+        *(reported(c, producer.traits), 0, *producer.words),
+    )
+    keep_alive(c, table, *producer.arrays)
+    c.guard(b.op("le", 0, total), errors.FLOATING_POINT_ERROR)
+    discharge(c, source, table)
+    # The bounds of the call itself must allow for its failure.
+    return Mask(source, table, bools, address, length, b.op("smin", b.op("smax", total, 0), length))
+
+
+def _walk(c: Capture, action: str, array: Array | None, mask: Mask, slot: int = 0) -> list[Operand]:
+    """Without an array, it goes over the positions."""
+    axes: list[Operand] = [mask.length, 1]
+    if array:
+        even, axes[1] = spacing(c, array)
+        if not c.bet("evenly spaced", even, "an array whose items lie differently"):
+            pairs = ((array.shape[axis], array.strides[axis]) for axis in reversed(c_order(array.shape)))
+            axes = [word for pair in pairs for word in pair]
+    size = facts(array.kind).size if array else 8
+    mover = c.b.address_of(specialised(walks.mover, size=size, action=action, is_packed=not mask.bools))
+    own = 8 * (walks.WALK_HEADER + len(axes)), mover, size, slot, array.data if array else 0
+    return [mask.address, mask.length, mask.table.data, *own, *axes]
+
+
+def move_selected(c: Capture, action: str, array: Array | None, mask: Mask, values: Array) -> None:
+    walk = _walk(c, action, array, mask)
+    call_in_pieces(c, walks.move_piece, mask.total, mask.nanoseconds(c), values, values.strides[0], *walk)
+    keep_alive(c, array or 0, *mask.arrays)
+
+
+def selected(c: Capture, source: ArrayLike, key: ArrayLike) -> Value:
     array = in_memory(c, source)
-    step, truths = step_under(c, array, mask), counted(c, mask)
-    result = blank(c, array.kind, [truths.total])
-    move_selected(c, "read", array, step, truths, result)
-    return result
+    guard_same_shape(c, array.shape, key.shape)
+    mask = counted(c, key)
+    return c.defer(Selected(array.kind, (mask.total,), (0,), _SELECTION, (), c.site, array, mask))
+
+
+# Kernels that work on selected items
+
+
+def selections_in(c: Capture, source: ArrayLike) -> list[Selected]:
+    """Those that the expression can read as it goes."""
+    found = [each for each in members_of(c, source) if isinstance(each, Selected)]
+    while sum(facts(each.kind).size for each in found) > walks.MOST_READ:
+        found.pop()
+    return found if len(source.shape) == 1 else []
+
+
+def _streaming(c: Capture, source: ArrayLike, selections: list[Selected], traits: int) -> Producer | None:
+    """The kernel takes each selection for an array, whose address is filled in for each strip."""
+    b = c.b
+    stand_ins = {
+        each: each.array.view(
+            data=b.append("scratch", I64, (), 8),
+            shape=each.shape,
+            strides=(facts(each.kind).size,),
+            order=(0,),
+        )
+        for each in selections
+    }
+    c.path.computed = dict([*c.path.computed.items(), *stand_ins.items()])
+    job = job_for(c, source, (0,), (0,))
+    c.path.computed = {key: value for key, value in c.path.computed.items() if key not in stand_ins}
+    words = job.words(traits)
+    if len(words) > walks.MOST_JOB_WORDS:
+        return None
+    if any(call and call.filename != c.site.filename for call in job.calls):
+        job.traits |= jobs.FRAGILE
+    steps: list[Operand] = []
+    for each, stand_in in stand_ins.items():
+        steps += _walk(c, "read", each.array, each.mask, 8 * words.index(stand_in.data))
+    context = [8 * len(steps), 8 * len(words), *steps, *words]
+    arrays = [array for array in operands_of(job) if array not in stand_ins.values()]
+    arrays += [array for each in selections for array in (each.array, *each.mask.arrays)]
+    cost = b.add(job.cost, b.mul(_cost(c, selections[0].mask), len(selections)))
+    return Producer([b.address_of(walks.produce_selected.callee), 0, *context], job.traits, cost, arrays)
+
+
+def _cost(c: Capture, mask: Mask) -> Node:
+    """Of each selected item, with its share of the search."""
+    b = c.b
+    return b.add(b.op("sdiv", b.op("ashr", mask.length, 1), b.op("smax", mask.total, 1)), _MOVE_COST)
+
+
+def producer_of(c: Capture, source: ArrayLike, order: tuple[int, ...]) -> Producer:
+    if isinstance(source, Selected):
+        walk = _walk(c, "read", source.array, source.mask)
+        words = [walk[walks.MOVER // 8], 0, *walk]
+        return Producer(words, 0, _cost(c, source.mask), [source.array, *source.mask.arrays])
+    selections = selections_in(c, source)
+    return (_streaming(c, source, selections, jobs.FRESH) if selections else None) or by_kernel(
+        c, source, order
+    )
+
+
+def store_streamed(c: Capture, target: Array, mask: Mask, source: ArrayLike) -> bool:
+    """`target[mask] = source`, where that is computed from selections. False if it needs a temporary."""
+    b = c.b
+    if not selections_in(c, source) or source.shape != (mask.total,) or not c.may_bet("streamed"):
+        return False
+    source = taken_over(c, converted(c, source, target.kind))
+    selections = selections_in(c, source)
+    # As far as the job is concerned, the target is neither new nor written in place.
+    producer = _streaming(c, source, selections, jobs.FRAGILE) if selections else None
+    if producer is None or producer.traits & (jobs.FRAGILE | jobs.NEEDS_GIL):
+        return False
+    # An item may be read from where it will be written, and from nowhere else in the target.
+    own = [x.array for x in selections if x.mask is mask and _form(c, x.array) == _form(c, target)]
+    others = [*producer.arrays, *mask.arrays]
+    for array in own:
+        others.remove(array)
+    is_safe = b.all(*(are_apart(c, target, array) for array in others))
+    flags = reported(c, producer.traits)
+    if producer.traits & jobs.FLAGGING:
+        is_safe = b.all(is_safe, b.op("eq", b.op("and", errors.policy_for_stores(c), errors.MAY_RAISE), 0))
+    if not c.bet("streamed", is_safe, "an operand that overlaps the target, or a warning that may raise"):
+        return False
+    nanoseconds = b.add(mask.nanoseconds(c), b.op("ashr", b.mul(mask.total, producer.cost), 4))
+    walk = _walk(c, "write", target, mask)
+    with c.effect():
+        status = b.call_words(
+            walks.store_selected.callee, mask.total, nanoseconds, flags, 0, *walk, *producer.words[2:]
+        )
+        keep_alive(c, target, *mask.arrays, *producer.arrays)
+        c.guard(b.op("eq", status, 0), errors.FLOATING_POINT_ERROR)
+    return True
+
+
+# Positions
+
+
+def _located(c: Capture, source: ArrayLike, columns: int) -> Array:
+    """A row for each true item, which starts with its position in C order."""
+    c.gain(C_GAIN)
+    mask = counted(c, source)
+    table = blank(c, np.int64, [mask.total, columns])
+    move_selected(c, "locate", None, mask, layer(c, table, 1, 0))
+    return table
 
 
 def positions(c: Capture, mask: ArrayLike) -> Array:
     """A row for each true item, with its index on each axis."""
-    c.gain(C_GAIN)
-    truths, ndim = counted(c, mask), len(mask.shape)
-    table = blank(c, np.int64, [truths.total, ndim])
-    move_selected(c, "locate", 0, 1, truths, layer(c, table, 1, 0))
+    ndim = len(mask.shape)
+    table = _located(c, mask, ndim)
     for axis in reversed(range(1, ndim)):
         column = layer(c, table, 1, axis)
-        call_template(c, moves.split_positions, table, column, 8 * ndim, truths.total, mask.shape[axis])
+        call_template(c, moves.split_positions, table, column, 8 * ndim, table.shape[0], mask.shape[axis])
     return table
 
 
@@ -91,9 +282,7 @@ def nonzero(c: Capture, a: ArrayLike, /) -> Tuple:
     return Tuple(tuple(layer(c, table, 1, axis) for axis in range(len(a.shape))))
 
 
-@rule(np.flatnonzero, ARRAYS)
-def _flat_nonzero(c: Capture, a: ArrayLike) -> Value:
-    return nonzero(c, flat_mask(c, a)).items[0]
+rule(np.flatnonzero, ARRAYS)(lambda c, a: layer(c, _located(c, a, 1), 1, 0))
 
 
 @rule(np.argwhere, ARRAYS)

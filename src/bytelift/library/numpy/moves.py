@@ -1,4 +1,4 @@
-"""The loops that move items by index or by mask. Each is a template over the size of an item.
+"""The loops that move items by index. Each is a template over the size of an item.
 
 Those that start with `piece, start, stop, args` are run by `call_in_pieces`.
 """
@@ -6,14 +6,12 @@ Those that start with `piece, start, stop, args` are run by `call_in_pieces`.
 import numpy as np
 
 from bytelift.ir.builder import Builder
-from bytelift.ir.intrinsics import Intrinsic, c_word, load, load8, op, store, word
+from bytelift.ir.intrinsics import Intrinsic, c_word, load, op, store
 from bytelift.ir.nodes import ARRAY_DATA, Node
-from bytelift.ir.types import I1, I8, I64, INTEGERS, Type, vector
+from bytelift.ir.types import I1, I64, INTEGERS, Type, vector
 from bytelift.library.numpy.dtypes import facts, load_element, store_element
 from bytelift.library.numpy.elements import inline_rule
 
-#: A mask is read this many items at a time, as the bits of a word.
-_WORD = 64
 #: Indexes that are checked at a time.
 _LANES = 16
 #: Bytes from which a row is worth a call of `memcpy`.
@@ -25,12 +23,12 @@ def _bytes(size: int) -> Type:
 
 
 @Intrinsic
-def _move(b: Builder, target: Node, source: Node, size: int) -> None:
+def move(b: Builder, target: Node, source: Node, size: int) -> None:
     b.store(target, 0, b.load(_bytes(size), source, 0, ARRAY_DATA), ARRAY_DATA)
 
 
 @Intrinsic
-def _move_copies(b: Builder, target: Node, source: Node, size: int) -> None:
+def move_copies(b: Builder, target: Node, source: Node, size: int) -> None:
     """As many copies of one item as fill 64 bytes."""
     item = b.load(_bytes(size), source, 0, ARRAY_DATA)
     if size <= 8:
@@ -64,35 +62,36 @@ def _all_in_range(b: Builder, place: Node, length: Node, kind: type) -> Node:
 
 
 @Intrinsic
-def _combine(b: Builder, target: Node, source: Node, ufunc: np.ufunc, kind: type) -> None:
-    rule, here = inline_rule(ufunc, (kind, kind)), b.const(0)
+def _apply(b: Builder, item: Node, value: Node, action: np.ufunc | str, kind: type) -> Node:
+    """The action is to "load" the item, to "store" the value, or to combine them by a ufunc.
+
+    "check" only says whether both are small enough to add up freely. The others give true.
+    """
+    form, here = facts(kind), b.const(0)
+    if action in ("load", "store"):
+        move.expand(b, *((value, item) if action == "load" else (item, value)), form.size)
+        return b.truth(True)
+    operands = [load_element(b, kind, place, here, ARRAY_DATA) for place in (item, value)]
+    if isinstance(action, str):
+        limit = 2.0 ** (np.finfo(form.dtype).maxexp - 56)
+        return b.all(*(b.op("flt", b.op("fabs", part), limit) for parts in operands for part in parts))
+    rule = inline_rule(action, (kind, kind))
     assert rule
-    operands = (load_element(b, kind, place, here, ARRAY_DATA) for place in (target, source))
-    store_element(b, kind, target, here, rule(b, *operands), ARRAY_DATA)
-
-
-@Intrinsic
-def _is_small(b: Builder, place: Node, kind: type) -> Node:
-    (number,) = load_element(b, kind, place, b.const(0), ARRAY_DATA)
-    return b.op("flt", b.op("fabs", number), 2.0 ** (np.finfo(facts(kind).dtype).maxexp - 32))
-
-
-@Intrinsic
-def _mask_word(b: Builder, mask: Node) -> Node:
-    return word(b, b.convert("bitcast", b.op("ne", b.load(vector(I8, _WORD), mask, 0, ARRAY_DATA), 0), I64))
+    store_element(b, kind, item, here, rule(b, *operands), ARRAY_DATA)
+    return b.truth(True)
 
 
 def copy_items(piece: int, start: int, stop: int, args: int, *, size: int) -> None:
     target_step, source_step = load(args + 8), load(args + 24)
     target, source = load(args) + start * target_step, load(args + 16) + start * source_step
     for _ in range((stop - start) >> 2):
-        _move(target, source, size)
-        _move(target + target_step, source + source_step, size)
-        _move(target + 2 * target_step, source + 2 * source_step, size)
-        _move(target + 3 * target_step, source + 3 * source_step, size)
+        move(target, source, size)
+        move(target + target_step, source + source_step, size)
+        move(target + 2 * target_step, source + 2 * source_step, size)
+        move(target + 3 * target_step, source + 3 * source_step, size)
         target, source = target + 4 * target_step, source + 4 * source_step
     for _ in range((stop - start) & 3):
-        _move(target, source, size)
+        move(target, source, size)
         target, source = target + target_step, source + source_step
 
 
@@ -101,15 +100,15 @@ def repeat_items(piece: int, start: int, stop: int, args: int, *, size: int) -> 
     out, end, data = load(args) + start * run, load(args) + stop * run, load(args + 8) + start * stride
     # Each run of copies is written in whole blocks, and the next one overwrites the excess.
     while out + run + 64 <= end:
-        _move_copies(out, data, size)
+        move_copies(out, data, size)
         for offset in range(64, run, 64):
-            _move_copies(out + offset, data, size)
+            move_copies(out + offset, data, size)
         out, data = out + run, data + stride
     while out < end:
         for offset in range(0, run & -64, 64):
-            _move_copies(out + offset, data, size)
+            move_copies(out + offset, data, size)
         for offset in range(run & -64, run, size):
-            _move(out + offset, data, size)
+            move(out + offset, data, size)
         out, data = out + run, data + stride
 
 
@@ -126,27 +125,6 @@ def are_in_range(indexes: int, step: int, count: int, length: int, *, kind: type
         if op("ule", length, _index_at(indexes, length, kind)):
             return 0
         indexes += step
-    return 1
-
-
-def cannot_overflow(
-    data: int,
-    indexes: int,
-    step: int,
-    count: int,
-    length: int,
-    stride: int,
-    values: int,
-    value_step: int,
-    *,
-    kind: type,
-    item: type,
-) -> int:
-    """Whether the values, and the items that checked indexes select, are small enough to add up freely."""
-    for _ in range(count):
-        if not _is_small(data + _index_at(indexes, length, kind) * stride, item) & _is_small(values, item):
-            return 0
-        indexes, values = indexes + step, values + value_step
     return 1
 
 
@@ -174,7 +152,7 @@ def gather(piece: int, start: int, stop: int, args: int, *, kind: type, size: in
             index += length
             if op("ule", length, index):
                 return 1
-        _move(place, data + index * stride, size)
+        move(place, data + index * stride, size)
         indexes += step
     return 0
 
@@ -191,20 +169,19 @@ def scatter(
     *,
     kind: type,
     item: type,
-    ufunc: np.ufunc | None,
-) -> None:
-    """Store each value, or combine it by a ufunc with what is there. The indexes have been checked."""
+    action: np.ufunc | str,
+) -> int:
+    """Apply the action to each value and its item. The indexes have been checked."""
     wrap = length * stride
     for _ in range(count):
         index: int = _raw_index(indexes, kind)
         place = data + index * stride
         if index < 0:
             place += wrap
-        if ufunc is None:
-            _move(place, values, facts(item).size)
-        else:
-            _combine(place, values, ufunc, item)
+        if not _apply(place, values, action, item):
+            return 0
         indexes, values = indexes + step, values + value_step
+    return 1
 
 
 def move_at_offsets(
@@ -217,12 +194,14 @@ def move_at_offsets(
     row_step: int,
     value_step: int,
     *,
-    size: int,
-    is_store: bool,
-) -> None:
-    """Copy rows of `width` items between the array, where they start at the offsets, and the values."""
-    span = width * size
-    dense = span if (stride == size) & (value_step == size) else 0
+    item: type,
+    action: np.ufunc | str,
+) -> int:
+    """Apply the action to rows of `width` items, which start at the offsets, and to the values."""
+    size, is_store = facts(item).size, action != "load"
+    span, dense = width * size, 0
+    if action == "load" or action == "store":
+        dense = span if (stride == size) & (value_step == size) else 0
     for place in range(offsets, offsets + 8 * count, 8):
         here, there = data + load(place), values
         target, source = here if is_store else there, there if is_store else here
@@ -230,70 +209,15 @@ def move_at_offsets(
             c_word.memcpy(target, source, span)
         elif dense >= 16:
             for offset in range(0, span - 16, 16):
-                _move(target + offset, source + offset, 16)
-            _move(target + span - 16, source + span - 16, 16)
+                move(target + offset, source + offset, 16)
+            move(target + span - 16, source + span - 16, 16)
         else:
             for _column in range(width):
-                _move(here if is_store else there, there if is_store else here, size)
+                if not _apply(here, there, action, item):
+                    return 0
                 here, there = here + stride, there + value_step
         values += row_step
-
-
-# Masks, whose items are adjacent. The work is in proportion to the number of true items, and has one branch
-# that is hard to predict for each word.
-
-
-def count_true(piece: int, start: int, stop: int, args: int) -> None:
-    """Leaves the count of each piece in a table."""
-    mask, count, whole = load(args), 0, stop - (stop - start) % _WORD
-    for place in range(mask + start, mask + whole, _WORD):
-        count += op("popcount", _mask_word(place))
-    for place in range(mask + whole, mask + stop):
-        count += load8(place) != 0
-    store(load(args + 8) + 8 * piece, count)
-
-
-def move_by_mask(piece: int, start: int, stop: int, args: int, *, size: int, action: str) -> None:
-    """The action: read the selected items into the values, write them from those, or locate them there."""
-    mask, counts, data, stride = load(args), load(args + 8), load(args + 16), load(args + 24)
-    values, value_step = load(args + 32), load(args + 40)
-    for earlier in range(piece):
-        values += load(counts + 8 * earlier) * value_step
-    room = load(counts + 8 * piece)
-    for position in range(start, stop, _WORD):
-        bits, first = 0, data + position * stride
-        if position + _WORD <= stop:
-            bits = _mask_word(mask + position)
-        else:
-            for bit in range(stop - position):
-                bits |= (load8(mask + position + bit) != 0) << bit
-        room -= op("popcount", bits)
-        if room < 0:
-            # Another thread has changed the mask since it was counted.
-            return
-        if action != "locate" and bits == -1 and stride == size:
-            if value_step == size:
-                for offset in range(0, _WORD * size, 64):
-                    here, there = first + offset, values + offset
-                    _move(here if action == "write" else there, there if action == "write" else here, 64)
-                bits, values = 0, values + _WORD * size
-            elif action == "write" and value_step == 0:
-                for offset in range(0, _WORD * size, 64):
-                    _move_copies(first + offset, values, size)
-                bits = 0
-        if action == "locate" and bits == -1:
-            for here in range(first, first + _WORD, 2):
-                store(values, here)
-                store(values + value_step, here + 1)
-                values += 2 * value_step
-            bits = 0
-        while bits:
-            here = first + op("popcount", ~bits & bits - 1) * stride
-            if action == "locate":
-                store(values, here)
-            else:
-                _move(here if action == "write" else values, values if action == "write" else here, size)
-            bits, values = bits & bits - 1, values + value_step
+    return 1
 
 
 def split_positions(positions: int, remainders: int, step: int, count: int, length: int) -> None:

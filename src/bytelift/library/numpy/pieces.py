@@ -15,7 +15,7 @@ from bytelift.library.numpy.dtypes import facts, store_element
 from bytelift.library.numpy.expressions import ArrayLike, Expression, converted, run
 from bytelift.library.numpy.moves import copy_items
 from bytelift.library.numpy.templates import call_in_pieces
-from bytelift.library.numpy.values import Array, allocate, extent
+from bytelift.library.numpy.values import Array, Order, allocate, extent
 
 T = TypeVar("T")
 #: Nanoseconds saved on a function that NumPy writes in C, and on one that it writes in Python.
@@ -55,16 +55,38 @@ def guard_same_shape(c: Capture, one: Shape, other: Shape) -> None:
         c.guard(c.b.op("eq", *pair), MISMATCH)
 
 
-def blank(c: Capture, kind: type, shape: Sequence[Operand], *, zeroed: bool = False) -> Array:
-    """A new array in C order."""
+def _address_range(c: Capture, array: Array) -> tuple[Node, Node]:
+    b = c.b
+    low, high = array.data, b.add(array.data, facts(array.kind).size)
+    for length, stride in zip(array.shape, array.strides, strict=True):
+        span = b.mul(stride, b.op("smax", b.sub(length, 1), 0))
+        low, high = b.add(low, b.op("smin", span, 0)), b.add(high, b.op("smax", span, 0))
+    return low, high
+
+
+def are_apart(c: Capture, one: Array, other: Array) -> Node:
+    """Whether the ranges of addresses that they span do not meet."""
+    (low, high), (start, end) = _address_range(c, one), _address_range(c, other)
+    return c.b.any(c.b.op("le", end, low), c.b.op("le", high, start))
+
+
+def blank(
+    c: Capture, kind: type, shape: Sequence[Operand], order: Order = None, *, zeroed: bool = False
+) -> Array:
+    """A new array, by default in C order."""
     lengths = tuple(extent(c.b.node(length)) for length in shape)
-    return allocate(c, kind, lengths, c_order(lengths), zeroed=zeroed)
+    return allocate(c, kind, lengths, order or c_order(lengths), zeroed=zeroed)
 
 
 def section(c: Capture, array: Array, axis: int, start: Operand, length: Operand) -> Array:
     shape = replaced(array.shape, axis, extent(c.b.node(length)))
     order = array.order and tuple(each for each in array.order if shape[each] != 1)
     return array.view(data=c.b.add(array.data, c.b.mul(start, array.strides[axis])), shape=shape, order=order)
+
+
+def slab(c: Capture, array: Array, axis: int, before: int, after: int) -> Array:
+    """Without so many layers at each end, which it must have."""
+    return section(c, array, axis, before, c.b.sub(array.shape[axis], before + after))
 
 
 def without_axis(array: Array, axis: int) -> Array:
@@ -96,7 +118,7 @@ def reversed_along(c: Capture, array: Array, axis: int) -> Array:
 
 def without_short_rows(c: Capture, array: Array) -> Array:
     """Loops over rows of one item are slow, so bet that a column, as in this call, stays one."""
-    axes = c_order(array.shape)
+    axes = array.order or c_order(array.shape)
     last = c.b.node(array.shape[axes[-1]]) if len(axes) > 1 else None
     if (
         last

@@ -1,6 +1,7 @@
-"""Evenly spaced numbers: `arange`, `linspace` and `mgrid`."""
+"""Evenly spaced numbers: `arange`, `linspace` and grids of indexes."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from bytelift.library.integers import within
 from bytelift.library.numbers import as_index
 from bytelift.library.numpy import abi, errors
 from bytelift.library.numpy.conversions import convert, requested_kind
+from bytelift.library.numpy.creation import requested_shape
 from bytelift.library.numpy.dtypes import cast, facts, store_element
 from bytelift.library.numpy.expressions import converted
 from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, blank, fill, layer
@@ -151,13 +153,7 @@ def evenly_spaced(c: Capture, start: Node, stop: Node, count: Node, *, endpoint:
 
 @rule(np.linspace, Scalar)
 def _linspace(
-    c: Capture,
-    start: Value,
-    stop: Value,
-    num: Value | None = None,
-    endpoint: Value | None = None,
-    *,
-    dtype: Value = NONE,
+    c: Capture, start: Any, stop: Any, num: Any = None, endpoint: Any = None, *, dtype: Value = NONE
 ) -> Value | None:
     kind = requested_kind(c, dtype, np.float64)
     if facts(kind).family not in ("f", "c"):
@@ -168,24 +164,37 @@ def _linspace(
     return result if kind is np.float64 else c.concrete(converted(c, result, kind))
 
 
-_Grid: Any = type(np.mgrid)
-recognizes(_Grid)(by_identity)
+def _grid(c: Capture, bounds: Sequence[tuple[Node, Node]], *, is_sparse: bool) -> Value:
+    c.gain(5 * PYTHON_GAIN)
+    for start, stop in bounds:
+        c.guard(c.b.op("le", start, stop), "a grid of negative length")
+    vectors = [_integer_range(c, start, stop, c.b.const(1), np.int64) for start, stop in bounds]
+    lines = tuple(along(each.view(), axis, len(vectors)) for axis, each in enumerate(vectors))
+    if is_sparse:
+        return Tuple(lines)
+    result = blank(c, np.int64, [len(vectors), *(each.shape[0] for each in vectors)])
+    for axis, line in enumerate(lines):
+        fill(c, layer(c, result, 0, axis), line)
+    return result
 
 
-@rule(operator.getitem, _Grid, Tuple)
+@rule(np.indices, (tuple, list))
+def _indices(c: Capture, dimensions: Value, *, sparse: Value | None = None) -> Value | None:
+    bounds = [(c.b.const(0), c.b.node(length)) for length in requested_shape(c, dimensions)]
+    return _grid(c, bounds, is_sparse=bool(sparse and c.known(sparse))) if bounds else None
+
+
+_GRIDS: tuple[Any, ...] = type(np.mgrid), type(np.ogrid)
+recognizes(*_GRIDS)(by_identity)
+
+
+@rule(operator.getitem, _GRIDS, Tuple)
 def _mgrid(c: Capture, grid: Value, key: Tuple) -> Value | None:
     slices = [item for item in key.items if isinstance(item, Slice) and item.step is NONE]
     bounds = [(c.integer(0) if each.start is NONE else each.start, each.stop) for each in slices]
-    if not (isinstance(grid, Known) and grid.value is np.mgrid and 0 < len(slices) == len(key.items)):
+    if not (isinstance(grid, Known) and 0 < len(slices) == len(key.items)):
         return None
     if any(bound.python_type is not int for pair in bounds for bound in pair):
         return None
-    c.gain(5 * PYTHON_GAIN)
-    vectors = []
-    for start, stop in ((as_index(c, start), as_index(c, stop)) for start, stop in bounds):
-        c.guard(c.b.op("le", start, stop), "a grid of negative length")
-        vectors.append(_integer_range(c, start, stop, c.b.const(1), np.int64))
-    result = blank(c, np.int64, [len(vectors), *(each.shape[0] for each in vectors)])
-    for axis, each in enumerate(vectors):
-        fill(c, layer(c, result, 0, axis), along(each, axis, len(vectors)))
-    return result
+    ends = [(as_index(c, start), as_index(c, stop)) for start, stop in bounds]
+    return _grid(c, ends, is_sparse=grid.python_type is type(np.ogrid))

@@ -1,8 +1,10 @@
 """The same items in another shape: a view where NumPy makes one, and a copy where it does not."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.operations import unpack
@@ -10,11 +12,12 @@ from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Scalar, Tuple, Value
 from bytelift.ir.nodes import Node
-from bytelift.library.numpy.attributes import axis_number, permuted, size_of
+from bytelift.library.numpy.attributes import axis_number, axis_numbers, permuted, size_of
 from bytelift.library.numpy.broadcasting import Shape, in_memory
 from bytelift.library.numpy.creation import requested_shape
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike
+from bytelift.library.numpy.lookups import call_numpy, sample
 from bytelift.library.numpy.objects import MOST_AXES
 from bytelift.library.numpy.pieces import (
     C_GAIN,
@@ -30,7 +33,7 @@ from bytelift.library.numpy.pieces import (
     with_axis,
     without_axis,
 )
-from bytelift.library.numpy.ufuncs import ARRAYS
+from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS
 from bytelift.library.numpy.values import Array, Extent, extent
 
 _WRONG_SIZE = "a shape of another size"
@@ -123,10 +126,37 @@ def _resolved(c: Capture, shape: Shape, size: Node) -> Shape:
     return tuple(map(extent, shape))
 
 
+def _is_backwards(c: Capture, order: Value | None) -> bool:
+    letter = "C" if order is None else c.known(order)
+    if letter not in ("C", "F"):
+        raise Unsupported(f"the order {letter!r}")
+    return bool(letter == "F")
+
+
+def _transposed(c: Capture, source: ArrayLike) -> Array:
+    return permuted(in_memory(c, source), list(reversed(range(len(source.shape)))))
+
+
+def _reshaped_by_numpy(c: Capture, array: Array, shape: Shape) -> Value:
+    """NumPy gives a view if it can find strides for one. The result must keep the form that it has now."""
+    hints: list[Any] = [[c.b.node(n).hint for n in each] for each in (array.shape, array.strides, shape)]
+    old, strides, new = hints
+    if None in (*old, *strides, *new) or 0 in old:
+        raise Unsupported("reshaping an array whose items are not evenly spaced")
+    try:
+        # Nothing reads the memory that this claims.
+        example: Any = np.reshape(as_strided(np.empty(1, array.kind), old, strides), new, copy=False)
+    except ValueError:
+        example = sample(c, array.kind, shape)
+    return call_numpy(c, np.ndarray.reshape, (array, *map(c.integer, shape)), example)
+
+
 @rule(np.reshape, ARRAYS)
 def _reshape(c: Capture, a: ArrayLike, /, shape: Value, order: Value | None = None) -> Result | None:
-    if order is not None and c.known(order) != "C":
-        return None
+    if _is_backwards(c, order):
+        backwards = Tuple(tuple(map(c.integer, reversed(requested_shape(c, shape)))))
+        result = _reshape(c, _transposed(c, a), backwards)
+        return result and c.then(result, lambda array: _transposed(c, array))
     c.gain(C_GAIN)
     array = in_memory(c, a)
     lengths = _resolved(c, requested_shape(c, shape), size_of(c, array))
@@ -146,7 +176,7 @@ def _reshape(c: Capture, a: ArrayLike, /, shape: Value, order: Value | None = No
 
     def copy() -> Value:
         if len(new) > 1:
-            raise Unsupported("reshaping an array whose items are not evenly spaced")
+            return _reshaped_by_numpy(c, array, lengths)
         # If the last axis happens to have one item, another axis gives the step.
         real_step = c.b.const(0)
         for axis in old:
@@ -168,9 +198,9 @@ def _reshape_method(c: Capture, a: ArrayLike, *shape: Value, order: Value | None
 
 
 @rule((np.ravel, np.ndarray.ravel), ARRAYS)
-def _ravel(c: Capture, a: ArrayLike) -> Result:
+def _ravel(c: Capture, a: ArrayLike, order: Value | None = None) -> Result:
     c.gain(C_GAIN)
-    array = in_memory(c, a)
+    array = _transposed(c, a) if _is_backwards(c, order) else in_memory(c, a)
     shape, step = (extent(size_of(c, array)),), facts(array.kind).size
     return _view_or_copy(
         c, is_contiguous(c, array), lambda: laid_out(c, array, shape, step), lambda: flattened(c, array)
@@ -178,9 +208,9 @@ def _ravel(c: Capture, a: ArrayLike) -> Result:
 
 
 @rule(np.ndarray.flatten, ARRAYS)
-def _flatten(c: Capture, a: ArrayLike) -> Value:
+def _flatten(c: Capture, a: ArrayLike, order: Value | None = None) -> Value:
     c.gain(C_GAIN)
-    return flattened(c, a)
+    return flattened(c, _transposed(c, a) if _is_backwards(c, order) else a)
 
 
 @rule(np.ascontiguousarray, ARRAYS)
@@ -191,15 +221,6 @@ def _as_contiguous(c: Capture, a: ArrayLike) -> Result | None:
         if a.shape
         else None
     )
-
-
-def axis_numbers(c: Capture, axes: Value, ndim: int) -> list[int]:
-    numbers = [
-        axis_number(c, axis, ndim) for axis in ((axes,) if isinstance(axes, Scalar) else unpack(c, axes))
-    ]
-    if len(set(numbers)) < len(numbers):
-        raise Unsupported("an axis that is named twice")
-    return numbers
 
 
 @rule((np.squeeze, np.ndarray.squeeze), ARRAYS)
@@ -234,8 +255,14 @@ def at_least(c: Capture, value: ArrayLike, ndim: int) -> ArrayLike:
     return value
 
 
-rule(np.atleast_1d, ARRAYS)(lambda c, a, /: at_least(c, a, 1))
-rule(np.atleast_2d, ARRAYS)(lambda c, a, /: at_least(c, a, 2))
+def _define_at_least(function: Any, ndim: int) -> None:
+    @rule(function, (*OPERANDS, tuple, list))
+    def widened(c: Capture, a: Value, /) -> Result:
+        return c.then(c.apply(np.asarray, a), lambda array: at_least(c, array, ndim))
+
+
+_define_at_least(np.atleast_1d, 1)
+_define_at_least(np.atleast_2d, 2)
 
 
 @rule(np.flip, ARRAYS)

@@ -6,13 +6,18 @@ import numpy as np
 from numpy._core.umath import clip  # type: ignore[attr-defined]
 
 from bytelift.capture.context import Capture, Result
+from bytelift.capture.operations import unpack
 from bytelift.capture.rules import rule
-from bytelift.capture.values import NONE, Scalar, Value
+from bytelift.capture.values import NONE, Known, Scalar, Value
 from bytelift.ir.builder import Builder
 from bytelift.library.integers import within
 from bytelift.library.numpy.broadcasting import common_shape
+from bytelift.library.numpy.conversions import convert
+from bytelift.library.numpy.displays import SEQUENCES
 from bytelift.library.numpy.dtypes import Parts, facts, kind_of
 from bytelift.library.numpy.expressions import ArrayLike, Operation, defer
+from bytelift.library.numpy.pieces import PYTHON_GAIN, require_c_order
+from bytelift.library.numpy.steps import step
 from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS, as_scalar, loop_kinds, prepare
 from bytelift.library.numpy.values import NumpyScalar
 
@@ -100,3 +105,25 @@ def _clip_by_short_keywords(
     c: Capture, a: Any, *, min: Value = NONE, max: Value = NONE, out: Value = NONE
 ) -> Result | None:
     return _clip_function(c, a, min, max, out)
+
+
+@rule(np.select, SEQUENCES, SEQUENCES)
+def _select(c: Capture, condlist: Value, choicelist: Value, default: Value | None = None) -> Value | None:
+    tests: tuple[Any, ...] = unpack(c, condlist)
+    choices: tuple[Any, ...] = (*unpack(c, choicelist), default or c.integer(0))
+    if not 0 < len(tests) == len(choices) - 1 or not all(isinstance(each, OPERANDS) for each in choices):
+        return None
+    if not all(isinstance(test, ARRAYS) and test.shape and test.kind is np.bool_ for test in tests):
+        return None
+    require_c_order(*(each for each in tests + choices if not isinstance(each, Scalar)))
+    c.gain(8 * PYTHON_GAIN)
+    kind = c.known(step(c, np.result_type, *choices, Known(np.bool_))).type
+    if facts(kind).family == "u" and any(each.kind is int for each in choices[:-1]):
+        return None
+    *others, result = (
+        convert(c, each, kind) if isinstance(each, Scalar) else step(c, np.asarray, each, Known(kind))
+        for each in choices
+    )
+    for test, choice in reversed(list(zip(tests, others, strict=True))):
+        result = _where(c, test, choice, result)
+    return result

@@ -24,7 +24,7 @@ def specialised(template: Callable[..., Any], **constants: Hashable) -> Callee:
     """The routine in which the template's keyword-only parameters have these values."""
     source = FunctionType(template.__code__, template.__globals__ | constants)
     source.__annotations__ = template.__annotations__
-    return Routine(source, {"reads": ARRAY_DATA, "writes": (ARRAY_DATA,)}).callee
+    return Routine(source, {"writes": (ARRAY_DATA,)}).callee
 
 
 def _words(args: tuple[Array | Operand, ...]) -> list[Operand]:

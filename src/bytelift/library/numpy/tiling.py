@@ -1,6 +1,7 @@
 """Arrays made of copies of one array's parts: `roll`, `repeat`, `tile`, `pad` and `meshgrid`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +16,20 @@ from bytelift.library.numbers import as_index
 from bytelift.library.numpy.attributes import axis_number, size_of
 from bytelift.library.numpy.broadcasting import in_memory, result_order
 from bytelift.library.numpy.creation import requested_shape
+from bytelift.library.numpy.displays import SEQUENCES
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike
-from bytelift.library.numpy.joining import SEQUENCES
+from bytelift.library.numpy.lookups import call_numpy, sample
 from bytelift.library.numpy.moves import repeat_items
+from bytelift.library.numpy.orders import fortran_if_it_is
 from bytelift.library.numpy.pieces import (
     C_GAIN,
     PYTHON_GAIN,
     blank,
+    c_copy,
     fill,
+    is_c_ordered,
     replaced,
-    require_c_order,
     reversed_along,
     section,
     with_axis,
@@ -76,6 +80,10 @@ def _roll(c: Capture, a: ArrayLike, shift: Value, axis: Value = NONE) -> Value:
 
 @rule((np.repeat, np.ndarray.repeat), ARRAYS)
 def _repeat(c: Capture, a: ArrayLike, repeats: Value, axis: Value = NONE) -> Value | None:
+    if isinstance(repeats, ARRAYS) and facts(repeats.kind).family == "i":
+        chosen = NONE if axis is NONE else c.integer(axis_number(c, axis, len(a.shape)))
+        example = sample(c, a.kind, [None] if axis is NONE else replaced(a.shape, c.known(chosen), None))
+        return call_numpy(c, np.ndarray.repeat, (a, repeats, chosen), example)
     if not isinstance(repeats, Scalar):
         return None
     c.gain(C_GAIN)
@@ -98,8 +106,10 @@ def _repeat(c: Capture, a: ArrayLike, repeats: Value, axis: Value = NONE) -> Val
 @rule(np.tile, ARRAYS)
 def _tile(c: Capture, A: ArrayLike, reps: Value) -> Value | None:
     c.gain(PYTHON_GAIN)
-    require_c_order(A)
     counts = requested_shape(c, reps)
+    if not is_c_ordered(A):
+        # NumPy then makes a plain copy, in the array's own order.
+        c.guard(c.b.any(*(c.b.op("ne", count, 1) for count in counts)), "one tile that is not in C order")
     array = in_memory(c, at_least(c, A, len(counts)))
     pairs = list(zip((1,) * (len(array.shape) - len(counts)) + counts, array.shape, strict=True))
     result = blank(c, A.kind, [_times(c, length, count) for count, length in pairs])
@@ -138,29 +148,23 @@ def _border(c: Capture, inner: Array, axis: int, mode: str, width: Extent, *, at
 
 
 @rule(np.pad, ARRAYS)
-def _pad(
-    c: Capture,
-    array: ArrayLike,
-    pad_width: Value,
-    mode: Value | None = None,
-    *,
-    constant_values: Value | None = None,
-) -> Value | None:
+def _pad(c: Capture, array: ArrayLike, pad_width: Value, mode: Value | None = None, **options: Value) -> Any:
+    constant_values = options.pop("constant_values", None)
+    if options:
+        return None
     b, how = c.b, c.known(mode) if mode else "constant"
     constant = constant_values or c.boolean(False)
     if how != "constant" and (constant_values or how not in ("edge", "wrap", "reflect", "symmetric")):
         return None
     if not isinstance(constant, Scalar) or not array.shape or pad_width.python_type not in (int, *SEQUENCES):
         return None
-    require_c_order(array)
     c.gain(5 * PYTHON_GAIN)
     pairs = _widths(c, pad_width, len(array.shape))
     if any(width.python_type is not int for pair in pairs for width in pair):
         return None
     widths = [[_count(c, extent(as_index(c, width))) for width in pair] for pair in pairs]
-    result = blank(
-        c, array.kind, [b.add(n, b.add(*pair)) for n, pair in zip(array.shape, widths, strict=True)]
-    )
+    shape = [b.add(n, b.add(*pair)) for n, pair in zip(array.shape, widths, strict=True)]
+    result = blank(c, array.kind, shape, fortran_if_it_is(c, array))
     # Each of these lacks the borders of one more axis, from the last.
     cores = [result]
     for axis in reversed(range(len(widths))):
@@ -183,13 +187,17 @@ def along(vector: Array, axis: int, ndim: int) -> Array:
 
 
 @rule(np.meshgrid, ARRAYS, ARRAYS)
-def _meshgrid(c: Capture, *xi: Value, indexing: Value | None = None) -> Value | None:
+def _meshgrid(
+    c: Capture, *xi: Value, indexing: Value | None = None, sparse: Value | None = None
+) -> Value | None:
     style = c.known(indexing) if indexing else "xy"
     vectors = [flat(c, x) for x in xi if isinstance(x, ARRAYS)]
     if style not in ("xy", "ij") or len(vectors) < len(xi):
         return None
     c.gain(5 * PYTHON_GAIN)
     axes = [*((1, 0) if style == "xy" else (0, 1)), *range(2, len(xi))]
+    if sparse and c.known(sparse):
+        return Tuple(tuple(c_copy(c, along(*pair, len(axes))) for pair in zip(vectors, axes, strict=True)))
     grids = tuple(blank(c, vector.kind, [vectors[axis].shape[0] for axis in axes]) for vector in vectors)
     for grid, vector, axis in zip(grids, vectors, axes, strict=True):
         fill(c, grid, along(vector, axis, len(axes)))

@@ -27,7 +27,7 @@ from bytelift.library.numpy.scalars import FAILED
 #: The bytes of a partial result, and where in them a search keeps the extreme.
 SLOT, _EXTREME = 16, 8
 #: NumPy adds up to this many floats in this many accumulators, and halves a longer run.
-_PAIRWISE_BLOCK, ACCUMULATORS = 128, 8
+PAIRWISE_BLOCK, ACCUMULATORS = 128, 8
 #: Independent vectors in a loop, enough to hide the latency of one operation.
 UNROLL = 4
 
@@ -57,7 +57,7 @@ def _lanes_of(b: Builder, node: Node, lanes: list[int]) -> Node:
     return b.pure("extract", node.type.element, (node, b.const(lanes[0])))
 
 
-def _collapse(b: Builder, nodes: Parts, parts: int, combine: Callable[[Parts, Parts], Parts]) -> Parts:
+def collapse(b: Builder, nodes: Parts, parts: int, combine: Callable[[Parts, Parts], Parts]) -> Parts:
     """Combine neighbours until one element, of this many lanes, is left."""
     while (lanes := nodes[0].type.lanes) > parts:
         sides = ([lane for lane in range(lanes) if lane // parts % 2 == side] for side in (0, 1))
@@ -73,7 +73,7 @@ def _pairwise(kind: type, *, is_dense: bool) -> Callee:
 
     def body(b: Builder, start: Node, stride: Node, length: Node) -> Node:
         run = _Run(kind, start, b.const(form.size) if is_dense else stride, length)
-        b.block, short = b.branch(b.op("lt", _PAIRWISE_BLOCK // form.count, length))
+        b.block, short = b.branch(b.op("lt", PAIRWISE_BLOCK // form.count, length))
         half = b.op("and", b.op("ashr", length, 1), -lanes)
         left = b.call(callee, start, run.stride, half)
         right = b.call(callee, b.add(start, b.mul(half, run.stride)), run.stride, b.sub(length, half))
@@ -86,7 +86,7 @@ def _pairwise(kind: type, *, is_dense: bool) -> Callee:
 
         def blocks() -> list[Node]:
             _, totals = loop(b, lanes, whole, lanes, [run.load(b, b.const(0), lanes)], adder(lanes))
-            return list(_collapse(b, (totals,), form.count, lambda x, y: (b.op("fadd", *x, *y),)))
+            return list(collapse(b, (totals,), form.count, lambda x, y: (b.op("fadd", *x, *y),)))
 
         total = when(b, b.op("ne", whole, 0), blocks, [b.const(0, element)])
         return b.op("fadd", loop(b, whole, length, 1, total, adder(1))[1], 0.0)
@@ -134,7 +134,7 @@ def _in_lanes(
             totals: list[Node] = []
             for number, total in enumerate(split(state)):
                 loaded = run.load(b, b.add(index, number * width), width)
-                totals += combine(cast(b, run.kind, kind, (loaded,)) * count, total)
+                totals += combine(total, cast(b, run.kind, kind, (loaded,)) * count)
             return totals
 
         return step
@@ -148,7 +148,7 @@ def _in_lanes(
         while len(totals) > 1:
             totals = list(map(combine, totals[::2], totals[1::2]))
         index, *state = loop(b, index, b.sub(run.length, lanes - 1), lanes, [*totals[0]], stepper(lanes))
-        return [index, *_collapse(b, tuple(state), 1, combine)]
+        return [index, *collapse(b, tuple(state), 1, combine)]
 
     state = [b.const(0), *identity(1)]
     if lanes > 1:
@@ -162,17 +162,14 @@ def _lanes(kind: type) -> int:
 
 def _plainly(b: Builder, reducer: Reducer, run: _Run) -> Node:
     lanes = 1 if reducer.is_sequential else _lanes(reducer.kind)
-    return _in_lanes(b, run, reducer.kind, lanes, partial(reducer.identity, b), partial(reducer.combine, b))[
-        0
-    ]
+    return _in_lanes(b, run, reducer.kind, lanes, partial(reducer.first, b), partial(reducer.combine, b))[0]
 
 
 def _extreme_by_instruction(b: Builder, reducer: Reducer, run: _Run) -> Node:
     """The processor's extremes drop a NaN, so a sum tells whether to look for one. Both may raise flags."""
 
     def combine(x: Parts, y: Parts) -> Parts:
-        pair = (y[0], x[0]) if reducer.ufunc is np.maximum else (x[0], y[0])
-        return b.select(b.op("flt", *pair), x[0], y[0]), b.op("fadd", x[1], y[1])
+        return *reducer._replace(skips_nan=True).combine(b, x[:1], y[:1]), b.op("fadd", x[1], y[1])
 
     def identity(lanes: int) -> Parts:
         return reducer.identity(b, lanes) + Reducer(np.add, run.kind).identity(b, lanes)
@@ -242,9 +239,8 @@ def fold_callee(reducer: Reducer, kind: type, *, is_dense: bool, flags_matter: b
             return _of_bools(b, reducer, run)
         if reducer.is_pairwise:
             return b.call(_pairwise(kind, is_dense=is_dense), run.start, run.stride, run.length)
-        return (_extreme_by_instruction if has_signed_zeros and not flags_matter else _plainly)(
-            b, reducer, run
-        )
+        is_by_instruction = has_signed_zeros and not (flags_matter or reducer.skips_nan)
+        return (_extreme_by_instruction if is_by_instruction else _plainly)(b, reducer, run)
 
     def body(b: Builder, *words: Node) -> Node:
         source, stride, length, runs, target, step, position = words

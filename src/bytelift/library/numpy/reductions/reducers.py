@@ -25,6 +25,10 @@ class Reducer(NamedTuple):
     kind: type
     #: The result is the position of the first extreme.
     finds_index: bool = False
+    #: An extreme passes over a NaN, and is the identity if it finds nothing else.
+    skips_nan: bool = False
+    #: What a sum or a product of floats starts from, in place of its identity.
+    start: float | None = None
 
     @property
     def is_float(self) -> bool:
@@ -42,6 +46,15 @@ class Reducer(NamedTuple):
     def is_sequential(self) -> bool:
         return self.is_float and self.ufunc is np.multiply
 
+    @property
+    def is_rounded(self) -> bool:
+        """Whether the order of the elements matters."""
+        return self.is_pairwise or self.is_sequential
+
+    def first(self, b: Builder, lanes: int = 1) -> Parts:
+        identity = self.identity(b, lanes)
+        return identity if self.start is None else (b.const(self.start, identity[0].type), *identity[1:])
+
     def identity(self, b: Builder, lanes: int = 1) -> Parts:
         form, number = facts(self.kind), self.ufunc.identity
         if self.is_extreme:
@@ -51,6 +64,9 @@ class Reducer(NamedTuple):
         return (b.const(number, vector(form.part, lanes)),) * form.count
 
     def combine(self, b: Builder, x: Parts, y: Parts) -> Parts:
+        """`x` is the total so far."""
+        if self.skips_nan:
+            return (b.select(b.op("flt", *(x + y if self.ufunc is np.maximum else y + x)), *y, *x),)
         rule = inline_rule(self.ufunc, (self.kind, self.kind))
         assert rule
         return rule(b, x, y)

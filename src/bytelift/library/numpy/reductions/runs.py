@@ -7,41 +7,23 @@ halved where NumPy halves it, so neither strips nor threads change a bit.
 from bytelift.ir.intrinsics import c_word, call, entry_point, load, load8, scratch, store
 from bytelift.ir.routines import routine
 from bytelift.library.numpy import jobs
-from bytelift.library.numpy.driver import coalesce, plan_of
 from bytelift.library.numpy.errors import take_own_flags
+from bytelift.library.numpy.producers import CONTEXT, PREPARE, PRODUCE
 from bytelift.library.numpy.reductions.folds import SLOT
 from bytelift.library.numpy.scalars import FAILED
-from bytelift.library.workers import share_work
+from bytelift.library.workers import MOST_PIECES, pieces_for, share_work
 
-# The words of an order. `_SOURCE` is the address of the elements, or null if a job follows to produce them.
+# The words of an order. `_SOURCE` is the address of the elements, or null if a producer follows.
 _FOLD, _MERGE, _TARGET, _RUNS, _LENGTH, _SOURCE, _STRIDE, _REPORTED = (8 * index for index in range(8))
 #: The cost of an element, as in a plan, or zero to stay on this thread; the size of a result; the longest run
 #: that is folded whole; the multiple at which a longer one is halved; the bool that settles the result, or
 #: UNDECIDED; and whether the result is an index.
 _COST, _RESULT, _LONGEST, _GRAIN, _DECISIVE, _FINDS_INDEX = (8 * index for index in range(8, 14))
-#: Two words for the routines' own use, and the job.
-_PIECES, _SLOTS, _JOB = (8 * index for index in range(14, 17))
+#: Two words for the routines' own use, and the producer.
+_PIECES, _SLOTS, _PRODUCER = (8 * index for index in range(14, 17))
 UNDECIDED = 256
-#: A piece takes at least this many nanoseconds.
-PIECE_TIME, MOST_PIECES = 2500, 64
 #: Nanoseconds that each run costs apart from its elements.
 _RUN_TIME = 3
-
-
-@routine()
-def _produce(job: int, buffer: int, start: int, count: int, size: int) -> int:
-    columns, row, flags = load(job + jobs.SHAPE), 0, 0
-    if count and start >= columns:
-        row, start = start // columns, start % columns
-    while count:
-        width = min(columns - start, count)
-        height = count // columns if width == columns and count > width else 1
-        # A kernel may clear the flags as it starts.
-        flags |= take_own_flags()
-        flags |= call(load(job + jobs.KERNEL), job, buffer, row, height, start, width)
-        buffer, count = buffer + width * height * size, count - width * height
-        row, start = row + height, 0
-    return flags
 
 
 @routine()
@@ -49,7 +31,10 @@ def _fold(order: int, start: int, length: int, runs: int, target: int, step: int
     source, flags = load(order + _SOURCE) + start * load(order + _STRIDE), 0
     if not load(order + _SOURCE):
         source = scratch(jobs.BUFFER)
-        flags = _produce(order + _JOB, source, start, length * runs, load(order + _STRIDE))
+        produce = load(order + _PRODUCER + PRODUCE)
+        flags = call(
+            produce, order + _PRODUCER + CONTEXT, source, start, length * runs, load(order + _STRIDE)
+        )
     return flags | call(
         load(order + _FOLD), source, load(order + _STRIDE), length, runs, target, step, position
     )
@@ -114,7 +99,7 @@ def _branch(order: int, piece: int) -> int:
 @routine()
 def _share_branches(order: int, nanoseconds: int) -> int:
     pieces, slots = 1, scratch(SLOT * MOST_PIECES)
-    most = min(min(nanoseconds // PIECE_TIME, load(order + _LENGTH) // load(order + _LONGEST)), MOST_PIECES)
+    most = min(pieces_for(nanoseconds), load(order + _LENGTH) // load(order + _LONGEST))
     while 2 * pieces <= most:
         pieces *= 2
     store(order + _PIECES, pieces)
@@ -134,8 +119,8 @@ def _share_branches(order: int, nanoseconds: int) -> int:
 def reduce_runs(order: int, count: int) -> int:
     """Nonzero if the reduction must be left to NumPy."""
     runs, length = load(order + _RUNS), load(order + _LENGTH)
-    if count * 8 > _JOB:
-        coalesce(order + _JOB, plan_of(order + _JOB))
+    if count * 8 > _PRODUCER and load(order + _PRODUCER + PREPARE):
+        call(load(order + _PRODUCER + PREPARE), order + _PRODUCER + CONTEXT)
     if runs * max(length, 1) <= min(load(order + _LONGEST), jobs.BUFFER):
         # Reading the flags takes as long as a short run does.
         flags_matter = load(order + _REPORTED) & ~FAILED
@@ -146,6 +131,6 @@ def reduce_runs(order: int, count: int) -> int:
     nanoseconds = runs * ((length * load(order + _COST) >> 4) + _RUN_TIME) if load(order + _COST) else 0
     if runs == 1:
         return _share_branches(order, nanoseconds) & load(order + _REPORTED)
-    pieces = max(1, min(min(nanoseconds // PIECE_TIME & -2, runs), MOST_PIECES))
+    pieces = max(1, min(pieces_for(nanoseconds), runs))
     store(order + _PIECES, pieces)
     return share_work(entry_point(_whole_runs), order, pieces, nanoseconds) & load(order + _REPORTED)

@@ -1,13 +1,11 @@
 """`cumsum`, `cumprod` and `ufunc.accumulate`. A producer writes into the result, to be scanned in place."""
 
-from functools import cache
-from typing import Any
+from functools import cache, partial
 
 import numpy as np
 
 from bytelift.capture.context import Capture
-from bytelift.capture.rules import rule
-from bytelift.capture.values import NONE, Known, Value
+from bytelift.capture.values import NONE
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import ARRAY_DATA, Callee, Node
 from bytelift.ir.target import vector_bytes
@@ -16,10 +14,11 @@ from bytelift.library.numpy import errors, jobs
 from bytelift.library.numpy.dtypes import facts, from_memory, load_element, store_element
 from bytelift.library.numpy.expressions import ArrayLike, run
 from bytelift.library.numpy.reductions.control import loop, native, when
-from bytelift.library.numpy.reductions.functions import ZERO, delivered, requested_axes, requested_reducer
-from bytelift.library.numpy.reductions.planning import count_of, in_kind, is_dense, memory_order, taken_over
+from bytelift.library.numpy.reductions.functions import requested_reducer
+from bytelift.library.numpy.reductions.options import Options, define, define_on_ufuncs
+from bytelift.library.numpy.reductions.planning import count_of, in_kind, is_dense, memory_order
 from bytelift.library.numpy.reductions.reducers import Reducer
-from bytelift.library.numpy.ufuncs import ARRAYS
+from bytelift.library.numpy.steps import taken_over
 from bytelift.library.numpy.values import Array, allocate
 
 _SCAN_GAIN = 800
@@ -64,7 +63,7 @@ def _scan_callee(reducer: Reducer) -> Callee:
                 )
             return []
 
-        def scan(block: Node) -> list[Node]:
+        def scan_block(block: Node) -> list[Node]:
             b.call(_MOVE, block, b.add(block, shift), row_size)
             when(b, b.op("eq", width, 1), lambda: along(block), [])
             end = b.select(b.op("eq", width, 1), block, b.add(block, block_size))
@@ -72,18 +71,19 @@ def _scan_callee(reducer: Reducer) -> Callee:
             return []
 
         b.call(errors.take_own_flags.callee)
-        loop(b, data, b.add(data, b.mul(blocks, block_size)), block_size, [], scan)
+        loop(b, data, b.add(data, b.mul(blocks, block_size)), block_size, [], scan_block)
         return b.call(errors.take_own_flags.callee)
 
     return native("scan", 5, body)
 
 
-def _scan(c: Capture, ufunc: np.ufunc, a: ArrayLike, axis: Value, dtype: Value, out: Value) -> Value | None:
-    b, reducer, axes = c.b, requested_reducer(c, ufunc, a, dtype), requested_axes(c, a, axis)
+def scan(ufunc: np.ufunc, c: Capture, a: ArrayLike, options: Options) -> Array | None:
+    b, axis = c.b, options.axis
+    reducer, axes = requested_reducer(c, ufunc, a, options.dtype), options.axes(c, a)
     if axis.python_type is tuple:
         return None
     source = taken_over(c, in_kind(c, a, reducer.kind))
-    order = tuple(range(len(a.shape))) if axis is NONE else memory_order(source)
+    order = tuple(range(len(a.shape))) if axis is NONE else memory_order(c, source)
     if axis is NONE:
         result = allocate(c, reducer.kind, (count_of(c, a.shape, axes),), (0,))
         size = facts(reducer.kind).size
@@ -105,27 +105,15 @@ def _scan(c: Capture, ufunc: np.ufunc, a: ArrayLike, axis: Value, dtype: Value, 
         c.guard(b.op("eq", b.op("and", flags, errors.policy(c)), 0), errors.FLOATING_POINT_ERROR)
     b.append("keep", VOID, (source.owner, result.owner))
     c.gain(_SCAN_GAIN)
-    return delivered(c, result, out)
+    return result
 
 
-def _define_scan(functions: tuple[Any, ...], ufunc: np.ufunc) -> None:
-    rule(functions, ARRAYS)(
-        lambda c, a, axis=NONE, dtype=NONE, out=NONE: _scan(c, ufunc, a, axis, dtype, out)
-    )
+SCAN = "axis dtype out"
 
-
-_define_scan((np.cumsum, np.ndarray.cumsum), np.add)
-_define_scan((np.cumprod, np.ndarray.cumprod), np.multiply)
-
-
-@rule(np.ufunc.accumulate, np.ufunc, ARRAYS)
-def _accumulate(
-    c: Capture,
-    ufunc: Known,
-    array: ArrayLike,
-    /,
-    axis: Value = ZERO,
-    dtype: Value = NONE,
-    out: Value = NONE,
-) -> Value | None:
-    return None if axis is NONE else _scan(c, ufunc.value, array, axis, dtype, out)
+define(np.cumsum, SCAN, partial(scan, np.add))
+define(np.cumprod, SCAN, partial(scan, np.multiply))
+define_on_ufuncs(
+    np.ufunc.accumulate,
+    SCAN,
+    lambda ufunc, c, a, options: None if options.axis is NONE else scan(ufunc, c, a, options),
+)

@@ -21,8 +21,7 @@ from bytelift.library.numpy.errors import take_own_flags
 from bytelift.library.numpy.kernels import Generator, Kernel, Stream, repeat
 from bytelift.library.numpy.reductions.folds import UNROLL
 from bytelift.library.numpy.reductions.reducers import Reducer
-from bytelift.library.numpy.reductions.runs import MOST_PIECES, PIECE_TIME
-from bytelift.library.workers import share_work
+from bytelift.library.workers import pieces_for, share_work
 
 #: The steps of an expression times the registers of a tile stay below about this.
 _TILE_STEPS = 48
@@ -108,7 +107,7 @@ class _Tiles(Generator):
         """`places` has the address of each operand, for each vector."""
         b, kind, zero = self.b, self.reducer.kind, self.b.const(0)
         outputs = [Stream(place[0], zero, b.const(facts(kind).size)) for place in places]
-        is_first, identity = b.op("eq", self.first_step, 0), self.reducer.identity(b, self.width)
+        is_first, identity = b.op("eq", self.first_step, 0), self.reducer.first(b, self.width)
         totals = [
             b.select(is_first, *pair)
             for output in outputs
@@ -195,11 +194,11 @@ def reduce_tiles(order: int, count: int) -> int:
     job = order + _JOB
     rows = coalesce(job, plan_of(job))
     columns = load(job + jobs.SHAPE)
-    nanoseconds, pieces = rows * columns * load(order + _COST) >> 4, 1
-    if nanoseconds >= 2 * PIECE_TIME:
+    nanoseconds = rows * columns * load(order + _COST) >> 4
+    pieces = pieces_for(nanoseconds)
+    if pieces > 1:
         # Narrow bands of columns are slow to read, so there are only two of them until they can be wide.
         bands = max(columns // _BAND, min(columns // COLUMN_GRAIN, 2))
-        most = max(load(order + _RESULTS) // columns // UNROLL, bands)
-        pieces = max(1, min(min(nanoseconds // PIECE_TIME, most), MOST_PIECES) & -2)
+        pieces = max(1, min(pieces, max(load(order + _RESULTS) // columns // UNROLL, bands)) & -2)
     store(order + _PIECES, pieces)
     return share_work(entry_point(_run_piece), order, pieces, nanoseconds) & load(order + _REPORTED)

@@ -1,69 +1,193 @@
-"""A reduction of a few elements, such as the coordinates of a point, as scalar code in the region itself."""
+"""Reductions of a few elements, such as the coordinates of a point, with no loop and no call.
 
-from functools import cache, partial, reduce
+That of a vector is code in the region itself. That of a short axis is an elementwise expression of the
+layers along it, which is vectorised across the other axes and fuses with what follows. Both bet on
+the length.
+"""
+
+from collections.abc import Callable
+from functools import cache, reduce
+from typing import Any, TypeVar
+
+import numpy as np
 
 from bytelift.capture.context import Capture
+from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import ARRAY_DATA, Node
+from bytelift.ir.types import I1, vector
 from bytelift.library.numpy import abi, errors, jobs
-from bytelift.library.numpy.dtypes import Parts, can_cast, cast, facts, load_element
-from bytelift.library.numpy.expressions import ArrayLike, Expression, tree
-from bytelift.library.numpy.reductions.folds import ACCUMULATORS
+from bytelift.library.numpy.dtypes import Parts, can_cast, cast, facts, from_memory, load_element
+from bytelift.library.numpy.expressions import ArrayLike, Expression, Operation, defer
+from bytelift.library.numpy.pieces import layer, replaced, section
+from bytelift.library.numpy.reductions.folds import ACCUMULATORS, PAIRWISE_BLOCK, collapse
 from bytelift.library.numpy.reductions.reducers import Reducer
+from bytelift.library.numpy.steps import members_of
 from bytelift.library.numpy.values import Array, NumpyScalar
 
-_MOST_OPERATIONS = 12
+T = TypeVar("T")
+#: The most operations and loads that are written out for a vector, and operations for an axis.
+_MOST_FOR_VECTOR, _MOST_FOR_AXIS = 160, 48
 _BET = "unrolled"
+#: Operations through which an infinity or a NaN always reaches the result.
+_PROPAGATING = (np.add, np.subtract, np.multiply, np.negative, np.square, np.absolute, np.sqrt)
 
 
-def _shows_its_errors(expression: Expression) -> bool:
-    """Whether it is inline, and any flag but underflow shows in a result that is not finite."""
-    truncates = expression.operation.traits & jobs.FLAGGING and facts(expression.kind).is_integer
-    return not (truncates or isinstance(expression.operation.how, tuple))
+def _is_inline(expression: Expression) -> bool:
+    return expression.is_elementwise and not isinstance(expression.operation.how, tuple)
 
 
-def reduce_unrolled(c: Capture, reducer: Reducer, source: ArrayLike, axis: int) -> NumpyScalar | None:
-    """None unless it can bet on a length for which NumPy adds in sequence, and on finite values."""
-    b, form = c.b, facts(reducer.kind)
-    length = b.node(source.shape[axis])
-    members = tree(c, source, set()) if isinstance(source, Expression) else []
+def _is_cast_quietly(source: type, target: type) -> bool:
+    return source is target or (not facts(source).part.is_float and can_cast(source, target))
+
+
+def _arrays_of(c: Capture, source: ArrayLike) -> list[Array]:
+    inputs = (each for member in members_of(c, source) for each in member.inputs)
+    return [
+        x for x in dict.fromkeys(c.path.computed.get(x, x) for x in (source, *inputs)) if isinstance(x, Array)
+    ]
+
+
+def _has_length(c: Capture, length: Node) -> bool:
+    return c.bet(_BET, c.b.op("eq", length, length.hint or 0), "an axis of another length")
+
+
+def _load(b: Builder, array: Array, axis: int, index: int, lanes: int) -> Parts:
+    form, stride = facts(array.kind), array.strides[axis]
+    if lanes == 1 or stride == 0:
+        parts = load_element(b, array.kind, array.data, b.mul(stride, index), ARRAY_DATA, array.owner)
+        return tuple(b.convert("splat", part, vector(part.type, lanes)) for part in parts)
+    if stride == form.size:
+        items = b.load(vector(form.stored, lanes), array.data, index * form.size, ARRAY_DATA, array.owner)
+        return (from_memory(b, array.kind, items),)
+    items = b.const(0, vector(form.part, lanes))
+    for lane in range(lanes):
+        items = b.pure("insert", items.type, (items, *_load(b, array, axis, index + lane, 1)), lane)
+    return (items,)
+
+
+def reduce_vector(c: Capture, reducer: Reducer, source: ArrayLike, axis: int) -> NumpyScalar | None:
+    """None unless it can bet on a short length, and on finite values."""
+    b, length, members = c.b, c.b.node(source.shape[axis]), members_of(c, source)
+    count, arrays = length.hint or 0, _arrays_of(c, source)
+    blocks, lanes = count // ACCUMULATORS, ACCUMULATORS
+    loads = sum(1 if array.strides[axis] in (0, facts(array.kind).size) else lanes for array in arrays)
+    work = blocks * (len(members) + loads) + count % lanes * (len(members) + len(arrays))
+    has_pairs = any(facts(kind).count > 1 for kind in (reducer.kind, *(x.kind for x in [*members, *arrays])))
     if (
         reducer.finds_index
-        or not 1 < (length.hint or 0) < ACCUMULATORS // form.count
-        or len(members) > _MOST_OPERATIONS
-        or not all(map(_shows_its_errors, members))
-        or not (
-            reducer.kind is source.kind
-            or (not facts(source.kind).part.is_float and can_cast(source.kind, reducer.kind))
-        )
-        or not c.may_bet(_BET)
+        or not 1
+        < count
+        <= (lanes // 2 - 1 if has_pairs else lanes - 1 if reducer.is_sequential else PAIRWISE_BLOCK)
+        or work > _MOST_FOR_VECTOR
+        or not all(member.is_elementwise and member.operation.is_plain for member in members)
+        or not _is_cast_quietly(source.kind, reducer.kind)
+        or not (c.may_bet(_BET) and _has_length(c, length))
     ):
         return None
-    count = length.hint or 0
-    c.guard(b.op("eq", length, count), "an array of another length", _BET)
+    passed_on = {
+        each for member in members if member.operation.function in _PROPAGATING for each in member.inputs
+    }
+    passed_on |= {source} if reducer.is_rounded else set()
     watched: list[Node] = []
 
     @cache
-    def element(value: ArrayLike | NumpyScalar, index: int) -> Parts:
-        if value in c.path.computed:
-            return element(c.path.computed[value], index)
+    def element(value: Any, index: int, width: int) -> Parts:
+        value = c.path.computed.get(value, value)
         if isinstance(value, NumpyScalar):
-            return value.parts
+            return tuple(b.convert("splat", part, vector(part.type, width)) for part in value.parts)
         if isinstance(value, Array):
-            offset = b.mul(value.strides[axis], index)
-            return load_element(b, value.kind, value.data, offset, ARRAY_DATA, value.owner)
-        how = value.operation.how
-        assert not isinstance(how, tuple)
-        parts = how(b, *(element(each, index) for each in value.inputs))
-        watched.extend(parts if value.operation.traits & jobs.FLAGGING else ())
+            return _load(b, value, axis, index, width)
+        parts: Parts = value.operation.how(b, *(element(each, index, width) for each in value.inputs))
+        watched.extend(parts if value.operation.traits & jobs.FLAGGING and value not in passed_on else ())
         return parts
 
-    elements = [cast(b, source.kind, reducer.kind, element(source, index)) for index in range(count)]
-    total = reduce(partial(reducer.combine, b), elements, reducer.identity(b))
-    tests = [b.op("finite", node) for node in (*watched, *total) if node.type.is_float]
-    if watched or reducer.is_sequential:
+    def combine(x: Parts, y: Parts) -> Parts:
+        return reducer.combine(b, x, y)
+
+    def terms(indexes: range, width: int) -> list[Parts]:
+        return [cast(b, source.kind, reducer.kind, element(source, index, width)) for index in indexes]
+
+    rest = terms(range(blocks * lanes, count), 1)
+    if blocks:
+        vectors = terms(range(0, blocks * lanes, lanes), lanes)
+        totals = reduce(combine, [reducer.identity(b, lanes), *vectors] if reducer.skips_nan else vectors)
+        rest.insert(0, collapse(b, totals, 1, combine))
+    first = reducer.first(b)
+    total = combine(first, reduce(combine, rest)) if reducer.is_pairwise else reduce(combine, rest, first)
+    tests = [_is_finite(b, node) for node in (*watched, *total) if node.type.is_float]
+    if reducer.is_sequential or any(member.operation.traits & jobs.FLAGGING for member in members):
         tests.append(errors.ignores(c, abi.UNDERFLOW))
     if reducer.is_float and reducer.is_extreme:
         # The sign of a zero takes more care.
         tests.append(b.op("fne", total[0], 0.0))
     c.guard(b.all(*tests), "a value that is not finite", _BET)
     return NumpyScalar(reducer.kind, total)
+
+
+def _is_finite(b: Builder, x: Node) -> Node:
+    if x.type.lanes == 1:
+        return b.op("finite", x)
+    return b.pure("all_lanes", I1, (b.op("flt", b.op("fabs", x), float("inf")),))
+
+
+def _in_numpys_order(items: list[T], add: Callable[[T, T], T]) -> T:
+    """The sum of a run that is not halved."""
+    whole = len(items) & -ACCUMULATORS
+    totals = [reduce(add, items[lane:whole:ACCUMULATORS]) for lane in range(ACCUMULATORS if whole else 0)]
+    while len(totals) > 1:
+        totals = list(map(add, totals[::2], totals[1::2]))
+    return reduce(add, totals + items[whole:])
+
+
+@cache
+def _over_layers(reducer: Reducer, kind: type, *, is_fastest: bool) -> Operation:
+    def apply(b: Builder, *layers: Parts) -> Parts:
+        def combine(x: Parts, y: Parts) -> Parts:
+            return reducer.combine(b, x, y)
+
+        items = [cast(b, kind, reducer.kind, each) for each in layers]
+        first = reducer.first(b, items[0][0].type.lanes)
+        if reducer.is_pairwise and is_fastest:
+            return combine(first, _in_numpys_order(items, combine))
+        return reduce(combine, items, first)
+
+    return Operation(apply, reducer.ufunc, jobs.FLAGGING | jobs.FRAGILE if reducer.is_rounded else 0)
+
+
+def reduce_axis(
+    c: Capture, reducer: Reducer, source: ArrayLike, axis: int, *, is_fastest: bool, keepdims: bool
+) -> Expression | None:
+    """`is_fastest` says that NumPy's loop would run along the axis. None unless it can bet on a short one."""
+    length, members = c.b.node(source.shape[axis]), members_of(c, source)
+    count = length.hint or 0
+    # Layers of a fastest axis are gathered, which a run that fills a vector only repays with a producer.
+    longest = ACCUMULATORS // facts(reducer.kind).count - 1
+    longest = 2 * ACCUMULATORS if is_fastest and members and facts(reducer.kind).count == 1 else longest
+    if (
+        reducer.finds_index
+        or (reducer.is_float and reducer.is_extreme and (is_fastest or reducer.skips_nan))
+        or not 1 < count <= longest
+        or count * (len(members) + 1) > _MOST_FOR_AXIS
+        or not all(map(_is_inline, members))
+        or not _is_cast_quietly(source.kind, reducer.kind)
+        or not _has_length(c, length)
+    ):
+        return None
+    shape = replaced(source.shape, axis, *((1,) if keepdims else ()))
+    kept = (each for each in source.order or () if each != axis)
+    order = tuple(each - (each > axis and not keepdims) for each in kept)
+
+    @cache
+    def at(value: Any, index: int) -> Any:
+        value = c.path.computed.get(value, value)
+        if isinstance(value, Array):
+            return section(c, value, axis, index, 1) if keepdims else layer(c, value, axis, index)
+        if isinstance(value, NumpyScalar):
+            return value
+        # A layer's warnings would come once for each.
+        how, function, traits = value.operation
+        operation = Operation(how, function, traits | (jobs.FRAGILE if traits & jobs.FLAGGING else 0))
+        return defer(c, value.kind, shape, order, operation, [at(each, index) for each in value.inputs])
+
+    operation = _over_layers(reducer, source.kind, is_fastest=is_fastest)
+    return defer(c, reducer.kind, shape, order, operation, [at(source, index) for index in range(count)])

@@ -1,0 +1,94 @@
+"""Sorting, which NumPy's own C code does, and what is built on it: `median`, `unique` and `digitize`."""
+
+from typing import Any
+
+import numpy as np
+
+from bytelift.capture.context import Capture
+from bytelift.capture.rules import rule
+from bytelift.capture.values import NONE, Value
+from bytelift.library.numpy.attributes import axis_number
+from bytelift.library.numpy.broadcasting import in_memory
+from bytelift.library.numpy.expressions import ArrayLike
+from bytelift.library.numpy.lookups import call_numpy, sample
+from bytelift.library.numpy.pieces import C_GAIN
+from bytelift.library.numpy.reshaping import flattened
+from bytelift.library.numpy.steps import composite, expect
+from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS
+from bytelift.library.numpy.values import Array
+
+_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
+
+
+def _how(c: Capture, a: ArrayLike, axis: Value | None, kind: Value) -> tuple[Value, ...] | None:
+    """The arguments of the method."""
+    number = axis_number(c, axis or c.integer(-1), len(a.shape))
+    c.gain(C_GAIN)
+    return (c.integer(number), kind) if c.known(kind) in _KINDS else None
+
+
+def _copy(c: Capture, a: ArrayLike) -> Array:
+    return in_memory(c, c.single(c.apply(np.copy, a)))
+
+
+@rule((np.argsort, np.ndarray.argsort), ARRAYS)
+def _arg_sort(c: Capture, a: ArrayLike, axis: Value | None = None, kind: Value = NONE) -> Value | None:
+    how = None if axis is NONE else _how(c, a, axis, kind)
+    if how is None:
+        return None
+    return call_numpy(c, np.ndarray.argsort, (a, *how), sample(c, np.intp, a.shape))
+
+
+@rule(np.sort, ARRAYS)
+def _sort(c: Capture, a: ArrayLike, axis: Value | None = None, kind: Value = NONE) -> Value | None:
+    result = flattened(c, a) if axis is NONE else _copy(c, a)
+    how = _how(c, result, None if axis is NONE else axis, kind)
+    if how is None:
+        return None
+    call_numpy(c, np.ndarray.sort, (result, *how), None)
+    return result
+
+
+@rule(np.ndarray.sort, ARRAYS)
+def _sort_in_place(c: Capture, a: ArrayLike, axis: Value | None = None, kind: Value = NONE) -> Value | None:
+    how, array = _how(c, a, axis, kind), in_memory(c, a)
+    if how is None:
+        return None
+    c.guard(array.writeable, "writing to a read-only array")
+    with c.effect():
+        return call_numpy(c, np.ndarray.sort, (array, *how), None)
+
+
+@rule(np.partition, ARRAYS, int)
+def _partition(c: Capture, a: ArrayLike, kth: Value, axis: Value | None = None) -> Value | None:
+    if axis is NONE:
+        return None
+    result = _copy(c, a)
+    call_numpy(c, np.ndarray.partition, (result, kth, *(_how(c, a, axis, NONE) or ())[:1]), None)
+    return result
+
+
+@composite(np.median, ARRAYS)
+def _median(a: Any) -> Any:
+    """NumPy partitions at several places, which is slower. The mean of zeros is +0.0 whatever their signs."""
+    expect(a.size > 0 and not np.iscomplexobj(a))
+    half = a.size // 2
+    items = np.partition(a.ravel(), half)
+    upper = items[half:]
+    expect(np.all(upper == upper))
+    return upper[:1].mean() if a.size % 2 else np.array((items[:half].max(), upper[0])).mean()
+
+
+@composite(np.unique, ARRAYS)
+def _unique(ar: Any) -> Any:
+    expect(ar.size > 0 and not np.iscomplexobj(ar))
+    items = np.sort(ar, None)
+    expect(items[-1] == items[-1])
+    return items[np.concatenate(((True,), items[1:] != items[:-1]))]
+
+
+@composite(np.digitize, OPERANDS, ARRAYS)
+def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    expect(bins.ndim == 1 and len(bins) > 0)
+    expect(np.all(bins[:-1] <= bins[1:]) and bins[0] == bins[0])
+    return np.searchsorted(bins, x, "left") if right else np.searchsorted(bins, x, "right")
