@@ -1,22 +1,19 @@
 """Show or empty the disk cache of compiled code."""
 
-from __future__ import annotations
-
-import argparse
-
 from bytelift.backends import cache
 from bytelift.cli.errors import CommandError
+from bytelift.cli.terminal import Parser, show
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def main(arguments: list[str]) -> None:
+    parser = Parser("cache", __doc__)
     parser.add_argument("action", choices=("info", "clear"), help="clear deletes only bytelift's own entries")
-
-
-def run(arguments: argparse.Namespace) -> None:
+    action = parser.parse_args(arguments).action
     try:
-        print(_info() if arguments.action == "info" else f"entries removed: {cache.clear()}")
+        text = _info() if action == "info" else f"entries removed: {cache.clear()}"
     except OSError as error:
         raise CommandError(f"cannot use {error.filename}: {error.strerror}") from None
+    show(text)
 
 
 def _info() -> str:

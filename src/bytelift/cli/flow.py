@@ -10,10 +10,14 @@ from pathlib import Path
 from types import CodeType
 
 from bytelift.cli.errors import CommandError
+from bytelift.cli.terminal import Parser, show
 from bytelift.flow import analyze, code_objects
+from bytelift.flow.export import to_dot, to_json
+from bytelift.flow.structure.render import render
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = Parser("flow", __doc__)
     parser.add_argument("target", metavar="FILE.py[:QUALNAME]", help="a file, or one function or class in it")
     parser.add_argument(
         "--format",
@@ -21,12 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="text",
         help="the structured form (default), Graphviz source, or blocks and loops as JSON",
     )
+    return parser.parse_args(arguments)
 
 
-def run(arguments: argparse.Namespace) -> None:
-    from bytelift.flow.export import to_dot, to_json
-    from bytelift.flow.structure.render import render
-
+def main(words: list[str]) -> None:
+    arguments = _parse(words)
     path, qualname = _split_target(arguments.target)
     module = _compile(path)
     if qualname:
@@ -41,11 +44,11 @@ def run(arguments: argparse.Namespace) -> None:
         raise CommandError(error) from None
 
     if arguments.format == "json":
-        print(json.dumps({"functions": [to_json(flow) for flow in flows]}))
+        show(json.dumps({"functions": [to_json(flow) for flow in flows]}))
     elif arguments.format == "dot":
-        print("\n".join(map(to_dot, flows)))
+        show("\n".join(map(to_dot, flows)))
     else:
-        print("\n\n".join(render(flow.structure, live=True) for flow in flows))
+        show("\n\n".join(render(flow.structure, live=True) for flow in flows))
 
 
 def _split_target(target: str) -> tuple[Path, str]:

@@ -1,0 +1,69 @@
+"""Watches the user's own modules as they are imported."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import CodeType, FrameType, ModuleType
+
+from bytelift.auto import readers
+from bytelift.auto.watching import watched
+
+# Importing pathlib would be slow.
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep  # noqa: PTH120
+BYTELIFT = os.path.dirname(os.path.dirname(__file__)) + os.sep  # noqa: PTH120
+
+
+def is_users_file(path: str) -> bool:
+    """Whether it is neither installed nor a part of Python. An editable install is the user's."""
+    is_installed = f"{os.sep}site-packages{os.sep}" in path or f"{os.sep}dist-packages{os.sep}" in path
+    return not (is_installed or path.startswith((_STANDARD_LIBRARY, BYTELIFT, "<frozen ")))
+
+
+def watch_imports() -> None:
+    if _Finder not in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
+        for name in list(sys.modules):
+            readers.on_import(name)
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(
+        name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        readers.on_import(name)
+        spec = PathFinder.find_spec(name, path, target)
+        if spec and type(spec.loader) is SourceFileLoader and is_users_file(spec.loader.path):
+            if name in sys.stdlib_module_names and _is_compiler(sys._getframe(1)):
+                # Running it now, or for a second time, would change what the program does.
+                raise ImportError(f"{spec.origin} hides the standard module {name}; give it another name")
+            _watch_once(spec.loader)
+        return spec
+
+
+def _is_compiler(frame: FrameType | None) -> bool:
+    """Whether the import is bytelift's doing, and not the program's."""
+    while frame and not is_users_file(frame.f_code.co_filename):
+        if frame.f_code.co_filename.startswith(BYTELIFT):
+            return frame.f_globals["__name__"] != "bytelift.auto.launching"
+        frame = frame.f_back
+    return False
+
+
+def _watch_once(loader: SourceFileLoader) -> None:
+    """The loader stays of Python's own class, and its cached bytecode stays as Python wrote it."""
+
+    def get_code(name: str) -> CodeType | None:
+        del loader.get_code
+        try:
+            code = loader.get_code(name)
+        except BaseException as error:
+            assert error.__traceback__
+            error.__traceback__ = error.__traceback__.tb_next
+            raise  # which, unlike `raise error`, does not add this frame again
+        return code and watched(code)
+
+    vars(loader)["get_code"] = get_code

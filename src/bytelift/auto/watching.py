@@ -1,0 +1,125 @@
+"""Gives the user's code ticks, which count its calls and the iterations of its loops.
+
+This is all that cold code pays for, so it imports nothing of the compiler.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+from contextlib import suppress
+from itertools import repeat
+from types import CodeType, SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from bytelift import settings
+from bytelift.cpython.stubs import StandIn
+from bytelift.cpython.ticks import ENTRY, loop_headers, with_ticks
+from bytelift.cpython.versions import SUPPORTED
+
+if TYPE_CHECKING:
+    from bytelift.flow import Flow
+
+#: Alarms aim to be so many seconds apart, with at most so many ticks between them.
+_INTERVAL, _MOST_TICKS = 0.002, 1 << 16
+#: A site is first looked at when it has been ticking for so many seconds.
+_COLD = 0.05
+#: inspect.CO_OPTIMIZED, whose module would be slow to import.
+_OPTIMIZED = 1
+
+
+class Watch(StandIn):
+    """What is known of one code object. What `plain` defines has ticks, and what `written` does has none."""
+
+    __slots__ = ("calls", "credit", "flow", "promoted", "written")
+
+    def __init__(self, written: CodeType, plain: CodeType) -> None:
+        self.written, self.plain = written, plain
+        self.calls = 1
+        #: The seconds that having it compiled would have saved so far.
+        self.credit = 0.0
+        self.flow: Flow | None = None
+        #: The code that is compiled in its place, once that has been decided.
+        self.promoted: CodeType | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object, ()
+
+
+class Site:
+    """The entry of a function, or one of its loops by number."""
+
+    __slots__ = ("appraisal", "count", "loop", "period", "seconds", "then", "ticks", "watch")
+    #: One internal error ends all looking, as it would mostly happen again.
+    has_failed = False
+
+    def __init__(self, watch: Watch, loop: int | None) -> None:
+        self.watch, self.loop = watch, loop
+        self.ticks, self.period = repeat(None, 1), 1
+        #: The ticks and the processor time since the first alarm, and the time of the last.
+        self.count, self.seconds, self.then = 0, 0.0, 0.0
+        self.appraisal: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """cloudpickle copies constants. The copy never runs out, and needs no bytelift where it is loaded."""
+        return SimpleNamespace, (), {"ticks": iter(int, 1)}
+
+    def alarm(self) -> object:
+        """The result is None, unless the caller has been moved into a host."""
+        try:
+            self._wind()
+            if (
+                (self.seconds < _COLD and not settings.current.debug)
+                or Site.has_failed
+                or sys.is_finalizing()
+            ):
+                return None
+            from bytelift.auto.ledger import review
+
+            return review(self)
+        except RecursionError:
+            pass  # The stack is too deep for the compiler, which may be different at the next alarm.
+        except Exception as error:
+            with suppress(ImportError):
+                from bytelift.runtime.compiling import report
+
+                report(error, self.watch.plain, stacklevel=3)
+            Site.has_failed = True
+        return None
+
+    def _wind(self) -> None:
+        now, counted = time.process_time(), self.period + 1
+        if self.then:
+            elapsed = now - self.then
+            self.count, self.seconds = self.count + counted, self.seconds + elapsed
+            self.period = min(int(counted * _INTERVAL / (elapsed + 1e-6)), 4 * counted, _MOST_TICKS)
+        self.ticks, self.then = repeat(None, self.period), now
+        if self.loop is None:
+            self.watch.calls += counted
+
+
+def is_enabled() -> bool:
+    return SUPPORTED and not settings.current.disabled
+
+
+def is_function(code: CodeType) -> bool:
+    return bool(code.co_flags & _OPTIMIZED)
+
+
+def watched(code: CodeType) -> CodeType:
+    """The code of a module or a function, and all that it defines, with ticks."""
+    constants = [watched(each) if type(each) is CodeType else each for each in code.co_consts]
+    plain = code.replace(co_consts=tuple(constants)) if CodeType in map(type, constants) else code
+    has_entry = is_function(code) and code.co_name != "__annotate__"
+    if not has_entry and code.co_name != "<module>":
+        return plain
+    watch = Watch(code, plain)
+    sites = {unit: Site(watch, number) for number, unit in enumerate(loop_headers(code))}
+    if has_entry:
+        sites[ENTRY] = Site(watch, None)
+    return with_ticks(watch, sites) if sites else plain
+
+
+def watch_of(code: CodeType) -> Watch | None:
+    last = code.co_consts[-1] if code.co_consts else None
+    return last if type(last) is Watch else None
