@@ -15,6 +15,8 @@ from typing import Any
 
 #: The nanoseconds of laps that may go untimed between two timed ones, and the most laps.
 _UNTIMED, _MOST_SKIPPED = 400_000, 2000
+#: Every lap is timed up to this count, and then ever fewer.
+_FIRST_TIMED = 64
 #: Nanoseconds from which a run of the compiler is taken out of the laps in which it falls.
 _LONG_PAUSE = 50_000
 _NEVER = 1 << 62
@@ -37,13 +39,13 @@ def _paused_since(moment: int) -> int:
 class Account:
     """The laps that start at one place. Two of `words` hold their count, and that of the next to time."""
 
-    __slots__ = ("count_at", "counted", "due_at", "last", "measured", "shortest", "words")
+    __slots__ = ("count_at", "counted", "due_at", "measured", "shortest", "words")
 
     def __init__(self, words: Any = None, count_at: int = 0, due_at: int = 1) -> None:
         self.words, self.count_at, self.due_at = [0, 0] if words is None else words, count_at, due_at
         #: The nanoseconds of the first `counted` laps.
         self.measured = self.counted = 0
-        self.last = self.shortest = _NEVER
+        self.shortest = _NEVER
 
     @property
     def count(self) -> int:
@@ -56,14 +58,15 @@ class Account:
 
     def add(self, nanoseconds: int) -> None:
         count = self.words[self.count_at]
-        # One slow lap, such as the first, must not stand for all those that were skipped.
-        self.measured += nanoseconds + max(0, count - self.counted - 1) * min(nanoseconds, self.last)
-        self.counted, self.last, self.shortest = count, nanoseconds, min(nanoseconds, self.shortest)
-        self.skip(_UNTIMED // nanoseconds)
+        self.shortest, skipped = min(nanoseconds, self.shortest), max(0, count - self.counted - 1)
+        # The lap stands for those that were skipped. But it may be a fluke, so it can only double the total.
+        self.measured += nanoseconds + min(skipped * nanoseconds, skipped * self.shortest + self.measured)
+        self.counted = count
+        self.skip(_UNTIMED * count // self.measured)
 
     def skip(self, laps: int) -> None:
         count = self.words[self.count_at]
-        self.words[self.due_at] = count + 1 + min(laps, count // 4, _MOST_SKIPPED)
+        self.words[self.due_at] = count + 1 + min(laps, count // _FIRST_TIMED, _MOST_SKIPPED)
 
 
 class Stopwatch:
@@ -79,11 +82,11 @@ class Stopwatch:
     def __reduce__(self) -> tuple[Any, ...]:
         return Stopwatch, ()
 
-    def count(self, account: Account) -> None:
+    def count(self, account: Account, *, always_timed: bool = False) -> None:
         """Start a lap, timed if it is due."""
         words = account.words
         words[account.count_at] += 1
-        if words[account.count_at] >= words[account.due_at]:
+        if always_timed or words[account.count_at] >= words[account.due_at]:
             self.awake = account, get_ident(), perf_counter_ns()
 
     def starter(self, account: Account) -> Callable[[], None]:
