@@ -1,7 +1,8 @@
 """A statement for each NumPy function that is compiled, for `sweep.py` to time.
 
-a and b are vectors, m and k square matrices, and p one that is positive definite. ones is a vector of ones, i
-holds indexes into a, and mask selects half of it. Each has about as many elements as the size being timed.
+a and b are vectors, m and k square matrices, and p one that is positive definite. ones is a vector of ones,
+unit one of numbers below 1, i holds indexes into a, and mask selects half of it. Each has about as many
+elements as the size being timed.
 """
 
 import numpy as np
@@ -10,6 +11,7 @@ _UFUNCS = {
     each.__name__: each for each in vars(np).values() if isinstance(each, np.ufunc) and not each.signature
 }
 del _UFUNCS["isnat"]
+_DOMAINS = dict.fromkeys(("arccos", "arcsin", "arctanh"), "unit")
 
 #: By the arguments that they are given.
 _FUNCTIONS = {
@@ -52,7 +54,7 @@ np.arange(len(a), dtype=a.dtype)
 np.bincount(i)
 np.clip(a, 2, 5)
 np.copyto(a, b)
-np.cov(a, b)
+np.cov(a.reshape(2, -1))
 np.cross(a[: len(a) // 3 * 3].reshape(-1, 3), b[:3])
 np.digitize(a, np.sort(b[:4]))
 np.einsum("ij,ij->i", m, k)
@@ -109,7 +111,10 @@ a += b
 """
 
 STATEMENTS = [
-    *(f"np.{name}({'a' if ufunc.nin == 1 else 'a, b'})" for name, ufunc in _UFUNCS.items()),
+    *(
+        f"np.{name}({'a, b' if ufunc.nin == 2 else _DOMAINS.get(name, 'a')})"
+        for name, ufunc in _UFUNCS.items()
+    ),
     *(f"np.{name}({arguments})" for arguments, names in _FUNCTIONS.items() for name in names.split()),
     *(form.format(name) for form, names in _METHODS.items() for name in names.split()),
     *_OTHERS.strip().splitlines(),

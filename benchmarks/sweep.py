@@ -27,7 +27,7 @@ from statements import APPROXIMATE, STATEMENTS, UNSET
 SIZES = (10, 1_000, 100_000, 10_000_000)
 DTYPES = ("float32", "float64", "int64")
 LAYOUTS = ("contiguous", "strided")
-OPERANDS = ("a", "b", "m", "k", "p", "ones", "i", "mask")
+OPERANDS = ("a", "b", "m", "k", "p", "unit", "ones", "i", "mask")
 SLOWEST_ALLOWED = 0.9
 LARGE = 1_000_000
 #: Factoring takes cubic time, so a matrix for it has no more rows than this.
@@ -56,7 +56,9 @@ def operand(name, size, dtype, layout):
             return vector[: side * side].reshape(side, side)
         case "p":
             side = min(side, LARGEST_FACTORED)
-            return np.repeat(1 + side * np.eye(side), step, axis=1).astype(dtype)[:, ::step]
+            return np.repeat(1 + np.eye(side), step, axis=1).astype(dtype)[:, ::step]
+        case "unit":
+            return (values[: step * size] / 9).astype(dtype)[::step]
         case "ones":
             return np.ones(step * size, dtype)[::step]
     return indexes if name == "i" else mask

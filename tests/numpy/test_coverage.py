@@ -19,13 +19,12 @@ def catalogued():
 
 
 def trials():
-    """The code that tests compile is written in strings."""
+    """The code that tests compile is written in strings and lambdas."""
     for path in pathlib.Path(__file__).parent.glob("test_*.py"):
         if path.name != pathlib.Path(__file__).name:
-            constants = (
-                node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)
-            )
-            yield from (node.value for node in constants if isinstance(node.value, str))
+            for node in ast.walk(ast.parse(path.read_text())):
+                if isinstance(node, ast.Lambda | ast.Constant):
+                    yield ast.unparse(node)
 
 
 @pytest.mark.parametrize("code", [trials, lambda: STATEMENTS], ids=["trials", "sweep"])

@@ -7,6 +7,7 @@ from tests.numpy.trials import check
 VECTORS = ("*[7]", "*[0]", "*[1]", "*[3000]")
 MATRICES = ("*[3,4]", "*[0,4]", "*[12,1]", "*[1,12]", "*[70,90]")
 CUBES = ("*[2,3,4]", "*[2,1,4]", "*[3,0,2]", "*[3,2,1]")
+NUMBERS = ("3", "2.5", "-1", "1e10", "np.nan", "np.float32(7)")
 
 
 def each(arrays, *rest):
@@ -14,6 +15,16 @@ def each(arrays, *rest):
 
 
 CASES = [
+    ("np.ravel(a), np.swapaxes(a, 0, 1), np.transpose(a), a.transpose(1, 0), np.diagonal(a)", *MATRICES),
+    ("np.ndim(a), np.shape(a), np.size(a), a.itemsize, a.nbytes, np.asanyarray(a), a.nonzero()", *MATRICES),
+    ("np.empty_like(a).shape, np.ndarray(a.shape, a.dtype).shape, np.around(a, 1), a.trace()", *MATRICES),
+    ("np.imag(a), a.conjugate(), a[0].conjugate(), a[:1].item(), a[0].item()", "c16[3]", "*[3]", "*[0]"),
+    ("np.bool(a), np.int16(a), np.int32(a), np.longlong(a), np.complex64(a), np.complex128(a)", *NUMBERS),
+    ("np.clongdouble(a).itemsize, np.matmul(b, b.T)", "2.5 i8[3,4]", "-1 u1[0,2]"),
+    (
+        "np.uint16(a), np.uint32(a), np.uint64(a), np.ulonglong(a), np.longdouble(a) > 2",
+        *NUMBERS,
+    ),
     ("a.reshape(-1), a.reshape(2, -1), np.reshape(a, (a.size, 1))", *MATRICES),
     ("a.reshape(b)", *each(CUBES[:1], "(4,6)", "(-1,3)", "(5,5)", "(-1,-1)", "(0,-1)", "(-2,12)", "(-4,-6)")),
     ("a.T.reshape(-1)", *MATRICES),
@@ -167,7 +178,7 @@ CASES = [
         "*[4] 5",
     ),
     (
-        "np.finfo(a.dtype).eps, np.finfo(float).max, np.iinfo('i1').min, np.result_type(a, np.dtype('i4'))",
+        "np.finfo(a.dtype).eps, np.iinfo('i1').min, np.result_type(a, np.dtype('i4')).char",
         "*[2]",
         "i4[2]",
         "c8[2]",

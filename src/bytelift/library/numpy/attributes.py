@@ -15,13 +15,12 @@ from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.conversions import requested_kind
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike
-from bytelift.library.numpy.pieces import product
+from bytelift.library.numpy.pieces import VIEW_GAIN, product
 from bytelift.library.numpy.ufuncs import ARRAYS
 from bytelift.library.numpy.values import Array
 from bytelift.library.positions import LONGEST
 
 _ndarray: Any = np.ndarray
-_VIEW_GAIN = 200
 
 
 def size_of(c: Capture, array: ArrayLike) -> Node:
@@ -96,7 +95,7 @@ def _transpose(c: Capture, a: ArrayLike, axes: Value = NONE) -> Value:
     listed = (
         list(range(ndim))[::-1] if axes is NONE else [axis_number(c, axis, ndim) for axis in unpack(c, axes)]
     )
-    c.gain(_VIEW_GAIN)
+    c.gain(VIEW_GAIN)
     return permuted(in_memory(c, a), listed)
 
 
@@ -112,7 +111,7 @@ def _swap_axes(c: Capture, a: ArrayLike, axis1: Value, axis2: Value, /) -> Value
     axes = list(range(len(a.shape)))
     first, second = (axis_number(c, axis, len(axes)) for axis in (axis1, axis2))
     axes[first], axes[second] = second, first
-    c.gain(_VIEW_GAIN)
+    c.gain(VIEW_GAIN)
     return permuted(in_memory(c, a), axes)
 
 

@@ -16,8 +16,8 @@ from bytelift.library.numpy.creation import requested_shape
 from bytelift.library.numpy.expressions import ArrayLike
 from bytelift.library.numpy.indexing import store_all
 from bytelift.library.numpy.pieces import (
-    C_GAIN,
     PYTHON_GAIN,
+    VIEW_GAIN,
     blank,
     c_order,
     fill,
@@ -54,7 +54,7 @@ def diagonal(c: Capture, matrix: Array, offset: Node) -> Array:
 def _diagonal(c: Capture, a: ArrayLike, offset: Value | None = None) -> Value | None:
     if len(a.shape) != 2:
         return None
-    c.gain(C_GAIN)
+    c.gain(VIEW_GAIN)
     return diagonal(c, in_memory(c, a), _offset(c, offset)).view(writeable=c.b.truth(False))
 
 

@@ -172,6 +172,14 @@ def gathered(c: Capture, chosen: Selection) -> Array:
     return result
 
 
+def _gain(c: Capture, keys: tuple[Value, ...]) -> None:
+    """NumPy has a short way for a single vector of a few indexes."""
+    key = keys[0]
+    is_vector = len(keys) == 1 and isinstance(key, ARRAYS) and len(key.shape) == 1 and not _is_mask(key)
+    count = c.b.node(key.shape[0]).hint if is_vector and isinstance(key, ARRAYS) else None
+    c.gain(C_GAIN if count is None else min(count, C_GAIN))
+
+
 def _whole_mask(array: ArrayLike, keys: tuple[Value, ...]) -> Any:
     return keys[0] if len(keys) == 1 and _is_mask(keys[0]) and _rank(keys[0]) == len(array.shape) else None
 
@@ -181,7 +189,7 @@ def _get(c: Capture, source: ArrayLike, key: Value) -> Value | None:
     keys = advanced_keys(c, key)
     if keys is None:
         return None
-    c.gain(C_GAIN)
+    _gain(c, keys)
     if mask := _whole_mask(source, keys):
         return masks.selected(c, source, mask)
     chosen = select(c, in_memory(c, source), keys)
@@ -291,7 +299,7 @@ def _set(c: Capture, target: ArrayLike, key: Value, value: Value) -> Value | Non
     keys = advanced_keys(c, key)
     if keys is None:
         return None
-    c.gain(C_GAIN)
+    _gain(c, keys)
     array = in_memory(c, target)
     if mask := _whole_mask(array, keys):
         _set_masked(c, array, mask, value)

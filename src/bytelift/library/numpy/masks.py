@@ -32,6 +32,7 @@ from bytelift.library.numpy.pieces import (
     guard_same_shape,
     is_c_ordered,
     layer,
+    on_stack,
 )
 from bytelift.library.numpy.producers import Producer, by_kernel, job_for, operands_of, reported
 from bytelift.library.numpy.reshaping import is_contiguous, spacing
@@ -44,6 +45,7 @@ from bytelift.library.numpy.values import Array, NumpyScalar
 _CHEAP = 8
 #: Sixteenths of a nanosecond to move an item.
 _MOVE_COST = 12
+_MOST_ON_STACK = 256
 
 
 class Mask(NamedTuple):
@@ -119,9 +121,11 @@ def _count(c: Capture, source: ArrayLike) -> Mask:
         Producer([0, 0], 0, 1, [source]) if source is bools else by_kernel(c, source, c_order(source.shape))
     )
     blocks = b.add(b.op("sdiv", length, walks.BLOCK), 1)
-    table = blank(
-        c, np.int64, [blocks if bools else b.add(blocks, b.add(b.op("sdiv", length, walks.WORD), 1))]
-    )
+    words = blocks if bools else b.add(blocks, b.add(b.op("sdiv", length, walks.WORD), 1))
+    if words.hint is not None and c.bet("short mask", b.op("le", words, _MOST_ON_STACK), "a longer mask"):
+        table = on_stack(c, np.int64, (words,), 8 * _MOST_ON_STACK)
+    else:
+        table = blank(c, np.int64, [words])
     address = bools.data if bools else b.add(table.data, b.mul(blocks, 8))
     nanoseconds = b.op("ashr", b.mul(length, producer.cost), 6 if bools else 4)
     total = b.call_words(
@@ -259,7 +263,7 @@ def store_streamed(c: Capture, target: Array, mask: Mask, source: ArrayLike) -> 
 
 def _located(c: Capture, source: ArrayLike, columns: int) -> Array:
     """A row for each true item, which starts with its position in C order."""
-    c.gain(C_GAIN)
+    c.gain(min(size_of(c, source).hint or C_GAIN, C_GAIN))
     mask = counted(c, source)
     table = blank(c, np.int64, [mask.total, columns])
     move_selected(c, "locate", None, mask, layer(c, table, 1, 0))

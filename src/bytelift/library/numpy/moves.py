@@ -221,8 +221,12 @@ def move_at_offsets(
 
 
 def split_positions(positions: int, remainders: int, step: int, count: int, length: int) -> None:
-    """Divide each position by the length of an axis."""
+    """Divide each position by the length of an axis. They do not decrease."""
+    quotient, start = 0, 0
     for offset in range(count):
         position = load(positions + offset * step)
-        store(positions + offset * step, position // length)
-        store(remainders + offset * step, position % length)
+        if position - start >= length:
+            quotient = position // length
+            start = quotient * length
+        store(positions + offset * step, quotient)
+        store(remainders + offset * step, position - start)

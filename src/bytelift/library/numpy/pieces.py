@@ -8,6 +8,7 @@ from bytelift.capture.state import Unsupported
 from bytelift.capture.values import Scalar
 from bytelift.ir.builder import Operand
 from bytelift.ir.nodes import ARRAY_DATA, Node
+from bytelift.ir.types import I64
 from bytelift.library.numpy import jobs
 from bytelift.library.numpy.broadcasting import Shape
 from bytelift.library.numpy.conversions import convert
@@ -20,6 +21,8 @@ from bytelift.library.numpy.values import Array, Order, allocate, extent
 T = TypeVar("T")
 #: Nanoseconds saved on a function that NumPy writes in C, and on one that it writes in Python.
 C_GAIN, PYTHON_GAIN = 250, 1500
+#: The same for a view, which may have to be built after all.
+VIEW_GAIN = 60
 MISMATCH = "shapes that do not match"
 
 
@@ -76,6 +79,13 @@ def blank(
     """A new array, by default in C order."""
     lengths = tuple(extent(c.b.node(length)) for length in shape)
     return allocate(c, kind, lengths, order or c_order(lengths), zeroed=zeroed)
+
+
+def on_stack(c: Capture, kind: type, shape: Shape, size: int) -> Array:
+    """A vector or a single item in so many bytes of the native stack. It must never become an object."""
+    b = c.b
+    data, strides = b.append("scratch", I64, (), size), (facts(kind).size,) * len(shape)
+    return Array(kind, b.object(None), False, data, shape, strides, b.truth(True), c_order(shape))
 
 
 def section(c: Capture, array: Array, axis: int, start: Operand, length: Operand) -> Array:

@@ -22,6 +22,7 @@ from bytelift.library.numpy.objects import MOST_AXES
 from bytelift.library.numpy.pieces import (
     C_GAIN,
     PYTHON_GAIN,
+    VIEW_GAIN,
     blank,
     c_copy,
     c_order,
@@ -80,6 +81,7 @@ def _with_unit_strides(c: Capture, array: Array) -> Array:
 
 
 def flattened(c: Capture, source: ArrayLike) -> Array:
+    c.gain(C_GAIN)
     result = blank(c, source.kind, [size_of(c, source)])
     fill(c, laid_out(c, result, source.shape, facts(source.kind).size), source)
     return result
@@ -199,7 +201,7 @@ def _reshape_method(c: Capture, a: ArrayLike, *shape: Value, order: Value | None
 
 @rule((np.ravel, np.ndarray.ravel), ARRAYS)
 def _ravel(c: Capture, a: ArrayLike, order: Value | None = None) -> Result:
-    c.gain(C_GAIN)
+    c.gain(VIEW_GAIN)
     array = _transposed(c, a) if _is_backwards(c, order) else in_memory(c, a)
     shape, step = (extent(size_of(c, array)),), facts(array.kind).size
     return _view_or_copy(
@@ -209,7 +211,6 @@ def _ravel(c: Capture, a: ArrayLike, order: Value | None = None) -> Result:
 
 @rule(np.ndarray.flatten, ARRAYS)
 def _flatten(c: Capture, a: ArrayLike, order: Value | None = None) -> Value:
-    c.gain(C_GAIN)
     return flattened(c, _transposed(c, a) if _is_backwards(c, order) else a)
 
 
@@ -228,7 +229,7 @@ def _squeeze(c: Capture, a: ArrayLike, axis: Value = NONE) -> Value | None:
     if axis.python_type is list:
         return None
     b, array = c.b, in_memory(c, a)
-    c.gain(C_GAIN)
+    c.gain(VIEW_GAIN)
     named = None if axis is NONE else axis_numbers(c, axis, len(a.shape))
     for number, length in reversed(list(enumerate(a.shape))):
         if b.node(length).hint == 1 if named is None else number in named:

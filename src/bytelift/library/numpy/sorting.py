@@ -23,7 +23,8 @@ _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 def _how(c: Capture, a: ArrayLike, axis: Value | None, kind: Value) -> tuple[Value, ...] | None:
     """The arguments of the method."""
     number = axis_number(c, axis or c.integer(-1), len(a.shape))
-    c.gain(C_GAIN)
+    if axis is None and kind is NONE:
+        return ()
     return (c.integer(number), kind) if c.known(kind) in _KINDS else None
 
 
@@ -41,6 +42,7 @@ def _arg_sort(c: Capture, a: ArrayLike, axis: Value | None = None, kind: Value =
 
 @rule(np.sort, ARRAYS)
 def _sort(c: Capture, a: ArrayLike, axis: Value | None = None, kind: Value = NONE) -> Value | None:
+    c.gain(C_GAIN)
     result = flattened(c, a) if axis is NONE else _copy(c, a)
     how = _how(c, result, None if axis is NONE else axis, kind)
     if how is None:

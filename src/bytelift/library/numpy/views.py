@@ -15,7 +15,7 @@ from bytelift.library.numpy.creation import requested_shape
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike
 from bytelift.library.numpy.objects import MOST_AXES
-from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, section
+from bytelift.library.numpy.pieces import PYTHON_GAIN, VIEW_GAIN, section
 from bytelift.library.numpy.steps import composite, expect
 from bytelift.library.numpy.tiling import along
 from bytelift.library.numpy.ufuncs import ARRAYS
@@ -92,5 +92,5 @@ def _reinterpreted(c: Capture, a: ArrayLike, dtype: Value | None = None) -> Valu
     if kind is np.bool_ and a.kind is not np.bool_:
         # Compiled code would not copy bytes other than 0 and 1 as they are.
         return None
-    c.gain(C_GAIN)
+    c.gain(VIEW_GAIN)
     return in_memory(c, a).view(kind=kind)

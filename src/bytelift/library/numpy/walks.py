@@ -26,6 +26,7 @@ from bytelift.library.numpy.driver import warn_of_rest
 from bytelift.library.numpy.errors import take_own_flags
 from bytelift.library.numpy.moves import move, move_copies
 from bytelift.library.numpy.producers import CONTEXT, PREPARE, PRODUCE
+from bytelift.library.numpy.scalars import FAILED
 from bytelift.library.workers import MOST_PIECES, pieces_for, share_work
 
 #: The items of a word and of a block.
@@ -54,7 +55,9 @@ def _count_piece(order: int, piece: int) -> int:
     length, produce = load(order + _LENGTH), load(order + _PRODUCER + PRODUCE)
     blocks, pieces = (length + BLOCK - 1) // BLOCK, load(order + _PIECES)
     buffer, flags = scratch(BLOCK), 0
-    take_own_flags()
+    flags_matter = load(order + _REPORTED) & ~FAILED
+    if flags_matter:
+        take_own_flags()
     for start in range(blocks * piece // pieces * BLOCK, blocks * (piece + 1) // pieces * BLOCK, BLOCK):
         mask, count, total = load(order + _MASK), min(length - start, BLOCK), 0
         bools = buffer if produce else mask + start
@@ -66,7 +69,7 @@ def _count_piece(order: int, piece: int) -> int:
             if produce:
                 store(mask + (start + at >> 3), bits)
         store(load(order + _TABLE) + start // BLOCK * 8, total)
-    return flags | take_own_flags()
+    return flags | (take_own_flags() if flags_matter else 0)
 
 
 @routine()
@@ -75,8 +78,13 @@ def count_truths(order: int, count: int) -> int:
     blocks, nanoseconds = (load(order + _LENGTH) + BLOCK - 1) // BLOCK, load(order + _TIME)
     if load(order + _PRODUCER + PREPARE):
         call(load(order + _PRODUCER + PREPARE), order + _PRODUCER + CONTEXT)
-    store(order + _PIECES, max(1, min(pieces_for(nanoseconds), blocks)))
-    flags = share_work(entry_point(_count_piece), order, load(order + _PIECES), nanoseconds)
+    pieces = min(pieces_for(nanoseconds), blocks) if blocks > 1 else 1
+    store(order + _PIECES, pieces)
+    flags = (
+        share_work(entry_point(_count_piece), order, pieces, nanoseconds)
+        if blocks > 1
+        else _count_piece(order, 0)
+    )
     table, total = load(order + _TABLE), 0
     for entry in range(table, table + 8 * blocks, 8):
         found = load(entry)
@@ -122,6 +130,9 @@ def mover(
         base = position & -WORD
         if is_packed:
             bits = load(mask + (base >> 3))
+            while not bits and base + WORD < end:
+                base += WORD
+                position, bits = base, load(mask + (base >> 3))
         else:
             bits = _word_of(mask + base) if base + WORD <= length else _last_word(mask + base, length - base)
         bits &= -1 << position - base

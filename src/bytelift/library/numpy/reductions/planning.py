@@ -12,13 +12,13 @@ from bytelift.capture.state import Unsupported
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import EVERYTHING, Node
 from bytelift.ir.target import vector_bytes
-from bytelift.ir.types import I64
 from bytelift.library.numpy import jobs
 from bytelift.library.numpy.broadcasting import Shape, in_memory
 from bytelift.library.numpy.dtypes import Parts, facts, load_element
 from bytelift.library.numpy.expressions import ArrayLike, Job, Operation, converted, defer
 from bytelift.library.numpy.kernels import Kernel
 from bytelift.library.numpy.masks import producer_of
+from bytelift.library.numpy.pieces import on_stack, product
 from bytelift.library.numpy.producers import Producer, job_for, operands_of, reported
 from bytelift.library.numpy.reductions import runs, tiles
 from bytelift.library.numpy.reductions.folds import (
@@ -46,10 +46,7 @@ _DECISIVE: dict[np.ufunc, int] = {np.bitwise_or: 1, np.bitwise_and: 0}
 
 
 def count_of(c: Capture, shape: Shape, axes: Axes | list[int]) -> Node:
-    count = c.b.const(1)
-    for axis in axes:
-        count = c.b.mul(count, shape[axis])
-    return count
+    return product(c, [shape[axis] for axis in axes])
 
 
 def memory_order(c: Capture, source: ArrayLike) -> Axes:
@@ -75,8 +72,7 @@ def in_kind(c: Capture, source: ArrayLike, kind: type) -> ArrayLike:
 def _new_result(c: Capture, kind: type, shape: Shape, axes: Axes, order: Axes, *, keepdims: bool) -> Array:
     kept = [axis for axis in range(len(shape)) if keepdims or axis not in axes]
     if not kept:
-        cell = c.b.append("scratch", I64, (), SLOT)
-        return Array(kind, c.b.object(None), False, cell, (), (), c.b.truth(True), ())
+        return on_stack(c, kind, (), SLOT)
     lengths = tuple(1 if axis in axes else shape[axis] for axis in kept)
     return allocate(c, kind, lengths, tuple(kept.index(axis) for axis in order if axis not in axes))
 

@@ -19,7 +19,7 @@ from bytelift.library.numpy.reductions.options import Options, define, define_on
 from bytelift.library.numpy.reductions.planning import count_of, in_kind, is_dense, memory_order
 from bytelift.library.numpy.reductions.reducers import Reducer
 from bytelift.library.numpy.steps import taken_over
-from bytelift.library.numpy.values import Array, allocate
+from bytelift.library.numpy.values import Array, Extent, allocate
 
 _SCAN_GAIN = 800
 _MOVE = Callee("memmove")
@@ -27,25 +27,30 @@ _MOVE = Callee("memmove")
 
 @cache
 def _scan_callee(reducer: Reducer) -> Callee:
-    """Scans the middle axis of a dense array into another or itself. Returns the flags that it raised."""
+    """Scans the middle axis of a dense array into another or itself. Returns the flags that it raised.
+
+    The source may also be a vector of any stride.
+    """
     kind, form = reducer.kind, facts(reducer.kind)
     # Complex numbers are only ever added, which is the same for both parts.
     lanes, part_size = vector_bytes() * form.count // form.size, form.size // form.count
 
-    def body(b: Builder, source: Node, data: Node, blocks: Node, length: Node, width: Node) -> Node:
+    def body(
+        b: Builder, source: Node, stride: Node, data: Node, blocks: Node, length: Node, width: Node
+    ) -> Node:
         row_size = b.mul(width, form.size)
         block_size, shift = b.mul(length, row_size), b.sub(source, data)
 
         def along(block: Node) -> list[Node]:
             origin = b.add(block, shift)
 
-            def step(offset: Node, *total: Node) -> list[Node]:
-                total = reducer.combine(b, total, load_element(b, kind, origin, offset, ARRAY_DATA))
+            def step(offset: Node, place: Node, *total: Node) -> list[Node]:
+                total = reducer.combine(b, total, load_element(b, kind, origin, place, ARRAY_DATA))
                 store_element(b, kind, block, offset, total, ARRAY_DATA)
-                return list(total)
+                return [b.add(place, stride), *total]
 
             first = load_element(b, kind, origin, b.const(0), ARRAY_DATA)
-            loop(b, form.size, block_size, form.size, list(first), step)
+            loop(b, form.size, block_size, form.size, [stride, *first], step)
             return []
 
         def across(row: Node) -> list[Node]:
@@ -74,7 +79,7 @@ def _scan_callee(reducer: Reducer) -> Callee:
         loop(b, data, b.add(data, b.mul(blocks, block_size)), block_size, [], scan_block)
         return b.call(errors.take_own_flags.callee)
 
-    return native("scan", 5, body)
+    return native("scan", 6, body)
 
 
 def scan(ufunc: np.ufunc, c: Capture, a: ArrayLike, options: Options) -> Array | None:
@@ -93,13 +98,20 @@ def scan(ufunc: np.ufunc, c: Capture, a: ArrayLike, options: Options) -> Array |
         if len(order) > 1:
             c.guard(b.op("ne", count_of(c, a.shape, order), 0), "a scan of an empty array")
         target = result = allocate(c, reducer.kind, a.shape, order)
-    if not (isinstance(source, Array) and is_dense(c, source, order)):
+    stride: Extent = facts(reducer.kind).size
+    if isinstance(source, Array) and len(source.shape) == 1:
+        (stride,) = source.strides
+    elif not (isinstance(source, Array) and is_dense(c, source, order)):
         run(c, target, source, jobs.FRESH)
         source = target
     place = order.index(axes[0]) if axes[0] in order else 0
     parts = order[:place], axes, tuple(n for n in order[place:] if n not in axes)
     flags = b.call(
-        _scan_callee(reducer), source.data, result.data, *(count_of(c, a.shape, part) for part in parts)
+        _scan_callee(reducer),
+        source.data,
+        stride,
+        result.data,
+        *(count_of(c, a.shape, part) for part in parts),
     )
     if reducer.is_float and not reducer.is_extreme:
         c.guard(b.op("eq", b.op("and", flags, errors.policy(c)), 0), errors.FLOATING_POINT_ERROR)
