@@ -11,6 +11,7 @@ import sys
 import traceback
 import warnings
 import weakref
+from pathlib import Path
 from unittest import mock
 
 import cloudpickle
@@ -316,3 +317,23 @@ def test_closures_decorated_in_a_loop_share_their_code():
         (region,) = bytelift.explain(function).regions
         del function
     assert region.entries == 20 and codes[0]() is codes[-1]() is not None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_pages_of_a_dead_function_are_given_back():
+    def is_mapped(address):
+        spans = (
+            line.split()[0].split("-")
+            for line in Path("/proc/self/maps").read_text().splitlines()
+            if " r-x" in line
+        )
+        return any(int(start, 16) <= address < int(end, 16) for start, end in spans)
+
+    function = bytelift.jit(eval("lambda n: sum(i * i for i in range(n))"))
+    assert function(4) == 14
+    entry = lifted_state(function).regions[0].native.entry
+    assert is_mapped(entry)
+    del function
+    for _ in range(3):
+        gc.collect()
+    assert not is_mapped(entry)

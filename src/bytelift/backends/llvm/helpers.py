@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections import deque
+from bisect import insort
 from collections.abc import Callable
 from contextlib import suppress
+from operator import itemgetter
 
 from bytelift import settings
 
@@ -28,12 +29,15 @@ class Helpers:
 
     def __init__(self) -> None:
         self.count = thread_count()
-        self._tasks: deque[Callable[[int], None]] = deque()
+        self._tasks: list[tuple[int, Callable[[int], None]]] = []
+        self._lock = threading.Lock()
         self._threads: dict[int, threading.Thread] = {}
         self._usual_interval: float | None = None
 
-    def start(self, task: Callable[[int], None]) -> None:
-        self._tasks.append(task)
+    def start(self, task: Callable[[int], None], size: int) -> None:
+        """The largest goes first, so that the threads finish at about the same time."""
+        with self._lock:
+            insort(self._tasks, (size, task), key=itemgetter(0))
         # Another thread of the program would notice the change.
         if self.count > 1 and self._usual_interval is None and threading.active_count() == 1:
             self._usual_interval = sys.getswitchinterval()
@@ -53,7 +57,8 @@ class Helpers:
 
     def stop(self) -> None:
         """Drop the tasks that have not begun, and wait for the others."""
-        self._tasks.clear()
+        with self._lock:
+            self._tasks.clear()
         if self._usual_interval is not None:
             # Python rounds down to microseconds, which would lose one from some values.
             sys.setswitchinterval(self._usual_interval + 5e-7)
@@ -61,6 +66,9 @@ class Helpers:
             thread.join()
 
     def _work(self, number: int) -> None:
-        with suppress(IndexError):
-            while True:
-                self._tasks.popleft()(number)
+        while True:
+            with self._lock:
+                if not self._tasks:
+                    return
+                _, task = self._tasks.pop()
+            task(number)

@@ -101,7 +101,7 @@ def _generate(text: str, level: int, verify: bool, helpers: Helpers) -> Callable
         module.verify()
     emit, error, buffers = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn, ffi.OutputString(), []
     machines = [_compiler(level, thread) for thread in range(helpers.count)]
-    helpers.start(lambda thread: buffers.append(emit(machines[thread], module, 1, error)))
+    helpers.start(lambda thread: buffers.append(emit(machines[thread], module, 1, error)), len(text))
 
     def collect() -> bytes:
         (buffer,) = buffers

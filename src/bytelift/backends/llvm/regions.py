@@ -281,7 +281,8 @@ class RegionEmitter(Emitter):
                         addresses[id(word)] = ctypes.addressof(inner)
                     array[position] = addresses[id(word)]
                 elif isinstance(word, Callee) or word.op == "address_of":
-                    links.append(Link(array, position, getattr(word, "attr", word), is_bypassed))
+                    callee = word if isinstance(word, Callee) else word.attr
+                    links.append(Link(array, position, callee, is_bypassed))
                 elif word.op == "symbol":
                     kept.append(word.attr)
                     array[position] = word.attr.address
