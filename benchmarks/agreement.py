@@ -7,6 +7,8 @@ import inspect
 
 import numpy as np
 
+from bytelift.report.agreement import same_bits
+
 SAME, CLOSE, WRONG = VERDICTS = "same bits", "close", "wrong"
 NUMBERS = (np.ndarray, np.generic, int, float, complex)
 
@@ -73,17 +75,6 @@ def leaf_verdict(expected, actual, tolerance):
     scale = np.abs(expected).max(initial=0) or 1  # keeps the norms from overflowing
     error = np.linalg.norm((expected - actual) / scale)
     return CLOSE if error <= tolerance * np.linalg.norm(expected / scale) else WRONG
-
-
-def same_bits(expected, actual):
-    """Equal down to the sign of a zero. Any NaN equals any other."""
-    if expected.dtype.kind == "c":
-        return same_bits(expected.real, actual.real) and same_bits(expected.imag, actual.imag)
-    if expected.dtype.kind != "f":
-        return np.array_equal(expected, actual)
-    bits = f"u{expected.itemsize}"
-    differs = expected.view(bits) != actual.view(bits)
-    return bool(np.isnan(expected[differs]).all() and np.isnan(actual[differs]).all())
 
 
 def mask_differences(first, second):

@@ -135,7 +135,8 @@ class Port:
         is_due = self.countdown <= 0 or (self.gate and self.gate.wants_attention)
         if is_due and self._look(sys._getframe(1)):
             return True
-        stopwatch.count(self.account)
+        # If the look has retired ports, this lap runs through all the rest of the loop.
+        stopwatch.count(self.account, always_timed=bool(is_due))
         return False
 
     def _on_alarm(self) -> bool:
