@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from types import CodeType
 from typing import Protocol
 
@@ -38,7 +37,7 @@ def encode(listing: Listing, pieces: Sequence[Piece]) -> CodeType:
     bodies: dict[Piece, list[Raw]] = {}
     for piece in pieces:
         originals = [raw for span in spans[piece.start : piece.stop] for raw in span]
-        bodies[piece] = [replace(raw) for raw in originals] or [Raw("NOP")]
+        bodies[piece] = [raw.under(raw.handler) for raw in originals] or [Raw("NOP")]
         copies.update(zip(originals, bodies[piece], strict=False))
 
     rank = {piece: index for index, piece in enumerate(pieces)}
@@ -59,7 +58,7 @@ def encode(listing: Listing, pieces: Sequence[Piece]) -> CodeType:
         if last.opname == "FOR_ITER":
             first = index_of[last.target]
             originals = listing.raws[first : first + LOOP_CLEANUP_LENGTH]
-            cleanup = [replace(raw, handler=handler) for raw in originals]
+            cleanup = [raw.under(handler) for raw in originals]
         last.target = bodies[piece.jump][0]
         forward = rank[piece.jump] > rank[piece]
         if cleanup and forward and piece.jump not in approaches:

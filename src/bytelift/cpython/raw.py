@@ -9,7 +9,6 @@ from __future__ import annotations
 import dis
 import opcode
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate, groupby
 from types import CodeType
 from typing import Any, NamedTuple
@@ -27,15 +26,26 @@ class Handler(NamedTuple):
     lasti: bool
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Raw:
     """One instruction, without its caches and EXTENDED_ARGs. A jump's `arg` is ignored."""
 
-    opname: str
-    arg: int = 0
-    target: Raw | None = None
-    handler: Handler | None = None
-    position: dis.Positions = NO_POSITION
+    # Not a dataclass, since importing those would take most of the time of `bytelift run`'s start.
+    __slots__ = ("arg", "handler", "opname", "position", "target")
+
+    def __init__(
+        self,
+        opname: str,
+        arg: int = 0,
+        target: Raw | None = None,
+        handler: Handler | None = None,
+        position: dis.Positions = NO_POSITION,
+    ) -> None:
+        self.opname, self.arg, self.target = opname, arg, target
+        self.handler, self.position = handler, position
+
+    def under(self, handler: Handler | None) -> Raw:
+        """A copy with this handler."""
+        return Raw(self.opname, self.arg, self.target, handler, self.position)
 
     def __repr__(self) -> str:
         operand = self.arg if self.target is None else f"-> {self.target.opname}"

@@ -14,15 +14,18 @@ CPython takes a frame that stands before its RESUME for one that is still being 
 tracebacks, `sys._getframe` and the stack levels of warnings. So the function never sees the stub.
 """
 
-from dis import Positions
+from dis import COMPILER_FLAG_NAMES, Positions
 from functools import cache
-from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, CO_VARARGS, CO_VARKEYWORDS
 from types import CodeType
 
 from bytelift.cpython.raw import Raw, assemble
 from bytelift.cpython.versions import CALL_OPCODES, NULL_BELOW_CALLABLE
 
-_NOT_PLAIN = CO_VARARGS | CO_VARKEYWORDS | CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
+#: The flags of a code object by name. Importing inspect would be slow.
+_FLAGS = {name: flag for flag, name in COMPILER_FLAG_NAMES.items()}
+_NOT_PLAIN = sum(
+    _FLAGS[name] for name in ("VARARGS", "VARKEYWORDS", "GENERATOR", "COROUTINE", "ASYNC_GENERATOR")
+)
 #: Profilers tell code objects apart by name.
 _SUFFIX = " (first call)"
 
