@@ -27,6 +27,10 @@ class Settings:
         self.forced_exit: int | None = None
 
 
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _choice(name: str, *choices: str) -> str:
     """The first choice is the default."""
     text = os.environ.get(name) or choices[0]

@@ -8,6 +8,8 @@ from bytelift import settings
 
 _MACHINE = platform.machine().lower()
 ARCHITECTURE = {"amd64": "x86_64", "arm64": "aarch64"}.get(_MACHINE, _MACHINE)
+if ARCHITECTURE not in ("x86_64", "aarch64"):
+    raise NotImplementedError(f"bytelift generates code for x86-64 and aarch64, not for {ARCHITECTURE}")
 
 _FEATURES = _multiarray_umath.__cpu_features__
 _HAS_AVX2 = all(map(_FEATURES.get, ("AVX2", "FMA3")))

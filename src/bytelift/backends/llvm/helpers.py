@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 from bisect import insort
@@ -20,7 +19,7 @@ _SWITCH_INTERVAL = 1e-4
 
 def thread_count() -> int:
     """How many threads may work at once, this one included."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = settings.available_cores()
     return min(cores, settings.current.threads or cores, _MOST_THREADS)
 
 
