@@ -1,5 +1,6 @@
 """Rewrites that avoid a break, found by its reason. The first row that matches applies."""
 
+import itertools
 import re
 
 #: Seconds from which a call's own work outweighs the break.
@@ -13,8 +14,10 @@ _FOR_QUICK_CALLS = (
     " Python, which is inlined."
 )
 
+_ITERTOOLS = "|".join(name for name in dir(itertools) if not name.startswith("_"))
+
 _REWRITES = {
-    r"call of (print|.*\.(write|debug|info|warning|set_description))\b|code of (logging|tqdm)": (
+    r"call of (print|.*\.(write|debug|info|warning|set_description))\b|code in (logging|tqdm)": (
         "Collect the values in a list or an array and write them after the loop, or write only every"
         " thousandth pass."
     ),
@@ -22,11 +25,11 @@ _REWRITES = {
     r"call of (time|datetime)\.": (
         "Read the clock before and after the loop, or only every thousandth pass."
     ),
-    r"call of itertools\.": "Write the loops out with `for` and `range`, `zip` or `enumerate`.",
+    rf"call of itertools\.|iteration on ({_ITERTOOLS})$": "Write the loops out with `for` and `range`, `zip` or `enumerate`.",
     r"call of (sorted|list\.sort)\(.*key=": (
         "Sort tuples of (key, item), or use np.argsort on an array of keys."
     ),
-    r"call of (re\.|Pattern\.)|code of re\b": (
+    r"call of (re\.|Pattern\.)|code in re\b": (
         "For a fixed text, str.find, split, startswith and `in` are compiled. Otherwise parse before the"
         " loop."
     ),
@@ -34,11 +37,11 @@ _REWRITES = {
         "Write it as a `for` loop: the loop is compiled, with the function inlined."
     ),
     r"call of .*\(.*where=": "Write np.where(condition, x, y), or assign through a mask: a[mask] = ...",
-    r"code of (statistics|fractions|decimal)|call of (decimal\.|math\.fsum)": (
+    r"code in (statistics|fractions|decimal)|call of (decimal\.|math\.fsum)": (
         "If float precision is enough, use floats with sum, np.mean or np.std."
     ),
-    r"code of copy\b": "Copy the parts yourself: list(x), dict(x) or array.copy().",
-    r"code of (pandas|xarray|polars)|\b(DataFrame|Series|DataArray)\b": (
+    r"code in copy\b": "Copy the parts yourself: list(x), dict(x) or array.copy().",
+    r"code in (pandas|xarray|polars)|\b(DataFrame|Series|DataArray)\b": (
         "Take the columns out with .to_numpy() before the loop, and work on those arrays."
     ),
     r"\b(Generator|RandomState)\b": (
@@ -87,6 +90,8 @@ _REWRITES = {
     r"iterator that is kept|^the generator |generator that": (
         "Consume it where it is made, in a `for` loop, or make it a list."
     ),
+    r"^iteration on ": "Make it a list before the loop, and loop over that.",
+    r"^formatting on numpy": "Convert the NumPy scalar first, with float(x) or int(x).",
 }
 
 
@@ -94,6 +99,6 @@ def advice_for(reason: str, seconds_each: float) -> str | None:
     for pattern, advice in _REWRITES.items():
         if re.search(pattern, reason):
             return advice
-    if reason.startswith(("a call of ", "an operation that runs code")):
+    if reason.startswith(("a call of ", "an operation whose code")):
         return _FOR_SLOW_CALLS if seconds_each > _SLOW_CALL else _FOR_QUICK_CALLS
     return None

@@ -97,9 +97,9 @@ def compare_call(subject: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         plain = run()
         _, plain_seconds = _repeat(run, plain)
     # Code is compiled as it becomes hot, so the last run is checked as well as the first.
-    found = list(_differences(plain, run()))
-    last, compiled_seconds = _repeat(run, run())
-    found = list(dict.fromkeys([*found, *_differences(plain, last)]))
+    first = run()
+    last, compiled_seconds = _repeat(run, first)
+    found = list(dict.fromkeys([*_differences(plain, first), *_differences(plain, last)]))
     report = report_on(call.function)
     rounding = _rounding_operation(report, plain)
 
@@ -155,7 +155,9 @@ def _repeat(run: Callable[[], Trial], first: Trial) -> tuple[Trial, float]:
     """The last of the runs, and the seconds of the best."""
     last, best, end = first, first.seconds, time.perf_counter() + _TIMING_SECONDS
     for _ in range(_MOST_RUNS - 1):
-        if time.perf_counter() + best > end:
+        if last.was_compiling:
+            end = time.perf_counter() + _TIMING_SECONDS
+        elif time.perf_counter() + best > end:
             break
         last = run()
         best = min(best, last.seconds)

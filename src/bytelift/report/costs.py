@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 #: A stretch that takes fewer nanoseconds than this is mostly the interpreter's own overhead.
 _OVERHEAD = 2000
 #: Cold code is listed from so many nanoseconds on, and from this share of all the time.
-_LEAST_COLD, _LEAST_SHARE = 1_000_000, 0.01
+_LEAST_COLD, _LEAST_SHARE = 200_000, 0.01
+#: Reasons that the compiler keeps short.
+_IN_FULL = {"yield": "a generator that was handed back to the interpreter"}
 _SELDOM = "code that ran too few times to be compiled"
 _EARLY = "code that ran here before it was compiled"
 _UNPAID = "code that would gain too little from being compiled"
@@ -75,8 +77,8 @@ class _Ledger:
             if caller:
                 self._callers |= dict.fromkeys([site.code_id, *(each.site.code_id for each in chain)], caller)
                 names = called_names(caller)
-                what = f"a call of {'.'.join(names)}" if names else "an operation"
-                reason = f"{what} that runs code of {package_of(site.filename)} which needs the interpreter"
+                what = f"a call of {'.'.join(names)}," if names else "an operation"
+                reason = f"{what} whose code in {package_of(site.filename)} needs the interpreter"
                 site, place = caller.site, caller
         return self.costs.setdefault((site.filename, site.line, reason), _Cost(site, place, reason, is_cold))
 
@@ -87,7 +89,8 @@ class _Ledger:
         instruction = chain[-1].instruction if chain else None
         if exit_.site.code_id == id(lifted.source):
             instruction = exit_.site.instruction
-        return _Cause(self.entry(exit_.site, exit_.reason, chain), (exit_.site, exit_.reason), instruction)
+        cost = self.entry(exit_.site, _IN_FULL.get(exit_.reason, exit_.reason), chain)
+        return _Cause(cost, (exit_.site, exit_.reason), instruction)
 
     def at(self, place: Place, reason: str, *, is_cold: bool = False) -> _Cause:
         cost = self.entry(place.site, reason, [place], is_cold=is_cold)
@@ -115,14 +118,14 @@ def _summary(cost: _Cost) -> Break:
         seconds=cost.nanoseconds / 1e9,
         is_undercounted=cost.is_undercounted,
         expression=expression_at(cost.place) if cost.place else "",
-        advice=None if cost.is_cold else advice_for(cost.reason, cost.longest / 1e9),
+        advice=advice_for(cost.reason, cost.longest / 1e9),
     )
 
 
 def _break_exits(region: Region) -> Iterator[tuple[int, Exit]]:
     """A region that got no machine code has all of its own listed, since nothing counts them."""
     for number, exit_ in enumerate(region.exits):
-        if region.is_break(exit_) and (region.taken(number) or region.table is None):
+        if exit_.kind == "break" if region.table is None else region.is_break(exit_) and region.taken(number):
             yield number, exit_
 
 
@@ -153,12 +156,11 @@ def _charge(ledger: _Ledger, lifted: Lifted, namespace: Mapping[str, Any]) -> No
         ):
             _add(obstacle, stretch, 0)
         else:
+            place = _main_operation(lifted.source, stretch)
             reason = _EARLY if lifted.ports[index].versions else _UNPAID if index in obstacles else _SELDOM
-            _add(
-                ledger.at(_main_operation(lifted.source, stretch), reason, is_cold=True),
-                stretch,
-                stretch.count,
-            )
+            if reason is not _EARLY and (names := called_names(place)):
+                reason = f"a call of {'.'.join(names)}, in {reason}"
+            _add(ledger.at(place, reason, is_cold=True), stretch, stretch.count)
 
 
 def _add(cause: _Cause, stretch: Stretch, count: int) -> None:

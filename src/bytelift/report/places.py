@@ -10,6 +10,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 
 from bytelift.capture.source import SOURCES, Source
+from bytelift.cpython.landings import TRIVIAL_OPS
 from bytelift.flow import code_objects
 
 if TYPE_CHECKING:
@@ -65,10 +66,14 @@ def file_lines(source: Source) -> list[str]:
 
 
 def expression_at(place: Place) -> str:
-    first, last, start, end = place.source.listing.instructions[place.instruction].position
-    lines = file_lines(place.source)
-    if not (lines and first and last):
+    """Empty for an instruction that only happens to be where something begins, such as a load."""
+    step, lines = place.source.listing.instructions[place.instruction], file_lines(place.source)
+    first, last, start, end = step.position
+    if not (lines and first and last) or step.op in TRIVIAL_OPS | {"load_global", "load_cell"}:
         return ""
+    if step.op in ("get_iter", "for_iter") and last > first:
+        # The position of a loop may take in its whole body.
+        last, end = first, None
     # Columns count bytes.
     pieces = [line.encode(errors="replace") for line in lines[first - 1 : last]]
     pieces[-1] = pieces[-1][:end]

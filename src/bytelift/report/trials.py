@@ -18,12 +18,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bytelift import settings
 from bytelift.cpython.functions import set_code
 from bytelift.cpython.originals import original_of
 from bytelift.report.copying import copy_with_views
+from bytelift.runtime.stopwatch import paused_since
 
 #: A generator may never end.
 _MOST_ITEMS = 1_000_000
+#: Nanoseconds from which a run of the compiler is more than a look at a port.
+_COMPILE = 1_000_000
 #: A source of random numbers: how to read its state, and how to set it.
 Stream = tuple[Callable[[], Any], Callable[[Any], object]]
 
@@ -36,6 +40,8 @@ class Call(NamedTuple):
 
 class Trial(NamedTuple):
     seconds: float
+    #: The compiler ran meanwhile, so a later run may be faster.
+    was_compiling: bool
     #: The copy that was called, with its arguments as it left them.
     call: Call
     result: Any
@@ -77,18 +83,17 @@ def run_trial(call: Call, streams: list[Stream]) -> Trial:
         with warnings.catch_warnings(record=True) as seen, redirect_stdout(io.StringIO()) as output:
             # Each warning shows once in every run, and those that the program has made errors still are.
             warnings.simplefilter("default", append=True)
-            started = time.perf_counter()
+            started = time.perf_counter_ns()
             try:
                 result = function(*args, **kwargs)
                 if inspect.isgenerator(result):
                     result = list(islice(result, _MOST_ITEMS))
             except Exception as error:
                 exception = f"{type(error).__qualname__}: {error}"
-            seconds = time.perf_counter() - started
+            seconds = (time.perf_counter_ns() - started) / 1e9
         shown = [f"{each.category.__name__} at line {each.lineno}: {each.message}" for each in seen]
-        return Trial(
-            seconds, call, result, exception, shown, output.getvalue(), [read() for read, _ in streams]
-        )
+        was_compiling, drawn = paused_since(started) > _COMPILE, [read() for read, _ in streams]
+        return Trial(seconds, was_compiling, call, result, exception, shown, output.getvalue(), drawn)
     finally:
         for (_, write), state in zip(streams, states, strict=True):
             write(state)
@@ -96,13 +101,18 @@ def run_trial(call: Call, streams: list[Stream]) -> Trial:
 
 @contextmanager
 def as_plain_python() -> Iterator[None]:
-    """Meanwhile every jitted function has its own code: the one under trial may call others, or itself."""
+    """Meanwhile every jitted function has its own code, and `jit` does nothing.
+
+    The function under trial may call other jitted functions, or make some, or call itself by its name.
+    """
     functions = (each for each in gc.get_objects() if type(each) is FunctionType)
     jitted = [(each, each.__code__) for each in functions if original_of(each.__code__) is not each.__code__]
+    was_disabled, settings.current.disabled = settings.current.disabled, True
     try:
         for function, code in jitted:
             set_code(function, original_of(code))
         yield
     finally:
+        settings.current.disabled = was_disabled
         for function, code in jitted:
             set_code(function, code)

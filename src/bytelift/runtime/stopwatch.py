@@ -14,7 +14,7 @@ from time import perf_counter_ns
 from typing import Any
 
 #: The nanoseconds of laps that may go untimed between two timed ones, and the most laps.
-_UNTIMED, _MOST_SKIPPED = 400_000, 2000
+_UNTIMED, _MOST_SKIPPED = 800_000, 4000
 #: Every lap is timed up to this count, and then ever fewer.
 _FIRST_TIMED = 64
 #: Nanoseconds from which a run of the compiler is taken out of the laps in which it falls.
@@ -30,7 +30,8 @@ def note_pause(began: int) -> None:
         _pauses.append((began, now))
 
 
-def _paused_since(moment: int) -> int:
+def paused_since(moment: int) -> int:
+    """The nanoseconds that the compiler has run since then."""
     if not _pauses or _pauses[-1][0] < moment:
         return 0
     return sum(ended - began for began, ended in list(_pauses) if began >= moment)
@@ -99,7 +100,7 @@ class Stopwatch:
         lap = self.awake
         if lap and lap[1] == get_ident():
             self.awake = None
-            lap[0].add(max(1, now - lap[2] - _paused_since(lap[2])))
+            lap[0].add(max(1, now - lap[2] - paused_since(lap[2])))
             return False
         return self.cancel()
 
