@@ -79,9 +79,12 @@ def peers(c: Capture, example: Any) -> list[Any]:
 
 
 def note_peers(c: Capture, examples: list[Any]) -> None:
-    first, *others = examples
-    if others and type(first) in _CONTAINERS:
-        c.stored[id(first), "peers"] = others[:SAMPLE]
+    first = examples[0]
+    if type(first) in _CONTAINERS:
+        found = {
+            id(each): each for example in examples[:SAMPLE] for each in peers(c, example) if each is not first
+        }
+        c.stored[id(first), "peers"] = list(found.values())[: 2 * SAMPLE]
 
 
 def note_stored(c: Capture, holder: object, place: object, example: Any) -> None:

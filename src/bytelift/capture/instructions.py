@@ -34,6 +34,7 @@ from bytelift.capture.values import (
     Value,
     walk,
 )
+from bytelift.capture.wording import describe_operation
 from bytelift.cpython.instructions import Instruction
 from bytelift.cpython.versions import NULL_BELOW_CALLABLE
 
@@ -50,9 +51,7 @@ def execute(c: Capture, walker: Walker, step: Instruction) -> None:
         CONTROL[step.op](c, walker, step)
         return
     if step.op not in HANDLERS:
-        raise Unsupported(
-            "an import" if step.op == "import_name" else f"the operation '{step.op.replace('_', ' ')}'"
-        )
+        raise Unsupported(describe_operation(step.op))
     following = c.frame.index + 1
     result = HANDLERS[step.op](c, step.arg)
     if result is None:

@@ -42,7 +42,7 @@ def is_class(c: Capture, address: Node, cls: type) -> Node:
 
 
 def unbox(c: Capture, node: Node, cls: type, example: Any) -> Value:
-    c.guard(is_class(c, c.class_of(node), cls), f"an object that is no longer a {cls.__name__}")
+    c.guard(is_class(c, c.class_of(node), cls), f"an object that is no longer of type {cls.__name__}")
     if example is not NO_EXAMPLE:
         c.examples[node] = example
     # Classes with a metaclass of their own are still classes.

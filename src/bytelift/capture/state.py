@@ -157,6 +157,8 @@ class Profile:
     procedures: list[Any] = field(default_factory=list)
     #: What the capture that is under way has covered.
     trail: Trail = field(default_factory=Trail)
+    #: What the runtime does for code on tensors: it runs graphs, and lifts callees.
+    tensors: Any = None
 
     def note_classes(self, site: Hashable, classes: list[type]) -> bool:
         """True if any of them is new at the site."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Hashable, Iterable
+from numbers import Number
 from types import BuiltinFunctionType, FunctionType, NoneType
 from typing import TYPE_CHECKING, Any
 
@@ -146,7 +147,7 @@ def has_varied(c: Capture, slot: int, example: Any) -> bool:
     return len(c.profile.classes[site]) > 1 and not any("__del__" in vars(base) for base in cls.__mro__)
 
 
-def as_kind(c: Capture, node: Node, guess: Any, bet: Bet) -> Value:
+def as_kind(c: Capture, node: Node, guess: Any, bet: Bet) -> Result:
     loads.refuse_finalizer(class_of(guess))
     with c.learning(bet, node):
         return loads.unbox(c, node, class_of(guess), NO_EXAMPLE if type(guess) is OfClass else guess)
@@ -155,8 +156,10 @@ def as_kind(c: Capture, node: Node, guess: Any, bet: Bet) -> Value:
 def _dispatch(c: Capture, value: Object, bet: Bet, guess: Any, *others: Any) -> Result:
     b, node = c.b, value.node
 
-    def matched() -> Value:
-        result = as_kind(c, node, guess, bet)
+    def matched() -> Result:
+        return c.then(as_kind(c, node, guess, bet), known)
+
+    def known(result: Value) -> Value:
         held = (part for frame in c.path.frames for part in walk((*frame.variables.values(), *frame.stack)))
         c.replace(
             {
@@ -180,13 +183,21 @@ def _dispatch(c: Capture, value: Object, bet: Bet, guess: Any, *others: Any) -> 
 
 
 def narrowed(
-    c: Capture, value: Value, part: Hashable = None, *, may_be_none: bool = True, name: str = ""
+    c: Capture,
+    value: Value,
+    part: Hashable = None,
+    *,
+    may_be_none: bool = True,
+    name: str = "",
+    prefers_numbers: bool = False,
 ) -> Result:
     """A path for each kind that a value may be. `name` is an attribute that it is going to be asked for."""
     if not isinstance(value, Object) or not is_mixed(value):
         return value
     bet = Bet("class", (c.site, "use", part))
     guesses = [each for each in guesses_for(c, value) if may_be_none or class_of(each) is not NoneType]
+    if prefers_numbers:
+        guesses = [each for each in guesses if issubclass(class_of(each), Number)] or guesses
     if name:
         guesses = [each for each in guesses if _may_have(each, name)] or _having(c, name)
     kinds = by_kind(c, [*guesses, *learnt(c, bet.site)])
@@ -254,7 +265,16 @@ def narrow_operands(c: Capture, step: Instruction, done: tuple[Node, ...] = ()) 
         return [c.here()]
     name = step.arg if step.op in ("load_attr", "load_method", "store_attr") else ""
     paths = []
-    for path, _ in c.forks(narrowed(c, value, len(done), may_be_none=step.op in _TAKE_NONE, name=name)):
+    for path, _ in c.forks(
+        narrowed(
+            c,
+            value,
+            len(done),
+            may_be_none=step.op in _TAKE_NONE,
+            name=name,
+            prefers_numbers=step.op == "binary",
+        )
+    ):
         c.enter(path)
         paths += narrow_operands(c, step, (*done, value.node))
     return paths

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 #: Where a program mixes ints and floats, numbers are boxed once there are more versions than this.
 _MOST_NUMERIC_VERSIONS = 2
+#: Past so many instructions, a region has no room for a second such version.
+_LARGE_REGION = 400
 
 
 def _is_leaf(value: Value) -> bool:
@@ -116,9 +118,18 @@ def widen(c: Capture, paths: dict[Path, dict[Place, Value]], *, may_box: bool) -
             pairs = zip(leaves, are_shared, strict=True)
             key = tuple([None if shared or _is_reference(leaf) else form(leaf, {}) for leaf, shared in pairs])
             parts.setdefault(key, {})[path] = leaves
-        boxes_numbers = may_box and c.profile.mixes_numbers and len(parts) > _MOST_NUMERIC_VERSIONS
+        most = _MOST_NUMERIC_VERSIONS if c.steps < _LARGE_REGION else 1
+        boxes_numbers = (
+            may_box and len(parts) > most and (c.profile.mixes_numbers or _are_boxed_anyway(group))
+        )
         for part in [group] if boxes_numbers else parts.values():
             _widen_together(c, part, paths)
+
+
+def _are_boxed_anyway(rows: dict[Path, list[Value]]) -> bool:
+    """Whether each number that keeps these paths apart stands beside an object of unknown class."""
+    columns = (column for column in zip(*rows.values(), strict=True) if not all(map(_is_reference, column)))
+    return all(any(map(variants.is_mixed, each)) or len({form(x, {}) for x in each}) == 1 for each in columns)
 
 
 def _widen_together(c: Capture, rows: dict[Path, list[Value]], paths: dict[Path, dict[Place, Value]]) -> None:

@@ -14,8 +14,7 @@ _NOTHING = object()
 _NO_DEFAULT = Known(_NOTHING)
 
 
-def _best(items: Iterable[Any], beats: Any, key: Any, default: Any) -> Any:
-    so_far: tuple[Any, ...] = ()
+def _best(items: Iterable[Any], beats: Any, key: Any, default: Any, so_far: tuple[Any, ...]) -> Any:
     record = None
     for item in items:
         score = item if key is None else key(item)
@@ -50,9 +49,8 @@ def _define(function: Any, beats: Any) -> None:
         if others and default is not _NO_DEFAULT:
             return None
         items = Tuple(tuple(map(c.shareable, (items, *others)))) if others else items
-        return drain(
-            c, _best, (function,) if key is NONE else (), items, Known(beats), key, c.shareable(default)
-        )
+        callers = (function,) if key is NONE else ()
+        return drain(c, _best, callers, items, Known(beats), key, c.shareable(default), Tuple(()))
 
 
 _define(min, operator.lt)

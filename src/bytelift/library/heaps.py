@@ -64,7 +64,9 @@ def pop(heap: int) -> int:
     return 1
 
 
-rule(heapq.heappush, list, Value)(lambda c, heap, item, /: add_to(c, push, on_heap(c, heap), item))
+rule(heapq.heappush, list, Value)(
+    lambda c, heap, item, /: add_to(c, push, on_heap(c, heap), item, failure=NOT_PLAIN)
+)
 
 
 @rule(heapq.heappop, list)

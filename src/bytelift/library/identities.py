@@ -33,7 +33,9 @@ def by_identity(c: Capture, node: Node, cls: type, example: Any) -> Value | None
     if example is NO_EXAMPLE:
         # It claims no type, since the rules for its type need to know which object it is.
         return Object(node, None)
-    c.guard(c.b.op("eq", node, c.b.object(example)), "another object is in its place")
+    c.guard(
+        c.b.op("eq", node, c.b.object(example)), f"another object in the place of {Known(example).describe()}"
+    )
     return Known(example)
 
 

@@ -152,11 +152,13 @@ def remove_item(target: int, index: int) -> int:
     return 1
 
 
-def add_to(c: Capture, adder: Any, holder: Object, value: Value, *operands: Node) -> Value:
+def add_to(
+    c: Capture, adder: Any, holder: Object, value: Value, *operands: Node, failure: str = "memory ran out"
+) -> Value:
     """Call a routine that puts an object into a container, unless it returns 0."""
     node = object_of(c, value)
     with c.effect():
-        c.checked(c.b.call(adder.callee, holder.node, node, *operands), f"adding to a {holder.describe()}")
+        c.checked(c.b.call(adder.callee, holder.node, node, *operands), failure)
     note_value(c, holder, value)
     return NONE
 
