@@ -8,52 +8,31 @@ from there, and leaves or not as it always would. Only counters may be carried f
 from typing import NamedTuple
 
 from bytelift.capture.state import Profile
-from bytelift.graph import Loop, loop_tree
-from bytelift.ir.builder import Builder
-from bytelift.ir.nodes import ARRAY_DATA, Block, Function, Node, successors_of
+from bytelift.ir.nodes import ARRAY_DATA, Function, Node
 from bytelift.ir.ops import OPS
 from bytelift.ir.target import vector_bytes
-from bytelift.ir.types import I64, OBJECT, vector
-from bytelift.passes.counters import Counter, counter_steps, find_counter
+from bytelift.ir.types import OBJECT, vector
+from bytelift.passes.linear import Forerunner, Linear, SimpleLoop, simple_loops
 
 _MOST_LANES, _MOST_ACCESSES, _SHORT_BODY = 16, 40, 60
 
 
-class _Linear(NamedTuple):
-    """The value in the first lane, and how much it grows from lane to lane."""
-
-    first: Node
-    step: Node
-
-
 class _Access(NamedTuple):
     is_store: bool
-    address: _Linear
+    address: Linear
     size: int
 
 
 def vectorise_loops(function: Function, _: Profile) -> None:
-    predecessors = function.predecessors()
-    for loop in loop_tree(function.entry, successors_of).loops:
-        outside = [block for block in predecessors[loop.header] if block not in loop.blocks]
-        if len(loop.blocks) != 2 or len(outside) != 1 or loop.latches[0] is loop.header:
-            continue
-        entering = outside[0].nodes[-1]
-        counter = find_counter(loop, entering, lambda node, loop=loop: node.block not in loop.blocks)  # type: ignore[misc]
-        if counter and counter.step == 1 and _can_vectorise(loop):
-            widener = _Widener(loop, counter, entering)
+    for simple in list(simple_loops(function)):
+        if simple.counter.step == 1 and _can_vectorise(simple):
+            widener = _Widener(simple)
             if widener.build():
-                entering.args, outside[0].successors = (), (widener.b.entry,)
+                widener.install()
 
 
-def _body(loop: Loop[Block]) -> list[Node]:
-    return loop.header.nodes[:-1] + loop.latches[0].nodes[:-1]
-
-
-def _can_vectorise(loop: Loop[Block]) -> bool:
-    if counter_steps(loop) is None:
-        return False
-    body = _body(loop)
+def _can_vectorise(simple: SimpleLoop) -> bool:
+    loop, body = simple.loop, simple.body
     stores = [node for node in body if node.op == "store"]
     plain = ("load", "store", "guard", "spill", "keep")
     return (
@@ -64,11 +43,9 @@ def _can_vectorise(loop: Loop[Block]) -> bool:
     )
 
 
-class _Widener:
-    def __init__(self, loop: Loop[Block], counter: Counter, entering: Node) -> None:
-        self.loop, self.counter, self.starts = loop, counter, entering.args
-        self.b = Builder()
-        self.body = _body(loop)
+class _Widener(Forerunner):
+    def __init__(self, simple: SimpleLoop) -> None:
+        super().__init__(simple)
         moved = [
             node.args[2] if node.op == "store" else node for node in self.body if node.attr == ARRAY_DATA
         ]
@@ -76,51 +53,10 @@ class _Widener:
         self.lanes = min(8 * vector_bytes() // widest, _MOST_LANES)
         # Two vectors at a time spread the cost of the tests, where that leaves few iterations over.
         self.lanes *= 2 if self.lanes <= 4 and len(self.body) < _SHORT_BODY else 1
-        self.steps = [self.b.const(step) for step in counter_steps(loop) or ()]
-        self.linear: dict[Node, _Linear] = {}
         self.vectors: dict[Node, Node] = {}
-        #: The blocks that fall back to the original loop, with the counters there.
-        self.fallbacks: dict[Block, list[Node]] = {}
-        self.counters = list(self.starts)
-
-    def as_linear(self, node: Node) -> _Linear | None:
-        return self.linear.get(node) if node.block in self.loop.blocks else _Linear(node, self.b.const(0))
-
-    def follow(self, node: Node) -> bool:
-        """Work out the node as a linear function of the counters, if it is one."""
-        b, args = self.b, [linear for arg in node.args if (linear := self.as_linear(arg))]
-        if len(args) < len(node.args) or not OPS[node.op].pure:
-            return False
-        varying = [arg for arg in args if arg.step.constant != 0]
-        if not varying:
-            step = b.const(0)
-        elif node.type is I64 and node.op in ("add", "sub"):
-            step = b.op(node.op, args[0].step, args[1].step)
-        elif node.type is I64 and node.op == "mul" and len(varying) == 1:
-            step = b.mul(varying[0].step, args[args[0] is varying[0]].first)
-        else:
-            return False
-        self.linear[node] = _Linear(b.copy(node, tuple(arg.first for arg in args)), step)
-        return True
-
-    def set_counters(self, counters: list[Node]) -> None:
-        self.counters = counters
-        self.linear = dict(zip(self.loop.header.params, map(_Linear, counters, self.steps), strict=True))
-
-    def address(self, node: Node) -> _Linear | None:
-        base, offset = map(self.as_linear, node.args[:2])
-        if base is None or offset is None or base.first.type is not I64:
-            return None
-        return _Linear(self.b.add(base.first, offset.first), self.b.add(base.step, offset.step))
-
-    def require(self, test: Node) -> None:
-        if test.constant != 1:
-            self.b.block, failed = self.b.branch(test)
-            self.fallbacks[failed] = self.counters
 
     def build(self) -> bool:
         b = self.b
-        self.set_counters(self.counters)
         accesses = []
         for node in self.body:
             if not self.follow(node) and node.op in ("load", "store"):
@@ -144,7 +80,6 @@ class _Widener:
             return False
         self.require(apart)
         self.vector_loop()
-        b.jump(self.loop.header, b.join(list(self.fallbacks), list(self.fallbacks.values())))
         return True
 
     def independent(self, accesses: list[_Access], trips: Node) -> Node:
@@ -167,11 +102,8 @@ class _Widener:
         return b.all(*tests)
 
     def vector_loop(self) -> None:
-        b, header = self.b, self.b.loop_header(self.b.block)
-        last_start = b.sub(self.counter.stop, self.lanes)
-        b.jump(header, self.counters)
-        b.block = header
-        self.set_counters([header.add_param(I64) for _ in self.counters])
+        b, last_start = self.b, self.b.sub(self.counter.stop, self.lanes)
+        header = self.open_rounds()
         self.require(b.op("le", self.linear[self.counter.param].first, last_start))
         from_memory: set[Node] = set()
         late_tests = []
@@ -200,13 +132,10 @@ class _Widener:
                 b.store(*self.place(node, 0), self.widen(node.args[2]), node.attr, *node.args[3:])
             elif node.op in ("spill", "keep"):
                 b.copy(node, tuple(map(self.last_lane, node.args)))
-        b.jump(
-            header,
-            [b.add(n, b.mul(step, self.lanes)) for n, step in zip(self.counters, self.steps, strict=True)],
-        )
+        b.jump(header, self.counters_after(self.lanes))
 
     def place(self, node: Node, lane: int) -> tuple[Node, Node]:
-        base, offset = (self.linear.get(arg) or _Linear(arg, self.b.const(0)) for arg in node.args[:2])
+        base, offset = (self.linear.get(arg) or Linear(arg, self.b.const(0)) for arg in node.args[:2])
         return base.first, self.b.add(offset.first, self.b.mul(self.b.add(base.step, offset.step), lane))
 
     def load(self, node: Node) -> None:
@@ -217,7 +146,7 @@ class _Widener:
             return b.load(node.type, *self.place(node, number), node.attr, *node.args[2:])
 
         if address.step.constant == 0:
-            self.linear[node] = _Linear(lane(0), b.const(0))
+            self.linear[node] = Linear(lane(0), b.const(0))
         elif address.step.constant == node.type.bits // 8:
             self.vectors[node] = b.load(type_, *self.place(node, 0), node.attr, *node.args[2:])
         else:

@@ -77,7 +77,7 @@ def coalesce(job: int, plan: int) -> int:
     return rows
 
 
-@routine()
+@routine(rare=True)
 def _interleave(job: int, plan: int, operand: int) -> int:
     """Whether an input's items all lie in the gaps between the output's, as with two columns of a matrix."""
     ndim, entry = load(plan + jobs.NDIM), plan + jobs.OPERAND_TABLE + jobs.OPERAND_SIZE * operand
@@ -92,7 +92,7 @@ def _interleave(job: int, plan: int, operand: int) -> int:
     return (phase >= load(plan + _ITEM_SIZE)) & (phase + load(entry + 8) <= period)
 
 
-@routine()
+@routine(rare=True)
 def _overlap(job: int, plan: int) -> int:
     """How the output lies to the inputs, judged by the ranges of addresses that they span."""
     ndim, shape = load(plan + jobs.NDIM), job + jobs.SHAPE

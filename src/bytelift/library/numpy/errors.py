@@ -38,14 +38,14 @@ def error_policy() -> int:
         return 2 * MAY_RAISE - 1
     modes = load32(load(load(state) + abi.CAPSULE_POINTER) + abi.ERROR_MODES)
     release(load(state))
-    reported = 0
-    for flag in range(4):
-        mode = modes >> 3 * flag & 7
-        reported |= (mode != 0) << flag | (mode > 1) * MAY_RAISE
-    return reported
+    # Each flag has three bits, which hold 0 if it is ignored and 1 if it only warns.
+    used = modes | modes >> 1 | modes >> 2
+    return used & 1 | used >> 2 & 2 | used >> 4 & 4 | used >> 6 & 8 | (modes & 0o6666 != 0) * MAY_RAISE
 
 
 def policy(c: Capture) -> Node:
+    if not c.heeds_errstate:
+        return c.b.const(0)
     with c.at_entry():
         return c.b.call(error_policy.callee)
 

@@ -30,7 +30,8 @@ from bytelift.library.numpy import driver, errors, jobs, unrolling
 from bytelift.library.numpy.abi import INVALID, UNDERFLOW, InnerLoop
 from bytelift.library.numpy.dtypes import Parts, can_cast, cast, facts, is_exact_only_in_range, narrow_to_half
 from bytelift.library.numpy.elements import ElementRule
-from bytelift.library.numpy.kernels import Kernel, Step, kernel_callee
+from bytelift.library.numpy.kernels import Kernel, Step
+from bytelift.library.numpy.launches import Launch, Operand, laid_out, words_of
 from bytelift.library.numpy.replay import Call, warner
 from bytelift.library.numpy.values import (
     Array,
@@ -61,6 +62,10 @@ class Operation(NamedTuple):
     #: Does the same in NumPy, for its warnings.
     function: Callable[..., Any]
     traits: int = 0
+
+    @property
+    def propagates(self) -> bool:
+        return self.function in _PROPAGATING and not self.traits & jobs.FRAGILE
 
     @property
     def is_plain(self) -> bool:
@@ -132,9 +137,7 @@ def tree(c: Capture, root: Expression, boundary: set[Expression]) -> list[Expres
 
 def _watched(members: list[Expression]) -> list[Expression]:
     """The plain operations whose results are all finite only if none has raised a flag but underflow."""
-    passed_on = {
-        each for member in members if member.operation.function in _PROPAGATING for each in member.inputs
-    }
+    passed_on = {each for member in members if member.operation.propagates for each in member.inputs}
     return [
         each
         for each in members
@@ -229,7 +232,9 @@ class Job:
         self.visit(source)
 
     def strides_of(self, array: Array) -> tuple[Extent, ...]:
-        return tuple(array.strides[axis] for axis in self.axes) or (facts(array.kind).size,)
+        """Constants are plain numbers, so that equal strides make one group."""
+        nodes = [self.b.node(array.strides[axis]) for axis in self.axes]
+        return tuple(each.attr if each.op == "const" else each for each in nodes) or (facts(array.kind).size,)
 
     def add_operand(self, array: Array) -> int:
         is_gathered = self.b.node(self.strides_of(array)[0]).hint not in (0, facts(array.kind).size)
@@ -275,20 +280,24 @@ class Job:
         )
         return step, Call(function, value.site.filename, value.site.line)
 
-    def words(self, traits: int) -> list[Node | int]:
+    def words(self, traits: int) -> list[Node]:
+        return words_of(self.b, self.launch(traits))
+
+    def launch(self, traits: int) -> Launch:
         c, b = self.c, self.b
         c.profile.trail.fuse((call.filename, call.line) for call in self.calls if call)
-        known = tuple(b.node(strides[0]).constant for strides in self.groups)
-        kernel = Kernel(
-            len(self.shape), known, tuple(group for _, group in self.operands), tuple(self.program)
+        operands = tuple(
+            Operand(array.kind, array.owner, array.data, tuple(map(b.node, self.strides_of(array))))
+            for array, _ in self.operands
         )
+        kernel = laid_out(Kernel(0, (), (), tuple(self.program)), operands)
         if kernel.ndim > 1:
             kernel = kernel._replace(narrow=self.narrow_lanes(), is_crosswise=self.is_crosswise)
-        traits |= self.traits | (jobs.DIRECT if kernel.stores_directly else 0)
+        traits |= self.traits
         if not traits & jobs.FRESH:
             kernel = kernel._replace(watched=self.steps_to_watch())
             traits |= jobs.IN_PLACE if kernel.watched is not None else 0
-        is_move = len(self.operands) == 2 and set(known) == {facts(kernel.steps[-1].kind).size}
+        is_move = len(operands) == 2 and set(kernel.strides) == {facts(kernel.steps[-1].kind).size}
         traits |= jobs.MOVES if is_move and self.is_copy else 0
         namespace = b.const(0)
         if traits & jobs.FLAGGING and not traits & jobs.FRESH:
@@ -297,23 +306,13 @@ class Job:
                 namespace = namespaces.namespace(c, "globals").node
             else:
                 traits |= jobs.FRAGILE
-        table = tuple((group, facts(array.kind).size) for array, group in self.operands)
-        plan = (
-            jobs.plan_words(kernel.ndim, len(known), traits, self.cost, table),
-            warner(kernel, tuple(self.calls)),
-        )
         policy = b.const(0)
         if traits & jobs.FLAGGING:
             policy = errors.policy(c) if traits & jobs.FRESH else errors.policy_for_stores(c)
         if not traits & (jobs.FRESH | jobs.FRAGILE):
             policy = b.op("or", policy, b.mul(self.lies_apart(traits), jobs.APART))
-        return [
-            *(b.address_of(kernel_callee(kernel)), b.object(plan), policy, namespace),
-            *self.shape,
-            *(stride for strides in self.groups for stride in strides),
-            *(array.data for array, _ in self.operands),
-            *self.scalars,
-        ]
+        head = kernel, traits, self.cost, warner(kernel, tuple(self.calls))
+        return Launch(*head, policy, namespace, tuple(map(b.node, self.shape)), operands, tuple(self.scalars))
 
     def lies_apart(self, traits: int) -> Node:
         """1 if the arrays that own the memory say so. A loop asks that once, and not for each statement."""
@@ -365,7 +364,7 @@ class Job:
 
     def keep_alive(self) -> None:
         """Say that the operands' memory is in use up to here."""
-        self.b.append("keep", VOID, tuple(dict.fromkeys(array.owner for array, _ in self.operands)))
+        self.b.append("keep", VOID, tuple(array.owner for array, _ in self.operands))
 
 
 def _as_words(b: Builder, scalar: NumpyScalar) -> list[Node]:

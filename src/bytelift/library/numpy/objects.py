@@ -6,6 +6,7 @@ from bytelift.capture.makers import MAKER
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import (
     address,
+    c_word,
     call,
     call_int,
     linked,
@@ -25,6 +26,9 @@ _SWAPPED = ord(">")
 #: An order of axes is packed four bits to an axis, the fastest lowest.
 MOST_AXES = 12
 NO_ORDER = -1
+_C_ORDER, _C_CONTIGUOUS = 0x0123456789AB, 1
+_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
+_ARE_BARE = np.float64.__basicsize__ == np.int64.__basicsize__ == object.__basicsize__ + 8
 
 
 @routine(reads=FROZEN, writes=())
@@ -39,18 +43,25 @@ def array_fits(array: int, type_number: int, ndim: int, order: int, unit_axis: i
         return 0
     if load8(descr + abi.BYTE_ORDER) == _SWAPPED or load(descr + abi.METADATA) or not flags & abi.ALIGNED:
         return 0
-    strides, shape, span = load(array + abi.STRIDES), load(array + abi.SHAPE), load(descr + abi.ITEM_SIZE)
-    if unit_axis >= 0 and load(strides + 8 * unit_axis) != span:
+    if unit_axis >= 0 and load(load(array + abi.STRIDES) + 8 * unit_axis) != load(descr + abi.ITEM_SIZE):
         return 0
-    if order != NO_ORDER:
-        for position in range(ndim):
-            axis = 8 * (order >> 4 * position & 15)
-            if load(shape + axis) == 0:
-                return 1
-            if load(shape + axis) > 1:
-                if abs(load(strides + axis)) < span:
-                    return 0
-                span += abs(load(strides + axis)) * (load(shape + axis) - 1)
+    if order == NO_ORDER or (flags & _C_CONTIGUOUS and order == _C_ORDER >> 4 * (MOST_AXES - ndim)):
+        return 1
+    return _is_in_order(array, order)
+
+
+@routine()
+def _is_in_order(array: int, order: int) -> int:
+    strides, shape = load(array + abi.STRIDES), load(array + abi.SHAPE)
+    span = load(load(array + abi.DESCR) + abi.ITEM_SIZE)
+    for position in range(load32(array + abi.NDIM)):
+        axis = 8 * (order >> 4 * position & 15)
+        if load(shape + axis) == 0:
+            return 1
+        if load(shape + axis) > 1:
+            if abs(load(strides + axis)) < span:
+                return 0
+            span += abs(load(strides + axis)) * (load(shape + axis) - 1)
     return 1
 
 
@@ -79,6 +90,13 @@ def lie_apart(one: int, other: int) -> int:
 def make_scalar(words: int, count: int) -> int:
     """From the dtype and the parts."""
     descr, data = load(words), scratch(48)
+    if _ARE_BARE and (descr == address(_FLOAT64) or descr == address(_INT64)):
+        scalar: int = c_word._PyObject_New(
+            address(np.int64) if descr == address(_INT64) else address(np.float64)
+        )
+        if scalar:
+            store(scalar + object.__basicsize__, load(words + 8))
+        return scalar
     for index in range(count - 1):
         store(data + index * (load(descr + abi.ITEM_SIZE) >> (count - 1) // 2), load(words + 8 + 8 * index))
     return call(linked(abi.NEW_SCALAR), data, descr, 0)

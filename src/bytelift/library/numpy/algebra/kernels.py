@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import ARRAY_DATA, Callee, Function, Node
+from bytelift.ir.records import record
 from bytelift.ir.types import I64, VOID
 from bytelift.library.numpy.algebra.lanes import Lanes, loop, native_width
 from bytelift.library.numpy.dtypes import facts
@@ -89,6 +90,14 @@ def _dots(lanes: Lanes, rows: Sequence[Node], stride: Node, x: Node, x_stride: N
     return list(map(lanes.add, totals, lanes.finish(tails)))
 
 
+@record
+class Dot(Callee):
+    """The callee of a product of two vectors, for passes to recognise."""
+
+    kind: type = object
+    conjugate: bool = False
+
+
 @cache
 def dot(kind: type, strides: tuple[int | None, int | None], conjugate: bool) -> Callee:
     """`dot(a, b, length, a's stride, b's stride)` returns the product of two vectors, and changes nothing."""
@@ -100,7 +109,30 @@ def dot(kind: type, strides: tuple[int | None, int | None], conjugate: bool) -> 
         (result,) = _dots(Lanes(b, kind, conjugate=conjugate), [first], one, second, other, length)
         return _finish(b, "dot", result)
 
-    return Callee("dot", Lanes(Builder(), kind).type(1), ARRAY_DATA, (), define=define)
+    return Dot(
+        "dot", Lanes(Builder(), kind).type(1), ARRAY_DATA, (), define=define, kind=kind, conjugate=conjugate
+    )
+
+
+def run_dots(
+    b: Builder,
+    kind: type,
+    lines: tuple[Node, Node, Node],
+    vector: tuple[Node, Node],
+    count: Node,
+    length: Node,
+    out: Node,
+) -> None:
+    """The products of one vector with `count` others. `lines` is their address, distance and stride."""
+    (first, distance, stride), (data, step), size = lines, vector, facts(kind).size
+    if distance.constant == size:
+        form = Form(ROWS, kind, (None, size), lengths=(1, 1, None, None))
+        job = (data, first, out, 1, 1, length, count, 0, 0, 0, 0, step, stride, size, 0, size)
+    else:
+        known = (size if each.constant == size else None for each in (stride, step))
+        form = Form(DOTS, kind, (next(known), next(known)), lengths=(1, None, None, 1))
+        job = (first, data, out, 1, count, length, 1, 0, 0, 0, distance, stride, step, 0, size, 0)
+    b.call_words(kernel(form), *job)
 
 
 @cache
