@@ -50,6 +50,12 @@ def read_frame(frame: FrameType, slot_count: int, depth: int) -> FrameValues:
     return FrameValues(values[:slot_count], values[slot_count:])
 
 
+def classes_in(frame: FrameType, slot_count: int) -> list[int]:
+    """The addresses of the classes of a frame's variables, with 0 for one that is unbound."""
+    addresses = [word & ~UNCOUNTED_TAG for word in read_words(slots_address(frame), slot_count)]
+    return [address and read_word(address + layout().object_type) for address in addresses]
+
+
 def _decode(word: int) -> object:
     if word & INT_TAG == INT_TAG:
         signed = word - 2**64 if word >= 2**63 else word

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable
+from time import monotonic
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal
 
 from bytelift import settings
 from bytelift.capture.prospects import calls_loop
-from bytelift.cpython.frames import FrameValues, function_of, read_frame
+from bytelift.cpython.frames import FrameValues, classes_in, function_of, read_frame
 from bytelift.cpython.observers import is_observed
 from bytelift.runtime import compiling, tensors
 from bytelift.runtime.errors import GraphBreak
@@ -38,6 +39,8 @@ MOST_VERSIONS, _MOST_COMPILES = 12, 32
 _MOST_REFUSALS = 4
 #: The misses after which a port with nothing to do is retired, and the most between two looks.
 _PROBATION, _LONGEST_WAIT = 256, 4096
+#: An entry on probation looks at so many calls, and then rests for so many seconds after each look.
+_ALWAYS_LOOKED, _REST = 8, 0.002
 #: The misses after which a port is busy, and counts them in native code if it has regions.
 _OFTEN = 32
 #: The share of calls that must return natively for a door to save more than it costs the others.
@@ -65,6 +68,7 @@ class Port:
         "misses",
         "payoff",
         "refused",
+        "rest",
         "versions",
     )
 
@@ -105,6 +109,8 @@ class Port:
         self.misses = self.countdown = 1
         #: Whether the last look found nothing that is ever going to be compiled.
         self.is_idle = False
+        #: Until when no look is needed at calls whose variables have these classes.
+        self.rest: tuple[float, list[int]] | None = None
 
     def drop_regions(self) -> None:
         for region in self.versions:
@@ -133,11 +139,18 @@ class Port:
             self._end_lap()
         self.countdown -= 1
         is_due = self.countdown <= 0 or (self.gate and self.gate.wants_attention)
+        if is_due and self.rest and self._is_resting(sys._getframe(1)):
+            self.misses, is_due = self.misses + 1, False
         if is_due and self._look(sys._getframe(1)):
             return True
         # If the look has retired ports, this lap runs through all the rest of the loop.
         stopwatch.count(self.account, always_timed=bool(is_due))
         return False
+
+    def _is_resting(self, frame: FrameType) -> bool:
+        assert self.rest
+        until, classes = self.rest
+        return self.misses < _PROBATION and monotonic() < until and classes_in(frame, len(classes)) == classes
 
     def _on_alarm(self) -> bool:
         return self._look(sys._getframe(1))
@@ -271,12 +284,16 @@ class Port:
         return read_frame(frame, source.slot_count, source.listing.instructions[self.index].depth)
 
     def _wait(self, frame: FrameType) -> None:
-        """Choose when to look again. An entry on probation looks each time, lest it miss a large array."""
+        """Choose when to look again. An entry on probation looks often, lest it miss a large array."""
         if self.may_retire and self.misses >= _PROBATION:
             self.lifted.retire_idle_ports()
         is_vigilant = self.lifted.strict or (self._is_entry and self.is_idle and not self.versions)
         self.countdown = 1 if is_vigilant else min(1 + self.misses // 2, _LONGEST_WAIT)
         self.misses += self.countdown
+        may_rest = is_vigilant and not self.lifted.strict and self.misses > _ALWAYS_LOOKED
+        self.rest = (
+            (monotonic() + _REST, classes_in(frame, self.lifted.source.slot_count)) if may_rest else None
+        )
         if self.gate and self.misses > _OFTEN:
             found = self._read(frame)
             values = found.slots + found.stack
