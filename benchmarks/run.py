@@ -3,7 +3,7 @@
 Only the top function gets `bytelift.jit`; Numba gets `njit` on the helpers too. A time counts only if the
 result, the arguments, the output and the random streams agree with the undecorated run ("numpy"). Run time is
 the median of interleaved calls on fresh arguments. Compile time is what the first call, with an empty disk
-cache, takes beyond that.
+cache, takes beyond that; the engines share a process here, so first_call.py compares them more fairly.
 """
 
 import argparse
