@@ -231,7 +231,7 @@ class Capture:
     def exit(self, checkpoint: Checkpoint | None, kind: ExitKind, reason: str | Unsupported) -> None:
         """End the path."""
         wager, *witness = self._bet_override or (None,)
-        if kind == "break" and checkpoint:
+        if kind == "break" and checkpoint and checkpoint.frames:
             checkpoint = calls.with_callee_lifted(self, checkpoint)
         args, exit_ = self.leaving(checkpoint, kind, reason, wager)
         self.exits.append(exit_)

@@ -18,29 +18,49 @@ if TYPE_CHECKING:
     from bytelift.runtime.lifted import Lifted
 
 F = TypeVar("F", bound=Callable[..., Any])
+Backend = str | Callable[[Any, list[Any]], Callable[..., Any]] | None
 
 
 @overload
-def jit(function: F, /, *, strict: bool = False) -> F: ...
+def jit(function: F, /, *, strict: bool = False, backend: Backend = None) -> F: ...
 @overload
-def jit(*, strict: bool = False) -> Callable[[F], F]: ...
-def jit(function: Any = ..., /, *, strict: bool = False) -> Any:
+def jit(*, strict: bool = False, backend: Backend = None) -> Callable[[F], F]: ...
+def jit(function: Any = ..., /, *, strict: bool = False, backend: Backend = None) -> Any:
     """Compile what can be compiled of a function, and leave the rest to CPython. Only its speed changes.
 
-    With `strict`, reaching an operation that is not compiled raises `GraphBreak`.
+    With `strict`, reaching an operation that is not compiled raises `GraphBreak`. A `backend` of
+    `torch.compile`, by name or as a callable, compiles tensor operations in bytelift's place.
     """
+    alike = functools.partial(jit, strict=strict, backend=backend)
+    compiler = None if backend is None else _backend_of(backend)
     if function is ...:
-        return functools.partial(jit, strict=strict)
+        return alike
     if isinstance(function, staticmethod | classmethod):
-        return type(function)(jit(function.__func__, strict=strict))
+        return type(function)(alike(function.__func__))
     if not callable(function):
         raise TypeError(f"bytelift.jit expects a function, not {type(function).__name__}")
     if settings.current.disabled or not _can_compile():
         return function
     if isinstance(function, MethodType):
-        return MethodType(jit(function.__func__, strict=strict), function.__self__)
+        return MethodType(alike(function.__func__), function.__self__)
+    if isinstance(function, FunctionType):
+        return _copy(function, _Starter(strict, compiler))
+    if isinstance(function, getattr(sys.modules.get("torch.nn"), "Module", ())):
+        from bytelift.runtime.modules import jitted
+
+        return jitted(function, alike)
     # Other callables have no bytecode of their own.
-    return _copy(function, strict) if isinstance(function, FunctionType) else function
+    return function
+
+
+def _backend_of(backend: object) -> object:
+    if isinstance(backend, str):
+        from bytelift.library.torch.toolchain import backend_named
+
+        return backend_named(backend)
+    if not callable(backend):
+        raise TypeError(f"bytelift.jit expects a backend's name or a callable, not {type(backend).__name__}")
+    return backend
 
 
 @functools.cache
@@ -53,7 +73,7 @@ def _can_compile() -> bool:
     return SUPPORTED
 
 
-def _copy(function: FunctionType, strict: bool) -> FunctionType:
+def _copy(function: FunctionType, starter: _Starter) -> FunctionType:
     from bytelift.cpython.stubs import behind_stub, build_stub, can_have_stub
 
     code = behind_stub(function.__code__)
@@ -65,21 +85,13 @@ def _copy(function: FunctionType, strict: bool) -> FunctionType:
         setattr(copy, name, getattr(function, name))
     copy.__dict__.update(function.__dict__)
     if can_have_stub(code):
-        copy.__code__ = build_stub(code, _Starter(strict))
+        copy.__code__ = build_stub(code, starter)
     else:
         try:
-            _give_host(copy, code, strict)
+            starter.give_host(copy, code)
         except Exception as error:
             _report(error, code, stacklevel=3)
     return copy
-
-
-def _give_host(function: FunctionType, code: CodeType, strict: bool) -> None:
-    from bytelift.runtime import compiling
-    from bytelift.runtime.lifted import lifted_of
-
-    with compiling.exclusively():
-        lifted_of(code, strict).serve(function, code)
 
 
 def _report(error: Exception, code: CodeType, *, stacklevel: int) -> None:
@@ -91,8 +103,15 @@ def _report(error: Exception, code: CodeType, *, stacklevel: int) -> None:
 class _Starter:
     """What a stub calls: it gives the function its host, and returns the function to run."""
 
-    def __init__(self, strict: bool) -> None:
-        self.strict = strict
+    def __init__(self, strict: bool, backend: object) -> None:
+        self.strict, self.backend = strict, backend
+
+    def give_host(self, function: FunctionType, code: CodeType) -> None:
+        from bytelift.runtime import compiling
+        from bytelift.runtime.lifted import lifted_of
+
+        with compiling.exclusively():
+            lifted_of(code, self.strict, self.backend).serve(function, code)
 
     def __call__(self, *closure: CellType) -> FunctionType:
         frame = sys._getframe(1)
@@ -103,7 +122,7 @@ class _Starter:
                 from bytelift.cpython.frames import function_of
 
                 function = function_of(frame)
-                _give_host(function, code, self.strict)
+                self.give_host(function, code)
                 return function
         except RecursionError:
             pass  # The stack is too deep for the compiler, which may be different at the next call.
@@ -124,5 +143,5 @@ def lifted_state(function: object) -> Lifted | None:
         return None
     for constant in function.__code__.co_consts:
         if isinstance(constant, _Starter):
-            return lifted_of(function.__code__, constant.strict)
+            return lifted_of(function.__code__, constant.strict, constant.backend)
     return lifted_behind(function)

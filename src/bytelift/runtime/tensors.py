@@ -14,6 +14,7 @@ from bytelift.capture.prospects import is_of_torch
 from bytelift.runtime import compiling
 
 if TYPE_CHECKING:
+    from bytelift.ir.nodes import Function
     from bytelift.runtime.lifted import Lifted
 
 #: For how many elements of an array a live tensor counts. It makes a port hot at once, since most of a
@@ -70,6 +71,11 @@ class Tensors:
             if key not in self.runners:
                 self.runners[key] = Runner(stretch, self.backend, self.carefully)
             return self.runners[key]
+
+    @staticmethod
+    def stretches_in(function: Function) -> list[Any]:
+        stretches = sys.modules.get("bytelift.library.torch.stretches")
+        return stretches.stretches_in(function) if stretches else []
 
     def carefully(self, compile_: Callable[[], Any]) -> Any:
         """None if the compiler fails."""

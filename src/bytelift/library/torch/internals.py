@@ -2,7 +2,7 @@
 
 import ctypes
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
@@ -104,6 +104,21 @@ class _Interceptor(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self.handler(func, args, kwargs or {})
+
+
+def pull_back(
+    output: Any,
+    gradient: torch.Tensor,
+    inputs: Sequence[torch.Tensor],
+    *,
+    keep: bool,
+    differentiable: bool = False,
+) -> tuple[torch.Tensor | None, ...]:
+    """`torch.autograd.grad`, without the checks for which that imports SymPy."""
+    run: Any = torch.autograd.graph._engine_run_backward
+    return tuple(
+        run((output,), (gradient,), keep, differentiable, tuple(inputs), True, accumulate_grad=False)
+    )
 
 
 def direct_apply(function: type[torch.autograd.Function], node_name: str) -> Callable[..., Any]:

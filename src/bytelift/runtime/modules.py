@@ -1,0 +1,60 @@
+"""`jit` of a `torch.nn.Module`: a second face of the same module, whose `forward` is jitted.
+
+The two share one `__dict__`, so parameters, buffers, hooks and the training flag are the same objects.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+from torch import nn
+
+Jit = Callable[[Any], Any]
+
+
+def forward(self: nn.Sequential, input: Any) -> Any:
+    """Its layers are only fused with each other where it is called from compiled code."""
+    return nn.Sequential.forward(self, input)
+
+
+class _Forward:
+    """Runs on the original, which may be a key in some table. An instance's own `forward` overrides it."""
+
+    def __init__(self, function: FunctionType) -> None:
+        self.function = function
+
+    def __get__(self, module: Any, cls: type | None = None) -> Any:
+        return self.function if module is None else MethodType(self.function, _original(module))
+
+
+def _original(module: Any) -> Any:
+    """A replica that PyTorch has made from the class alone has none."""
+    try:
+        return object.__getattribute__(module, "_bytelift_original")
+    except AttributeError:
+        return module
+
+
+def jitted(module: nn.Module, jit: Jit) -> nn.Module:
+    module = _original(module)
+    cls = type(module)
+    function = forward if cls.forward is nn.Sequential.forward else getattr(cls, "forward", None)
+    if not isinstance(function, FunctionType):
+        return module
+    members = {
+        "__slots__": ("_bytelift_original",),
+        "__module__": cls.__module__,
+        "__qualname__": cls.__qualname__,
+        "__doc__": cls.__doc__,
+        "forward": _Forward(jit(function)),
+        "__reduce_ex__": lambda self, protocol: (jit, (_original(self),)),
+        "__copy__": lambda self: jit(copy.copy(_original(self))),
+        "__deepcopy__": lambda self, memo: jit(copy.deepcopy(_original(self), memo)),
+    }
+    face: nn.Module = object.__new__(type(cls)(cls.__name__, (cls,), members))
+    object.__setattr__(face, "__dict__", vars(module))
+    object.__setattr__(face, "_bytelift_original", module)
+    return face

@@ -1,0 +1,108 @@
+"""Each lowered operator against PyTorch's own, with its gradient, and special values."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from bytelift.backends.fx import native, traces
+from bytelift.backends.fx.lowerings import LOWERINGS
+from tests.pytorch.comparing import check, compiled_pieces, declined, sample
+
+# x and y are 5 by 6, w is 6 by 6, v is a row, p is positive, and i holds indexes. A line is one function.
+POINTWISE = """
+x + y * 2 - v; torch.add(x, y, alpha=3) + torch.sub(x, y, alpha=2) + torch.rsub(x, y, alpha=2); 1 - x / p + 2 / p
+torch.addcmul(x, y, v, value=2) + torch.addcdiv(x, y, p); torch.lerp(x, y, 0.3) + torch.lerp(x, y, p)
+-x.abs() * y.sign(); p.sqrt() + p.rsqrt(); x.floor() + y.ceil() + x.trunc() + y.round()
+torch.maximum(x, y) - torch.minimum(x, v); x.clamp(-0.5, 0.5) + y.clamp(min=0) + y.clamp_max(0.2) + y.clamp_min(1)
+torch.where(x > y, x, 0.0) + y.masked_fill(x < 0, 2.0); x**2 + x**3 + p**0.5 + p**-1 + p**-2 + p**-0.5 + p**1.7 + 2**x
+x.exp() + y.tanh() + x.sigmoid(); p.log() + x.sin() + y.cos() + p.log1p() + p.log2() + p.log10() + x.expm1() + x.exp2()
+x.tanh().asin() + y.tanh().acos() + x.atan() + x.sinh() + y.cosh() + x.sigmoid().tan(); x.erf() + F.gelu(y)
+x.relu() + F.leaky_relu(y) + F.hardtanh(x) + F.silu(y) + F.softplus(x) + F.gelu(x, approximate="tanh")
+((x > 0) & (y <= 0) | (x == y) ^ ~(x != 0)).logical_not().logical_and(x >= 1).logical_or(y < 0).logical_xor(x.isnan())
+(i // 2 + i % 3 + torch.div(i, 2, rounding_mode="floor") * 2).double() / 3; x.isinf().int() + i[:, None]
+x.clone().fill_(2) + torch.zeros_like(y).copy_(v) + y.new_ones(6) + y.new_zeros(6) + torch.full_like(x, 3)
+torch.ones(6) + torch.zeros(6) + torch.full((6,), 2.5) + torch.arange(6) * x + x.new_full((6,), 2) + torch.ones_like(x)
+(x * 2).zero_() + y; x.T * 2 + y.T.contiguous(); (x * 2)[1:3, ::2] + y[0, :3]
+"""
+OTHERS = """
+x.sum() + x.sum(0) + y.mean(1, keepdim=True) + y.mean(); x.max() + y.min() + x.amax(1)[:, None] + y.amin(0)
+x.argmax(1) + y.argmin(1) + x.argmax() + i.cumsum(0); (x > 0).any(1) & (y > -9).all(1) | (x > 9).any() | (y > 0).all()
+x.detach().max(1).values + y.detach().min(1)[1]; x.norm() + y.norm(1, dim=0) + F.normalize(x); x.var(1) + y.std()
+x.logsumexp(0) + y.softmax(1) + x.log_softmax(0); F.layer_norm(x, (6,), v, v * 2) + F.layer_norm(y, (6,))
+F.batch_norm(x.detach(), v.detach(), p[0].detach(), v.detach(), v.detach()).relu(); F.mse_loss(x, y) + F.cross_entropy(x, i)
+F.cross_entropy(x, i, reduction="none", ignore_index=2) + F.mse_loss(x, y, reduction="sum")
+F.linear(x, w, v) @ w + w @ v + v @ v + torch.addmv(v, w, v); (x[None] @ y.T[None]).relu()
+torch.cat([x, y * 2]) + torch.stack([v, v]).sum(0); F.embedding(i, w.detach()) + w.detach()[i]
+torch.gru_cell(x, y, torch.cat([w, w, w]), torch.cat([w, w, -w]))
+"""
+LINES = (POINTWISE + OTHERS).strip().replace("\n\n", "\n").splitlines()
+SPECIAL = [0.0, -0.0, math.inf, -math.inf, math.nan, 1e-30, -1e-6, 0.3, -3.9, 4.1, 19.0, -88.0, 88.7, 89.0, -100.0, 709.0]
+
+
+def function_of(line):
+    return eval(f"lambda x, y, w, v, p, i: ({line.replace(';', ',')},)", {"torch": torch, "F": F})
+
+
+def operands(dtype, grad):
+    shapes = (5, 6), (5, 6), (6, 6), (6,)
+    tensors = [sample(*shape, dtype=dtype, grad=grad, seed=seed) for seed, shape in enumerate(shapes)]
+    positive = sample(5, 6, dtype=dtype, seed=9).abs().add(0.1).requires_grad_(grad)
+    return *tensors, positive, torch.tensor([1, 0, 2, 5, 2])
+
+
+@pytest.fixture
+def lowered(monkeypatch):
+    """Compiles every piece, however small, and collects the lowerings that traces use."""
+    used, add_step = set(), traces.Tracer.add_step
+
+    def noting(tracer, step):
+        used.add(traces.lowering_of(step))
+        add_step(tracer, step)
+
+    monkeypatch.setattr(traces.Tracer, "add_step", noting)
+    monkeypatch.setattr(native, "pays", lambda piece: True)
+    return used
+
+
+def test_every_lowering(lowered, subtests):
+    for number, line in enumerate(LINES):
+        with subtests.test(line):
+            for dtype, grad in (torch.float32, True), (torch.float64, False)[: 2 * (number % 2)] or (torch.float32, False):
+                jitted = check(function_of(line), *operands(dtype, grad))
+                assert compiled_pieces(jitted)
+                assert not declined(jitted)
+    assert [name for name, lowering in LOWERINGS.items() if lowering not in lowered] == []
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_elementary_functions_to_a_few_units_in_the_last_place(lowered, dtype):
+    def function(x):
+        return x.exp(), x.tanh(), x.erf(), x.sigmoid()
+
+    x = torch.cat([torch.tensor(SPECIAL), torch.linspace(-6, 6, 20_001), sample(5000) * 40]).to(dtype)
+    jitted, info = check(function, x), torch.finfo(dtype)
+    assert compiled_pieces(jitted)
+    for expected, actual in zip(function(x.double()), jitted(x), strict=True):
+        torch.testing.assert_close(actual, expected.to(dtype), rtol=4 * info.eps, atol=info.tiny, equal_nan=True)
+
+
+def test_special_values_pass_as_in_eager(lowered):
+    def function(x, y):
+        chosen = x.relu(), x.clamp(0, 1), torch.maximum(x, y), x.sign(), F.leaky_relu(x), F.hardtanh(x), x**0.5
+        return *chosen, x.softmax(1), x.logsumexp(1), x.argmax(1), x.amax(1), x.norm(dim=1), F.silu(x)
+
+    x = torch.tensor(SPECIAL).repeat_interleave(2).view(-1, 2)
+    assert compiled_pieces(check(function, torch.cat([x, x.view(2, -1).T]), torch.zeros(2)))
+
+
+@pytest.mark.parametrize("row", [-1, 6])
+def test_an_index_out_of_range_raises_as_in_eager(lowered, row):
+    def function(rows, table):
+        return F.embedding(rows, table) * 2 + 1
+
+    jitted = check(function, torch.tensor([1, 2]), sample(6, 3))
+    with pytest.raises(IndexError, match="index out of range in self") as caught:
+        jitted(torch.tensor([1, row]), sample(6, 3))
+    assert [entry.name for entry in caught.traceback][1:] == ["function", "embedding"]
