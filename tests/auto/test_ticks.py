@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio.base_events
-import copy
 import difflib
 import gc
 import pickle
@@ -87,7 +86,7 @@ def test_a_function_is_pickled_by_value_without_bytelift():
     data = cloudpickle.dumps(f)
     assert b"bytelift" not in data
     assert pickle.loads(data)(50) == [i * i for i in range(50)]
-    assert copy.deepcopy(f).__doc__ == "Its text."
+    assert pickle.loads(cloudpickle.dumps(pickle.loads(data))).__doc__ == "Its text."
 
 
 def test_compiled_code_dies_with_its_function():

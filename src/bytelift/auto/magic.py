@@ -12,7 +12,7 @@ from IPython.core.error import UsageError
 from IPython.core.magic import no_var_expand, output_can_be_silenced
 
 from bytelift.auto.importing import is_users_file, watch_imports
-from bytelift.auto.watching import is_enabled, watch_of, watched
+from bytelift.auto.watching import is_enabled, watched
 from bytelift.cpython.functions import set_code
 from bytelift.cpython.originals import original_of
 
@@ -52,7 +52,7 @@ def _watch_existing(namespace: dict[str, Any]) -> None:
     """The cell may spend its time in what earlier cells have defined or imported."""
     for function in _functions_in(namespace, set()):
         code = function.__code__
-        if is_users_file(code.co_filename) and original_of(code) is code and not watch_of(code):
+        if is_users_file(code.co_filename) and original_of(code) is code:
             set_code(function, watched(code))
 
 

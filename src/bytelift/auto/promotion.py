@@ -26,7 +26,7 @@ def promote(site: Site, index: int, frame: FrameType) -> tuple[CodeType, object,
         return None
     with compiling.exclusively():
         is_new = watch.promoted is None
-        code = watch.promoted = watch.promoted or (with_globals(watch.plain) if is_module else watch.plain)
+        code = watch.promoted = watch.promoted or (with_globals(watch.outer) if is_module else watch.outer)
         lifted = lifted_of(code, False)
         listing = lifted.source.listing
         if is_new:

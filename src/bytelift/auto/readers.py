@@ -6,8 +6,6 @@ import sys
 from functools import cache
 from types import FunctionType
 
-from bytelift.auto.watching import watch_of
-
 _READERS = ("numba", "torch._dynamo")
 
 
@@ -31,7 +29,5 @@ def _on_event(event: str, arguments: tuple[object, ...]) -> None:
         from bytelift.cpython.originals import original_of
 
         code = function.__code__
-        watch = watch_of(code)
-        written = watch.written if watch else original_of(code)
-        if written is not code:
+        if (written := original_of(code)) is not code:
             function.__code__ = written

@@ -8,8 +8,9 @@ from __future__ import annotations
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from itertools import repeat
-from types import CodeType, SimpleNamespace
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from bytelift import settings
@@ -29,12 +30,12 @@ _OPTIMIZED = 1
 
 
 class Watch(StandIn):
-    """What is known of one code object. What `plain` defines has ticks, and what `written` does has none."""
+    """What is known of one code object. `plain` is as it was written, and in `outer` what it defines has ticks."""
 
-    __slots__ = ("calls", "credit", "flow", "promoted", "written")
+    __slots__ = ("calls", "credit", "flow", "outer", "promoted")
 
-    def __init__(self, written: CodeType, plain: CodeType) -> None:
-        self.written, self.plain = written, plain
+    def __init__(self, plain: CodeType, outer: CodeType) -> None:
+        self.plain, self.outer = plain, outer
         self.calls = 1
         #: The seconds that having it compiled would have saved so far.
         self.credit = 0.0
@@ -60,9 +61,11 @@ class Site:
         self.count, self.seconds, self.then = 0, 0.0, 0.0
         self.appraisal: Any = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
         """cloudpickle copies constants. The copy never runs out, and needs no bytelift where it is loaded."""
-        return SimpleNamespace, (), {"ticks": iter(int, 1)}
+        hashable = partial(int)
+        vars(hashable)["ticks"] = iter(int, 1)
+        return hashable.__reduce__()
 
     def alarm(self) -> object:
         """The result is None, unless the caller has been moved into a host."""
@@ -109,15 +112,15 @@ def is_function(code: CodeType) -> bool:
 def watched(code: CodeType) -> CodeType:
     """The code of a module or a function, and all that it defines, with ticks."""
     constants = [watched(each) if type(each) is CodeType else each for each in code.co_consts]
-    plain = code.replace(co_consts=tuple(constants)) if CodeType in map(type, constants) else code
+    outer = code.replace(co_consts=tuple(constants)) if CodeType in map(type, constants) else code
     has_entry = is_function(code) and code.co_name != "__annotate__"
     if not has_entry and code.co_name != "<module>":
-        return plain
-    watch = Watch(code, plain)
+        return outer
+    watch = Watch(code, outer)
     sites = {unit: Site(watch, number) for number, unit in enumerate(loop_headers(code))}
     if has_entry:
         sites[ENTRY] = Site(watch, None)
-    return with_ticks(watch, sites) if sites else plain
+    return with_ticks(outer, watch, sites) if sites else outer
 
 
 def watch_of(code: CodeType) -> Watch | None:

@@ -55,9 +55,8 @@ def header_index(listing: Listing, number: int) -> int | None:
     return next((index for index, step in enumerate(listing.instructions) if step.origin == origin), None)
 
 
-def with_ticks(stand_in: StandIn, sites: Mapping[int, object]) -> CodeType:
+def with_ticks(code: CodeType, stand_in: StandIn, sites: Mapping[int, object]) -> CodeType:
     """`sites` is by loop header, or `ENTRY`. With loops, the stack has room for that of any host."""
-    code = stand_in.plain
     body, names = code.co_code, len(code.co_names)
     ticks = {unit: _tick(constant, names) for constant, unit in enumerate(sites, len(code.co_consts))}
     # By offset: the bytes to put there, and the offset at which the old ones go on. An edit lies before the
