@@ -3,7 +3,8 @@
 A program's own globals say how it is compiled, so that shrinking also shows which of them matter.
 FORCED_EXIT is the number of a check that is made to fail. UNOPTIMISED has LLVM treat every region as it does
 a huge one, UNVERIFIED skips the IR's verifier, and after MOST_REGIONS nothing more is compiled. Without
-these three a program takes four times as long.
+these three a program takes four times as long. With HOT_AFTER, what is done for frequent exits and for long
+loops is done at once.
 """
 
 import contextlib
@@ -18,6 +19,12 @@ from bytelift.runtime.regions import compile_region
 from tests.fuzz.editing import count_statements
 from tests.fuzz.execution import observe
 from tests.oracle import differences, fresh_compiler, ran_native_code
+
+_THRESHOLDS = (
+    "bytelift.runtime.regions._REVIEW_INTERVAL",
+    "bytelift.runtime.doors._FREQUENT",
+    "bytelift.passes.threads._WORTH_COMPILING",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +66,8 @@ def check(program, disabled_passes=frozenset()):
                 enter(mock.patch("bytelift.passes.verify", lambda function, ownership=False: None))
             if most := names.get("MOST_REGIONS"):
                 enter(mock.patch("bytelift.runtime.regions.compile_region", compiling_at_most(most)))
+            for name in _THRESHOLDS if "HOT_AFTER" in names else ():
+                enter(mock.patch(name, names["HOT_AFTER"]))
             yield (function := bytelift.jit(names["program"]))
             native = ran_native_code(function)
 

@@ -7,7 +7,7 @@ for one call: its arguments, and globals. The other names that it uses come from
 import array
 import bisect
 import cmath
-import collections
+import collections.abc
 import contextlib
 import copy
 import functools
@@ -100,9 +100,9 @@ def parts_of(value):
             return [value.random()]
         case props.SlottedBox():
             return value.count, value.level
-        case props.Gauge() | props.Vector() | props.Link():
+        case props.Vector():
             return vars(value).items()
-    return value
+    return value if isinstance(value, collections.abc.Iterable) else vars(value).items()
 
 
 def aliases(reached):
@@ -138,6 +138,8 @@ def observe_call(function, variables, reached=None):
         warnings.simplefilter("always")
         try:
             result = function(*arguments)
+            if isinstance(result, types.GeneratorType):
+                result = list(result)
         except Exception as error:
             exception = {"text": f"{type(error).__name__}: {error}", "lines": lines_of(error)}
     reached = [] if reached is None else reached
@@ -168,13 +170,14 @@ def observe(source, decorate=lambda names: contextlib.nullcontext(names["program
     log, calls = [], []
     names = load(source, log)
     makers = [make for name, make in names.items() if name.startswith("inputs")] * names.get("ROUNDS", 1)
+    with warnings.catch_warnings(action="ignore"):
+        inputs = [dict(make()) for make in makers]
     props.Tank.UNIT = 4
     random.seed(0)
     np.random.seed(0)
     with decorate(names) as function:
-        for make in makers:
-            with warnings.catch_warnings(action="ignore"):
-                variables, reached = dict(make()), []
+        while inputs:
+            variables, reached = inputs.pop(0), []
             names.update(variables)
             call = observe_call(function, variables, reached)
             shared = [name for name in variables if f"global {name}\n" in source]

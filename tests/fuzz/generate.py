@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from tests.fuzz import editing, execution
 from tests.fuzz.grammar import EXTRAS, FEATURES, THEMES
-from tests.fuzz.grammar.variables import ARGUMENTS, LOCALS
+from tests.fuzz.grammar.variables import ARGUMENTS, DEFINITIONS, LOCALS
 from tests.fuzz.places import NoRoom, Place, indent
 
-NAME = re.compile(r"(?<![.\w])[a-z]\w*")
+NAME = re.compile(r"(?<![.\w])[A-Za-z]\w*")
 LONGEST_PROGRAM = 30
 #: Results above 8 KiB and above 200 KiB take other paths, and threads start later still.
 LENGTHS = {2: 4, 3: 10, 5: 15, 8: 10, 9: 15, 17: 15, 33: 10, 70: 5, 300: 4, 1100: 4, 5000: 2, 30000: 1}
@@ -120,7 +120,8 @@ def mode_lines(rng):
         (0.85, "UNVERIFIED = True"),
         (0.15, f"FORCED_EXIT = {int(rng.expovariate(0.25))}"),
         (0.99, f"MOST_REGIONS = {rng.choices([1, 2, 3, 6], [25, 35, 30, 10])[0]}"),
-        (0.05, "ROUNDS = 3"),
+        (0.03, "ROUNDS = 3"),
+        (0.1, "ROUNDS = HOT_AFTER = 3"),
     ]
     return [line for share, line in modes if rng.random() < share]
 
@@ -144,7 +145,8 @@ def draft(rng, allowed):
     for function in reversed(functions):
         if mentioned(code, NAME.findall(function)[1:2]):
             code = f"{function}\n{code}"
-    return "\n".join([code, *inputs_sources(place, code), *mode_lines(rng)])
+    definitions = [text for names, text in DEFINITIONS.items() if mentioned(code, names.split())]
+    return "\n".join([code, *inputs_sources(place, code), *definitions, *mode_lines(rng)])
 
 
 def generate(seed, allowed=FEATURES):

@@ -99,6 +99,7 @@ GENERATORS = {
         "for each in $stream:\n    if each > $number:\n        break\n    s = each",
         "source = $stream\ns = next(source, 0)\n$statement\nt = ${sum(source) next(source,1)}",
         "s, t, *r = $stream",
+        "${yield(x) yield($number) r=yield(t)}",
     ],
     "loop_header": [(2, "$next, t in enumerate($stream)")],
 }

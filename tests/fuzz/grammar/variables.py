@@ -26,7 +26,23 @@ ARGUMENTS = {
     "rng": "np.random.${default_rng(1) default_rng(2) Generator(np.random.MT19937(3))}",
     "legacy": "np.random.RandomState(${1 2})",
     "twister": "random.Random(${1 2})",
+    "cell": "Cell($float_argument)",
     "kept": "[]",
+}
+
+#: What a program may alter, and so has to define for itself.
+DEFINITIONS = {
+    "step": "def step(value, by=0.5):\n    return value + by",
+    "cell Cell Base": """class Base:
+    rate = 2
+    def __init__(self, level):
+        self.level = level
+    def get(self):
+        return self.rate * 1.5
+    def other(self):
+        return -self.rate
+class Cell(Base):
+    pass""",
 }
 
 #: What a function sets before its first statement.
