@@ -51,6 +51,8 @@ _SPINS = 2500
 
 # The pool. Words that different threads write lie in different cache lines.
 _LIMIT, _ALLOWED, _STARTED, _BLAS_THREADS, _DISMISS, _LEAVING = (8 * index for index in range(6))
+#: A thread whose work goes to another library's pool, and what stands for `share_pieces` there.
+_GUEST, _GUEST_POOL = 192, 200
 _CALLERS, _DEMAND, _LAST_CALL = (64 + 8 * index for index in range(3))
 #: `_LAPS_LEFT` is negative during a trial. A pace is the time for 256 ns of estimated work.
 _ALONE, _LAP_WORK, _LAP_START, _LAPS_LEFT, _PATIENCE, _PACE, _TRIAL_PACE = range(320, 376, 8)
@@ -73,7 +75,7 @@ _MONOTONIC = getattr(time, "CLOCK_MONOTONIC", 0)
 
 
 def default_thread_count() -> int:
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    available = settings.available_cores()
     openmp = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     asked = settings.current.threads or (int(openmp) if openmp.isdecimal() else 0)
     return min(asked or available, available) if _HAS_THREADS else 1
@@ -302,6 +304,8 @@ def share_pieces(task: int, context: int, pieces: int, nanoseconds: int) -> int:
     """
     pool, results = linked(_POOL), 0
     is_long = nanoseconds >= _LEAST_SHARED
+    if is_long and load(pool + _GUEST) and load(pool + _GUEST) == c_word.PyThread_get_thread_ident():
+        return call(load(pool + _GUEST_POOL), task, context, pieces, nanoseconds)
     has_pool = 1 if _HAS_THREADS and is_long and not atomic_add(pool + _CALLERS, 1) else 0
     if has_pool and _is_worth_sharing(nanoseconds) and min(pieces, threads_allowed()) > 1:
         results = _run_on_pool(pool, task, context, pieces, nanoseconds)
@@ -315,6 +319,14 @@ def share_pieces(task: int, context: int, pieces: int, nanoseconds: int) -> int:
     if _HAS_THREADS and is_long:
         atomic_add(pool + _CALLERS, -1)
     return results
+
+
+@routine()
+def use_other_pool(share: int) -> None:
+    """Send this thread's work there, until this is called with null. Two pools would fight for the cores."""
+    if share:
+        store(linked(_POOL) + _GUEST_POOL, share)
+    store(linked(_POOL) + _GUEST, c_word.PyThread_get_thread_ident() if share else 0)
 
 
 @routine()

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from bytelift.capture.state import Profile
 from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, Function, Node
-from bytelift.ir.ops import OPS, reads
+from bytelift.ir.ops import OPS
 from bytelift.ir.types import I64, VOID
 from bytelift.library.numpy import driver, jobs
 from bytelift.library.numpy.algebra.kernels import Dot, run_dots
 from bytelift.library.numpy.dtypes import facts, store_element
-from bytelift.library.numpy.kernels import Kernel, Step, repeat
+from bytelift.library.numpy.kernels import Kernel, Step
 from bytelift.library.numpy.launches import Launch, Operand, is_launch, launch_of, words_of
-from bytelift.passes.linear import Forerunner, Linear, SimpleLoop, simple_loops
+from bytelift.passes.linear import Linear, Rehearsal, SimpleLoop, Unfit, rehearse, simple_loops
 
 #: The iterations of a round, and the fewest in the call being captured for which one is compiled.
 _FEWEST, _MOST, _WORTH_COMPILING = 4, 128, 12
@@ -36,10 +36,6 @@ class _Access(NamedTuple):
     stride: Node
 
 
-class _Unfit(Exception):
-    """The loop is not of this kind."""
-
-
 def _is_dot(node: Node) -> bool:
     return node.op == "call" and isinstance(node.attr, Dot)
 
@@ -55,34 +51,15 @@ def batch_columns(function: Function, _: Profile) -> None:
             and is_long
             and (launches == 1 or (not launches and any(map(_is_dot, simple.body))))
         ):
-            try:
-                _Batcher(simple).build()
-            except _Unfit:
-                continue
+            rehearse(_Batcher(simple))
 
 
-class _Batcher(Forerunner):
+class _Batcher(Rehearsal):
     def __init__(self, simple: SimpleLoop) -> None:
         super().__init__(simple)
         self.accesses: list[_Access] = []
-        #: What is done for each iteration by itself.
-        self.scalar_code: list[Node] = []
-        #: For each dot product, where its results are. For each of the statement's scalars that varies, by
-        #: its place among their words, its type and where its values are.
-        self.products: dict[Node, Node] = {}
+        #: For each of the statement's scalars that varies, by its place: its type, and where its values are.
         self.varying: dict[int, tuple[type, Node]] = {}
-
-    def line(self, node: Node) -> Linear:
-        found = self.as_linear(node)
-        if found is None:
-            raise _Unfit
-        return found
-
-    def fixed(self, *nodes: Node) -> tuple[Node, ...]:
-        found = self.uniform(*nodes)
-        if found is None:
-            raise _Unfit
-        return found
 
     def build(self) -> None:
         b, header = self.b, self.open_rounds()
@@ -95,11 +72,13 @@ class _Batcher(Forerunner):
             self.multiply(node)
         launch = call and launch_of(call)
         wide = launch and self.widened(launch)
-        self.each_iteration(lambda value, index: self.note_scalars(launch, value, index), is_trial=True)
+        self.each_iteration(
+            self.trips, lambda value, index: self.note_scalars(launch, value, index), is_trial=True
+        )
         if wide:
             self.require(b.op("eq", b.call_words(driver.run_job.callee, *words_of(b, wide)), 0))
             b.append("keep", VOID, tuple(each.owner for each in wide.operands))
-        self.each_iteration(lambda *_: None, is_trial=False)
+        self.each_iteration(self.trips, lambda *_: None, is_trial=False)
         b.jump(header, self.counters_after(self.trips))
         self.install()
 
@@ -117,7 +96,7 @@ class _Batcher(Forerunner):
                     from_memory.add(node)
                 elif node.op == "guard":
                     # A test of the counter may be what keeps the products within their arrays.
-                    raise _Unfit
+                    raise Unfit
 
     def note_scalar_code(self, node: Node) -> None:
         zero, one, is_store = self.b.const(0), self.b.const(1), node.op == "store"
@@ -130,13 +109,13 @@ class _Batcher(Forerunner):
         elif node.op in ("load", "store") and node.attr == ARRAY_DATA:
             address, moved = self.address(node), (node.args[2] if is_store else node).type
             if address is None:
-                raise _Unfit
+                raise Unfit
             size = moved.lanes * moved.bits // 8
             self.accesses.append(_Access(node, is_store, address, size, one, zero))
         elif node.op == "load" and node.attr == EVERYTHING:
             self.fixed(*node.args)
         elif not (OPS[node.op].pure or node.op in ("guard", "spill", "keep")):
-            raise _Unfit
+            raise Unfit
         self.scalar_code.append(node)
 
     def note_statement(self, call: Node) -> None:
@@ -152,7 +131,7 @@ class _Batcher(Forerunner):
             or launch.traits & jobs.FRESH
             or any(s.op == "borrow" for s in steps)
         ):
-            raise _Unfit
+            raise Unfit
         for each in reversed(launch.operands):
             size, (length, stride) = facts(each.kind).size, self.fixed(*launch.shape, *each.strides)
             self.accesses.append(_Access(call, each is target, self.line(each.data), size, length, stride))
@@ -169,7 +148,7 @@ class _Batcher(Forerunner):
         """Whether all that is stored is otherwise only read by its own iteration, and before."""
         b, tests = self.b, []
         if len(self.accesses) > _MOST_ACCESSES:
-            raise _Unfit
+            raise Unfit
         for place, store in enumerate(self.accesses):
             if not store.is_store:
                 continue
@@ -189,7 +168,7 @@ class _Batcher(Forerunner):
                     tests.append(b.any(b.op("le", high, other_low), b.op("le", other_high, low)))
         test = b.all(*tests)
         if test.constant == 0:
-            raise _Unfit
+            raise Unfit
         return test
 
     def multiply(self, dot: Node) -> None:
@@ -197,8 +176,8 @@ class _Batcher(Forerunner):
         pairs = zip(map(self.line, dot.args[:2]), strides, strict=True)
         (matrix, stride), (vector, vector_stride) = sorted(pairs, key=lambda pair: pair[0].is_uniform)
         if dot.attr.conjugate or matrix.is_uniform or not vector.is_uniform:
-            raise _Unfit
-        out = self.products[dot] = self.b.append("scratch", I64, (), _MOST * facts(dot.attr.kind).size)
+            raise Unfit
+        out = self.ready[dot] = self.b.append("scratch", I64, (), _MOST * facts(dot.attr.kind).size)
         lines = (matrix.first, matrix.step, stride), (vector.first, vector_stride)
         run_dots(self.b, dot.attr.kind, *lines, self.trips, length, out)
 
@@ -240,31 +219,3 @@ class _Batcher(Forerunner):
             size = facts(kind).size
             parts = tuple(map(value, launch.scalars[place:][: max(size // 8, 1)]))
             store_element(self.b, kind, values, self.b.mul(index, size), parts, ARRAY_DATA)
-
-    def each_iteration(
-        self, finish: Callable[[Callable[[Node], Node], Node], None], *, is_trial: bool
-    ) -> None:
-        b = self.b
-
-        def iteration(index: Node) -> list[Node]:
-            copies: dict[Node, Node] = {}
-
-            def value(node: Node) -> Node:
-                line = self.as_linear(node)
-                if line is None:
-                    return copies[node]
-                return line.first if line.is_uniform else b.add(line.first, b.mul(line.step, index))
-
-            for node in self.scalar_code:
-                if node in self.products:
-                    offset = b.mul(index, facts(node.attr.kind).size)
-                    copies[node] = b.load(node.type, self.products[node], offset, ARRAY_DATA)
-                elif node.op == "guard":
-                    if is_trial:
-                        self.require(value(node.args[0]))
-                elif not is_trial or reads(node) is not None:
-                    copies[node] = b.copy(node, tuple(map(value, node.args)))
-            finish(value, index)
-            return []
-
-        repeat(b, self.trips, 1, [], iteration)

@@ -1,6 +1,7 @@
 """For passes that put a faster loop in front of a simple counted one, which then finishes the work."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from bytelift.graph import Loop, loop_tree
@@ -8,6 +9,7 @@ from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, Block, Function, Node, successors_of
 from bytelift.ir.ops import OPS, reads
 from bytelift.ir.types import I64
+from bytelift.library.numpy.kernels import repeat
 from bytelift.passes.counters import Counter, counter_steps, find_counter
 
 
@@ -127,6 +129,9 @@ class Forerunner:
             self.b.block, failed = self.b.branch(test)
             self.fallbacks[failed] = self.counters
 
+    def fall_back(self) -> None:
+        self.fallbacks[self.b.block] = self.counters
+
     def install(self) -> None:
         b, source = self.b, self.entering.block
         assert source
@@ -134,5 +139,69 @@ class Forerunner:
         self.entering.args, source.successors = (), (b.entry,)
 
 
-def is_poll(node: Node) -> bool:
-    return node.op == "guard" and node.attr.kind == "quiet"
+class Unfit(Exception):
+    """The loop is not of the kind that the pass looks for."""
+
+
+class Rehearsal(Forerunner):
+    """It tries the scalar code of many iterations without storing, and then does their other work."""
+
+    def __init__(self, simple: SimpleLoop) -> None:
+        super().__init__(simple)
+        #: What is done for each iteration by itself.
+        self.scalar_code: list[Node] = []
+        #: The nodes whose results have been computed beforehand, with the address of the first.
+        self.ready: dict[Node, Node] = {}
+
+    def build(self) -> None:
+        raise NotImplementedError
+
+    def line(self, node: Node) -> Linear:
+        found = self.as_linear(node)
+        if found is None:
+            raise Unfit
+        return found
+
+    def fixed(self, *nodes: Node) -> tuple[Node, ...]:
+        found = self.uniform(*nodes)
+        if found is None:
+            raise Unfit
+        return found
+
+    def each_iteration(
+        self, trips: Node, finish: Callable[[Callable[[Node], Node], Node], None], *, is_trial: bool
+    ) -> None:
+        """A trial has the guards and no effects, and otherwise it is the other way round.
+
+        `finish` is given a function from the loop's nodes to their values, and the number of the iteration.
+        """
+        b = self.b
+
+        def iteration(index: Node) -> list[Node]:
+            copies: dict[Node, Node] = {}
+
+            def value(node: Node) -> Node:
+                line = self.as_linear(node)
+                if line is None:
+                    return copies[node]
+                return line.first if line.is_uniform else b.add(line.first, b.mul(line.step, index))
+
+            for node in self.scalar_code:
+                if node in self.ready:
+                    offset = b.mul(index, node.type.lanes * node.type.bits // 8)
+                    copies[node] = b.load(node.type, self.ready[node], offset, ARRAY_DATA)
+                elif node.op == "guard":
+                    if is_trial:
+                        self.require(value(node.args[0]))
+                elif not is_trial or reads(node) is not None:
+                    copies[node] = b.copy(node, tuple(map(value, node.args)))
+            finish(value, index)
+            return []
+
+        repeat(b, trips, 1, [], iteration)
+
+
+def rehearse(rehearsal: Rehearsal) -> None:
+    """Nothing has been changed if the loop turns out to be unfit."""
+    with suppress(Unfit):
+        rehearsal.build()

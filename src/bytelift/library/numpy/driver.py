@@ -272,7 +272,7 @@ def _run_large(job: int, plan: int, first: int, total: int) -> int:
         return failed
     # An underflow is the one flag that leaves a finite result.
     may_update = traits & jobs.IN_PLACE if not reported & UNDERFLOW else 0
-    mode = _DIRECT if traits & jobs.DIRECT and (overlap == _APART or may_update) else _BUFFERED
+    mode = _DIRECT if overlap == _APART or may_update else _BUFFERED
     failed = _run_all(order, mode, pieces, nanoseconds)
     if failed and not traits & jobs.FRESH:
         warn_of_rest(job, order + _SPANS, pieces)
@@ -305,7 +305,7 @@ def run_job(job: int, count: int) -> int:
     if rows * columns * size > jobs.BUFFER:
         return _run_large(job, plan, 0, rows * columns)
     is_safe = policy & (jobs.APART | MAY_RAISE | UNDERFLOW) == jobs.APART
-    buffer = 0 if traits & jobs.DIRECT and is_safe | traits & jobs.FRESH else scratch(jobs.BUFFER)
+    buffer = 0 if is_safe | traits & jobs.FRESH else scratch(jobs.BUFFER)
     flags = call(load(job + jobs.KERNEL), job, buffer, 0, rows, 0, columns)
     if traits & jobs.IN_PLACE and not buffer:
         return _run_large(job, plan, flags // jobs.STOPPED - 1, rows * columns) if flags else 0

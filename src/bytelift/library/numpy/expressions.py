@@ -48,7 +48,9 @@ from bytelift.library.numpy.values import (
 #: A tree of more operations than this is split, which bounds the size of a kernel.
 MOST_FUSED = 96
 #: Sixteenths of a nanosecond per element.
-_INLINE_COST, _DIVISION_COST, _GATHER_COST, _BORROWED_COST = 1, 6, 8, 48
+_INLINE_COST, _DIVISION_COST, _GATHER_COST, _BORROWED_COST, _LIBM_COST = 1, 6, 5, 32, 160
+_VECTORISED = (np.exp, np.log, np.sin, np.cos)
+_TRANSCENDENTAL = (*_VECTORISED, np.power, np.tan, np.arctan2, np.arctan, np.arcsin, np.arccos, np.hypot)
 _DIVIDING = (np.divide, np.reciprocal, np.sqrt, np.floor_divide, np.remainder)
 _OPERATION_GAIN = 400
 _LONG_ROW, _CACHE_LINE = 32, 64
@@ -62,6 +64,12 @@ class Operation(NamedTuple):
     #: Does the same in NumPy, for its warnings.
     function: Callable[..., Any]
     traits: int = 0
+
+    def cost(self, kind: type) -> int:
+        if not isinstance(self.how, tuple):
+            return _DIVISION_COST if self.function in _DIVIDING else _INLINE_COST
+        is_vectorised = kind is np.float32 and self.function in _VECTORISED
+        return _BORROWED_COST if is_vectorised or self.function not in _TRANSCENDENTAL else _LIBM_COST
 
     @property
     def propagates(self) -> bool:
@@ -88,6 +96,8 @@ class Expression(Deferred):
     python_type: ClassVar[type] = np.ndarray
     #: False for one that has no inputs and a `compute` of its own. A kernel reads it from memory.
     is_elementwise: ClassVar[bool] = True
+    #: False for one that NumPy returns as a view of a new array.
+    owns_items: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self.size = 1 + sum(each.size for each in self.inputs if isinstance(each, Expression))
@@ -105,6 +115,10 @@ class Expression(Deferred):
             run(c, result, self, jobs.FRESH)
         c.path.computed = c.path.computed | {self: result}
         c.replace({self: result})
+
+    def as_operand(self, c: Capture) -> Value:
+        """An array with its items, for a kernel to read, if it is not elementwise."""
+        return c.concrete(self)
 
     def settle(self, c: Capture, needed: set[Deferred], spared: Deferred | None) -> None:
         pending = [each for each in c.path.pending if isinstance(each, Expression)]
@@ -135,7 +149,7 @@ def tree(c: Capture, root: Expression, boundary: set[Expression]) -> list[Expres
     return members
 
 
-def _watched(members: list[Expression]) -> list[Expression]:
+def to_watch(members: list[Expression]) -> list[Expression]:
     """The plain operations whose results are all finite only if none has raised a flag but underflow."""
     passed_on = {each for member in members if member.operation.propagates for each in member.inputs}
     return [
@@ -154,7 +168,7 @@ def unrolled(
     if lengths is None:
         return None
     c.profile.trail.fuse((each.site.filename, each.site.line) for each in members)
-    return lengths, unrolling.items_of(c, value, lengths, _watched(members))
+    return lengths, unrolling.items_of(c, value, lengths, to_watch(members))
 
 
 def fixed_shape(c: Capture, lengths: unrolling.Lengths) -> tuple[Extent, ...]:
@@ -228,7 +242,9 @@ class Job:
         self.add_operand(target)
         if isinstance(source, Expression) and source not in c.path.computed:
             for each in sorted(tree(c, source, set()), key=attrgetter("serial")):
-                self.visit(each if each.is_elementwise else c.concrete(each))
+                if not each.is_elementwise and each not in stand_ins:
+                    self.stand_ins = {**self.stand_ins, each: each.as_operand(c)}
+                self.visit(each)
         self.visit(source)
 
     def strides_of(self, array: Array) -> tuple[Extent, ...]:
@@ -275,9 +291,7 @@ class Job:
             "borrow" if is_borrowed else "inline", value.kind, how, tuple(map(self.visit, value.inputs))
         )
         self.traits |= traits
-        self.cost += (
-            _BORROWED_COST if is_borrowed else _DIVISION_COST if function in _DIVIDING else _INLINE_COST
-        )
+        self.cost += value.operation.cost(value.kind)
         return step, Call(function, value.site.filename, value.site.line)
 
     def words(self, traits: int) -> list[Node]:
@@ -352,7 +366,7 @@ class Job:
         operations = [each for each in self.steps if isinstance(each, Expression)]
         if not is_update or not all(each.operation.is_plain for each in operations):
             return None
-        return tuple(self.steps[each] for each in _watched(operations))
+        return tuple(self.steps[each] for each in to_watch(operations))
 
     def run(self, traits: int) -> None:
         c, b = self.c, self.b

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from bytelift.ir.builder import Builder
@@ -50,11 +50,6 @@ class Kernel(NamedTuple):
     narrow: int = 1
     #: An operand has its adjacent items down the columns.
     is_crosswise: bool = False
-
-    @property
-    def stores_directly(self) -> bool:
-        """Whether it can do without a buffer. The last bit of a borrowed loop depends on its strides."""
-        return self.strides[0] == facts(self.steps[-1].kind).size or self.steps[-1].op != "borrow"
 
 
 @lru_cache(maxsize=512)
@@ -140,6 +135,8 @@ class Generator:
         self.addresses = [b.load(I64, self.job, self.data_offset + 8 * n) for n in range(len(kernel.groups))]
         self.borrows = [number for number, step in enumerate(self.steps) if step.op == "borrow"]
         self.strip_length = _STRIP_BYTES // max(facts(step.kind).size for step in self.steps)
+        #: Reductions give a target with strides of zero, and always a buffer.
+        self.is_scattered = kernel.strides[0] not in (0, facts(self.steps[-1].kind).size)
         #: The block at hand: its first row within the rectangle, and its size.
         self.top, self.height, self.count = b.const(0), b.const(1), self.columns
         #: The steps whose values are in memory, for the block and for the row at hand.
@@ -157,7 +154,7 @@ class Generator:
     def block_size(self) -> tuple[Node | None, int | None]:
         """The most rows and columns of a block, where they are limited."""
         b, computed = self.b, [step for step in self.steps if step.inputs]
-        if self.borrows and (len(computed) > 1 or self.steps[-1].attr[0].ufunc.nout > 1):
+        if self.borrows and (len(computed) > 1 or self.is_scattered or self.steps[-1].attr[0].ufunc.nout > 1):
             rows = b.op("udiv", self.strip_length, self.columns) if self.kernel.ndim > 1 else 1
             return b.op("smax", rows, 1), self.strip_length
         if self.kernel.is_crosswise and self.kernel.watched is None and not self.borrows:
@@ -202,8 +199,7 @@ class Generator:
         dense_pitch = b.mul(self.columns, size)
         in_buffer = b.add(self.buffer, b.mul(top, dense_pitch))
         base = b.select(is_buffered, in_buffer, b.add(self.addresses[0], starts[0]))
-        is_scattered = kernel.strides[0] != 0 and kernel.stores_directly
-        step = b.select(is_buffered, size, self.stride(0, 0)) if is_scattered else b.const(size)
+        step = b.select(is_buffered, size, self.stride(0, 0)) if self.is_scattered else b.const(size)
         pitch = b.select(is_buffered, dense_pitch, self.pitch(0))
 
         def block(column: Node, flags: Node) -> list[Node]:
@@ -230,16 +226,18 @@ class Generator:
         return _Sheet(Stream(area, b.const(0), b.const(size)), b.mul(self.count, size))
 
     def stages(self, output: _Sheet, flags: Node) -> Node:
+        """The last bit of a borrowed loop depends on its strides, so it only writes adjacent items."""
         last = len(self.steps) - 1
         for number in self.borrows:
             step = self.steps[number]
             loop, chosen = step.attr
             sheets = list(map(self.in_memory, step.inputs))
             for index, kind in enumerate(loop.kinds[len(sheets) :]):
-                sheets.append(output if (number, index) == (last, chosen) else self.new_buffer(kind))
+                is_result = (number, index) == (last, chosen) and not self.is_scattered
+                sheets.append(output if is_result else self.new_buffer(kind))
             self.sheets[number] = sheets[len(step.inputs) + chosen]
             flags = self.borrow(loop, sheets, flags)
-        if last not in self.borrows:
+        if self.sheets.get(last) is not output:
             self.fill(last, output)
         return flags
 
@@ -325,7 +323,7 @@ class Generator:
                     values[each] = values.get(each) or self.element(each, at, width, values)
                 return values
 
-            if self.kernel.watched is None:
+            if self.kernel.watched is None or cone[-1] != len(self.steps) - 1:
                 self.fill_row(compute, cone[-1], output.row(b, index), width)
             else:
                 self.update_row(compute, output.row(b, index), width, b.add(self.top, index))
@@ -334,10 +332,13 @@ class Generator:
         repeat(b, self.height, 1, [], row)
 
     def along_row(self, width: int, state: list[Node], body: Callable[..., list[Node]]) -> list[Node]:
-        """Run `body(position, *state)` on each vector. The last overlaps the one before, in a second round."""
+        """Run `body(position, *state)` on each vector. The last overlaps the one before."""
         b, zero, last = self.b, self.b.const(0), self.b.sub(self.count, width)
         if width == 1:
             return repeat(b, self.count, 1, state, body)
+        if self.is_scattered + sum(stream.stride.op != "const" for stream in self.streams.values()) > 2:
+            # If positions grew evenly, LLVM would keep a pointer for each lane of each operand.
+            return repeat(b, self.count, width, state, lambda at, *rest: body(b.op("smin", at, last), *rest))
         rounds, (start, *state) = _open_loop(b, [zero, *state])
         vectors, (at, *state) = _open_loop(b, [start, *state])
         state, following = body(at, *state), b.add(at, width)

@@ -55,12 +55,11 @@ def laid_out(kernel: Kernel, operands: tuple[Operand, ...]) -> Kernel:
 
 def words_of(b: Builder, launch: Launch) -> list[Node]:
     kernel = laid_out(launch.kernel, launch.operands)
-    traits = launch.traits & ~jobs.DIRECT | (jobs.DIRECT if kernel.stores_directly else 0)
     table = tuple(zip(kernel.groups, (facts(each.kind).size for each in launch.operands), strict=True))
-    words = jobs.plan_words(kernel.ndim, len(kernel.strides), traits, launch.cost, table)
+    words = jobs.plan_words(kernel.ndim, len(kernel.strides), launch.traits, launch.cost, table)
     return [
         b.address_of(kernel_callee(kernel)),
-        b.object(Plan(words, launch.warn, kernel, traits, launch.cost)),
+        b.object(Plan(words, launch.warn, kernel, launch.traits, launch.cost)),
         *(launch.policy, launch.namespace, *launch.shape),
         *(
             stride

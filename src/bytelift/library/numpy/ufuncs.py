@@ -331,7 +331,8 @@ _FUNCTIONS |= {np.absolute: abs, np.divmod: divmod}
 def _update_pending(c: Capture, ufunc: np.ufunc, target: Expression, operand: Value) -> Value | None:
     """`x += y`, where `x` has not been computed, is one more operation that takes over all its names."""
     kinds = loop_kinds(ufunc, (target, operand))
-    if not target.shape or kinds[-1] is not target.kind or not inline_rule(ufunc, kinds[:2]):
+    is_plain = target.shape and target.owns_items and kinds[-1] is target.kind
+    if not (is_plain and inline_rule(ufunc, kinds[:2])):
         return None
     inputs, _ = prepare(c, (target, as_scalar(c, operand)), kinds, target.shape)
     if target in c.path.computed:

@@ -11,7 +11,7 @@ import numpy as np
 from bytelift.capture.context import Capture
 from bytelift.capture.rules import recognizes
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, Made, Scalar, Value
+from bytelift.capture.values import NO_EXAMPLE, Made, Scalar, Value, walk
 from bytelift.ir.builder import Builder, Operand
 from bytelift.ir.exits import Recipe
 from bytelift.ir.nodes import FROZEN, Node
@@ -111,17 +111,25 @@ def extent(length: Operand) -> Extent:
     return 1 if isinstance(length, Node) and length.constant == 1 else length
 
 
-def _may_count(node: Node, depth: int) -> bool:
-    """Whether it is computed from a variable that a loop may change."""
-    if node.op == "param" or not depth:
-        return True
-    return node.op != "load" and any(_may_count(arg, depth - 1) for arg in node.args)
+def _may_count(c: Capture, node: Node, depth: int) -> bool:
+    """Whether it is computed from a number that a loop may change, rather than from the shapes of arrays."""
+    if node.op == "param":
+        held = [value for frame in c.path.frames for value in (*frame.variables.values(), *frame.stack)]
+        held += [value for each in c.path.pending for value in getattr(each, "inputs", ())]
+        arrays = [value for value in walk(tuple(held)) if isinstance(value, Array)]
+        return not any(
+            each.whole and node in each.shape and each.owner.block is node.block for each in arrays
+        )
+    if node.op == "load":
+        # A shape is loaded on behalf of its array. Any other number may be a loop's, if a loop is under way.
+        return len(node.args) < 3 and c.port_site.instruction != c.root.source.listing.start
+    return not depth or any(_may_count(c, arg, depth - 1) for arg in node.args)
 
 
 def usual_length(c: Capture, length: Extent) -> int | None:
     """The length in the call being captured, unless it is that of a slice which may grow or shrink."""
     node = c.b.node(length)
-    return None if node.op != "param" and _may_count(node, _DEEPEST) else node.hint
+    return None if node.hint is None or _may_count(c, node, _DEEPEST) else node.hint
 
 
 def complete(order: tuple[int, ...], ndim: int) -> tuple[int, ...]:

@@ -180,7 +180,8 @@ def _run_kernel(c: Capture, problem: Problem, conjugate: bool, has_whole_vector:
     b, (m, k, n), kind = c.b, problem.lengths, problem.out.kind
     scheme, problem = with_vector(problem) if 1 in (m, n) else (TILES, problem)
     arguments, outer = loop_arguments(problem, problem.stacked, problem.lengths)
-    is_small = not outer and c.bet("small product", b.op("le", problem.work(c), _SMALL), _LARGE)
+    is_small = not outer and None not in (usual_length(c, length) for length in (*problem.out.shape, k))
+    is_small = is_small and c.bet("small product", b.op("le", problem.work(c), _SMALL), _LARGE)
     is_shallow = b.op("le", k, _THIN)
     if scheme == ROWS and (is_small or (is_shallow.hint and c.bet("thin product", is_shallow, _LARGE))):
         scheme = TILES

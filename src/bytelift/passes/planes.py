@@ -1,0 +1,300 @@
+"""Turns a loop of array statements inside out, if no element depends on those at other positions.
+
+That holds for a recurrence along one axis, as in `y[:, j] = x[:, j] + a * y[:, j - 1]`, and for the time
+steps of independent systems. Each tile of elements then goes through many iterations while it is in the
+cache, on any thread, and temporaries shrink to the size of a tile.
+
+A round first rehearses the scalar code and notes the words that vary. It saves what the statements will
+overwrite, so that after a floating-point error the original loop can do it all again. That loop always gets
+the last iteration, which leaves the variables as they should be.
+"""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from itertools import accumulate
+from typing import NamedTuple
+
+from bytelift.capture.state import Profile
+from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, FROZEN, Function, Node
+from bytelift.ir.ops import reads
+from bytelift.ir.types import I64, VOID
+from bytelift.library.numpy import abi, allocation, driver, errors, jobs, planes
+from bytelift.library.numpy.dtypes import facts
+from bytelift.library.numpy.kernels import Kernel, Step
+from bytelift.library.numpy.launches import Launch, Operand, is_launch, launch_of, words_of
+from bytelift.library.numpy.scalars import FAILED
+from bytelift.library.numpy.values import owners_apart
+from bytelift.passes.linear import Linear, Rehearsal, SimpleLoop, Unfit, rehearse, simple_loops
+
+#: The iterations of a round: at least and at most, and what it may take in nanoseconds and in saved bytes.
+_FEWEST, _MOST, _LONGEST_ROUND, _MOST_SAVED = 8, 128, 20_000_000, 32 << 20
+#: The elements of a tile, if each lies in a cache line of its own and if they are adjacent.
+_SPARSE_TILE, _DENSE_TILE = 128, 1024
+#: The elements times the iterations of the call being captured, from which the code is worth its compiling.
+_WORTH_COMPILING = 20_000
+
+
+class _View(NamedTuple):
+    """An operand that the program can see."""
+
+    kind: type
+    owner: Node
+    data: Linear
+    strides: tuple[Node, ...]
+
+
+def tile_planes(function: Function, _: Profile) -> None:
+    if any(map(is_launch, function.nodes())):
+        for simple in list(simple_loops(function)):
+            if abs(simple.counter.step) == 1 and any(map(is_launch, simple.body)):
+                rehearse(_Tiler(simple))
+
+
+def _is_allocation(node: Node) -> bool:
+    return node.op == "call_words" and node.attr is allocation.make_array.callee
+
+
+class _Tiler(Rehearsal):
+    def __init__(self, simple: SimpleLoop) -> None:
+        super().__init__(simple)
+        self.launches = [launch_of(node) for node in self.body if is_launch(node)]
+        #: By owner, what the first statement writes to each array that the loop allocates.
+        self.temporaries: dict[Node, Operand] = {}
+        self.written: dict[_View, None] = {}
+        self.read: dict[_View, None] = {}
+
+    def build(self) -> None:
+        b, header = self.b, self.open_rounds()
+        self.require(b.op("lt", _FEWEST, self.trips_left()))
+        self.classify()
+        self.shape = self.fixed(*self.launches[0].shape)
+        self.total = reduce(b.mul, self.shape)
+        for launch in self.launches:
+            self.note_operands(launch)
+        self.is_sparse = any(
+            view.data.step.constant and view.strides[0].op != "const" for view in self.written
+        )
+        self.require_gain()
+        cost = b.op("ashr", b.mul(self.total, sum(launch.cost for launch in self.launches)), 4)
+        moving = sum(facts(view.kind).size for view in self.written if not view.data.is_uniform)
+        most = b.op("sdiv", _LONGEST_ROUND, b.op("smax", cost, 1))
+        most = b.op("smin", most, b.op("sdiv", _MOST_SAVED, b.op("smax", b.mul(self.total, moving), 1)))
+        most = b.op("smin", b.op("smax", most, _FEWEST), _MOST)
+        self.trips = b.op("smin", b.sub(self.trips_left(), 1), most)
+        self.require(
+            b.all(*(self.is_independent(w, v) for w in self.written for v in self.read | self.written))
+        )
+        words = self.words(b.mul(cost, self.trips))
+        saved = [self.save(view) for view in self.written]
+        flags = b.call_words(planes.run_planes.callee, *words)
+        b.append("keep", VOID, tuple(view.owner for view in self.read | self.written))
+        b.block, failed = b.branch(b.op("eq", b.op("and", flags, b.op("or", self.reported(), FAILED)), 0))
+        b.jump(header, self.counters_after(self.trips))
+        b.block = failed
+        for shape, copy, original in saved:
+            self.copy(shape, original, copy)
+        self.fall_back()
+        self.install()
+
+    def classify(self) -> None:
+        """What depends on the statements or on their temporaries is left out. It can only be bookkeeping."""
+        left_out: set[Node] = set()
+        for node in self.body:
+            inputs = node.args[:1] if node.op == "guard" else node.args
+            if is_launch(node) or _is_allocation(node):
+                left_out.add(node)
+            elif not left_out.isdisjoint(inputs):
+                is_status = node.op == "guard" and any(x.op == "call_words" for x in inputs[0].args[:1])
+                if not (is_status or node.op in ("spill", "keep") or reads(node) == FROZEN):
+                    raise Unfit
+                left_out.add(node)
+            elif not (node.op in ("spill", "keep") or self.anticipate(node)):
+                if node.op != "guard" and reads(node) is None:
+                    raise Unfit
+                self.scalar_code.append(node)
+        self.left_out = left_out
+
+    def note_operands(self, launch: Launch) -> None:
+        b = self.b
+        if launch.traits & jobs.NEEDS_GIL or len(launch.shape) != len(self.shape):
+            raise Unfit
+        self.require(b.all(*map(b.op, ["eq"] * len(self.shape), self.fixed(*launch.shape), self.shape)))
+        for each in reversed(launch.operands):
+            is_target = each is launch.operands[0]
+            if each.owner not in self.left_out:
+                view = self.view(each)
+                (self.written if is_target else self.read)[view] = None
+                if not is_target and launch.operands[0].owner is each.owner:
+                    self.require_apart_or_same(self.view(launch.operands[0]), view)
+                continue
+            if is_target and self.is_dense(each):
+                self.temporaries.setdefault(each.owner, each)
+            if self.temporaries.get(each.owner) != each:
+                raise Unfit
+
+    def view(self, operand: Operand) -> _View:
+        return _View(
+            operand.kind, *self.fixed(operand.owner), self.line(operand.data), self.fixed(*operand.strides)
+        )
+
+    def is_dense(self, operand: Operand) -> bool:
+        """Require that it is all of a new array, in the order in which its elements are numbered."""
+        b, data = self.b, operand.data
+        if not (_is_allocation(operand.owner) and data.op == "load" and data.args[1].constant == abi.DATA):
+            return False
+        dense = accumulate(self.shape[:-1], b.mul, initial=b.const(facts(operand.kind).size))
+        self.require(b.all(*map(b.op, ["eq"] * len(self.shape), self.fixed(*operand.strides), dense)))
+        return True
+
+    def require_apart_or_same(self, target: _View, source: _View) -> None:
+        """A kernel is only safe in place if it was made for that."""
+        if source != target:
+            if source.data.step is not target.data.step:
+                raise Unfit
+            self.require(self.b.op("ne", source.data.first, target.data.first))
+
+    def require_gain(self) -> None:
+        elements = math.prod(length.hint or 0 for length in self.shape)
+        trips = abs((self.counter.stop.hint or 0) - (self.counter.start.hint or 0))
+        stays = all(view.data.is_uniform for view in self.written)
+        fewest = 2 * (planes.FEWEST if self.is_sparse else _DENSE_TILE)
+        if not (self.written and (self.is_sparse or stays)) or elements < fewest:
+            raise Unfit
+        if trips <= _FEWEST or elements * trips < _WORTH_COMPILING:
+            raise Unfit
+        self.require(self.b.op("le", fewest, self.total))
+
+    def is_independent(self, written: _View, other: _View) -> Node:
+        """Whether they can only meet at the same position, in whichever iterations."""
+        b, size = self.b, facts(written.kind).size
+        if written.owner is not other.owner:
+            return b.op("ne", owners_apart(b, written.owner, other.owner), 0)
+        distance, step = b.sub(written.data.first, other.data.first), written.data.step
+        stays = written.data.is_uniform and other.data.is_uniform
+        if (written.kind, written.strides) != (other.kind, other.strides) or (stays and written != other):
+            raise Unfit
+        if stays:
+            return b.truth(True)
+
+        def magnitude(x: Node) -> Node:
+            return b.op("smax", x, b.sub(0, x))
+
+        # The least distance between two positions, and the greatest.
+        gap, span = magnitude(written.strides[0]), b.const(0)
+        for length, stride in zip(self.shape, map(magnitude, written.strides), strict=True):
+            gap, span = b.op("smin", gap, b.sub(stride, span)), b.add(span, b.mul(stride, b.sub(length, 1)))
+        own, its = (b.mul(view.data.step, b.sub(self.trips, 1)) for view in (written, other))
+        above = b.add(distance, b.sub(b.op("smax", own, 0), b.op("smin", its, 0)))
+        below = b.add(distance, b.sub(b.op("smin", own, 0), b.op("smax", its, 0)))
+        within_gaps = b.op("le", b.add(b.op("smax", magnitude(above), magnitude(below)), size), gap)
+        is_aligned = b.op("eq", b.op("and", b.op("or", distance, step), size - 1), 0)
+        if step is not other.data.step or step.op == "const":
+            return b.all(within_gaps, is_aligned)
+        is_whole = b.op("eq", b.op("srem", distance, b.op("smax", magnitude(step), 1)), 0)
+        beyond_span = b.all(b.op("le", b.add(span, size), magnitude(step)), is_whole)
+        return b.all(b.any(within_gaps, beyond_span), is_aligned)
+
+    def reported(self) -> Node:
+        """The flags that NumPy does not ignore, which every statement that can raise one has been told."""
+        policies = [node for launch in self.launches for node in _error_policies(launch.policy)]
+        return self.fixed(*policies[:1])[0] if policies else self.b.const(0)
+
+    def words(self, nanoseconds: Node) -> list[Node | int]:
+        """Also rehearse, for one more iteration than will be run."""
+        b, zero = self.b, self.b.const(0)
+        sizes = [facts(each.kind).size for each in self.temporaries.values()]
+        before = dict(zip(self.temporaries, accumulate(sizes, initial=0), strict=False))
+        starts, varying, temporaries = [], [], []
+        image: list[Node] = []
+        columns: dict[Node, int] = {}
+        for launch in self.launches:
+            starts.append(8 * len(image))
+            is_update = launch.operands[0] in launch.operands[1:]
+            kernel = launch.kernel._replace(watched=() if is_update else None, is_crosswise=False)
+            given = words_of(b, launch._replace(kernel=kernel, policy=zero, namespace=zero))
+            addresses = {each.data: each for each in launch.operands}
+            for word in given:
+                fixed = self.uniform(word)
+                if word in addresses and addresses[word].owner in before:
+                    owner, size = addresses[word].owner, facts(addresses[word].kind).size
+                    temporaries += [8 * len(image), before[owner], size]
+                elif word in self.left_out:
+                    raise Unfit
+                elif not fixed:
+                    varying += [8 * len(image), columns.setdefault(word, 8 * len(columns))]
+                image.append(fixed[0] if fixed else zero)
+        if 8 * len(columns) > planes.ROW_SIZE or 8 * len(image) > planes.IMAGE_SIZE:
+            raise Unfit
+        table = self.rehearse_into_table(columns)
+        tile = min(
+            _SPARSE_TILE if self.is_sparse else _DENSE_TILE, planes.AREA_SIZE // max(sum(sizes), 1) & -16
+        )
+        if not tile:
+            raise Unfit
+        lists = starts, varying, temporaries, image
+        ends = list(accumulate((8 * len(each) for each in lists), initial=planes.HEADER))[1:]
+        return [
+            self.trips,
+            self.total,
+            tile,
+            nanoseconds,
+            table,
+            0,
+            *ends,
+            *starts,
+            *varying,
+            *temporaries,
+            *image,
+        ]
+
+    def rehearse_into_table(self, columns: dict[Node, int]) -> Node:
+        b = self.b
+        for load in (node for node in self.scalar_code if reads(node) == ARRAY_DATA):
+            if load.op != "load" or len(load.args) < 3:
+                raise Unfit
+            for view in self.written:
+                self.require(b.op("ne", owners_apart(b, view.owner, *self.fixed(load.args[2])), 0))
+        table = b.append("scratch", I64, (), planes.ROW_SIZE * (_MOST + 1))
+
+        def note(value: Callable[[Node], Node], index: Node) -> None:
+            for word, column in columns.items():
+                b.store(table, b.add(b.mul(index, planes.ROW_SIZE), column), value(word), EVERYTHING)
+
+        self.each_iteration(b.add(self.trips, 1), note, is_trial=True)
+        return table
+
+    def save(self, view: _View) -> tuple[tuple[Node, ...], Operand, Operand]:
+        """Copy all that a round will write of it. Gives the shape, the copy and the original."""
+        b, (first, step), size = self.b, view.data, facts(view.kind).size
+        axes = list(zip(self.shape, view.strides, strict=True))
+        if step.constant:
+            first = b.add(first, b.mul(min(step.attr, 0), b.sub(self.trips, 1)))
+            axes.insert(0, (self.trips, b.const(abs(step.attr))))
+        elif not view.data.is_uniform:
+            axes.append((self.trips, step))
+        shape, strides = zip(*axes, strict=True)
+        owner = b.call_words(
+            allocation.make_array.callee, b.object(facts(view.kind).dtype), 0, reduce(b.mul, shape)
+        )
+        self.require(b.op("ne", owner, 0))
+        dense = tuple(accumulate(shape[:-1], b.mul, initial=b.const(size)))
+        copy, original = (
+            Operand(view.kind, owner, b.load(I64, owner, abi.DATA), dense),
+            Operand(view.kind, view.owner, first, strides),
+        )
+        self.copy(shape, copy, original)
+        return shape, copy, original
+
+    def copy(self, shape: tuple[Node, ...], target: Operand, source: Operand) -> None:
+        b, zero, kernel = self.b, self.b.const(0), Kernel(0, (), (), (Step("operand", source.kind, 1),))
+        launch = Launch(kernel, jobs.FRESH, 2, None, zero, zero, shape, (target, source), ())
+        b.call_words(driver.run_job.callee, *words_of(b, launch))
+        b.append("keep", VOID, (target.owner, source.owner))
+
+
+def _error_policies(node: Node) -> list[Node]:
+    """The calls of `error_policy` from which a job's policy is made."""
+    if node.op == "call":
+        return [node] if node.attr is errors.error_policy.callee else []
+    return [found for arg in node.args if node.op == "or" for found in _error_policies(arg)]
