@@ -20,6 +20,7 @@ from bytelift.cpython.sites import end_sites
 from bytelift.runtime import compiling
 from bytelift.runtime.ports import Port
 from bytelift.runtime.stopwatch import Stopwatch
+from bytelift.runtime.tensors import Tensors
 
 if TYPE_CHECKING:
     from bytelift.capture.state import Profile
@@ -70,7 +71,7 @@ class Lifted:
     def profile(self) -> Profile:
         from bytelift.capture.state import Profile
 
-        return Profile()
+        return Profile(tensors=Tensors(self))
 
     def serve(self, function: FunctionType, origin: CodeType | None = None) -> None:
         """Give a function the current code, now and whenever that changes."""

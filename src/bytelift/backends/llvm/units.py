@@ -32,6 +32,8 @@ from bytelift.ir.target import HAS_FMA, vector_bytes
 Target = Callee | Symbol
 #: A C function's name; a constant alone in a tuple; or a module, its global, and perhaps an attribute.
 Reference = str | tuple[Any, ...]
+#: Routines there also depend on the build of PyTorch, so only their text can be their key.
+_FOR_PYTORCH = ("bytelift.library.torch.", "bytelift.backends.fx.")
 
 
 class Unit(NamedTuple):
@@ -71,8 +73,11 @@ def module_of(root: Callee, *, quick: bool, callers: Collection[Callee] = ()) ->
 
 
 def unit_for(callee: Callee, helpers: Helpers, *, quick: bool) -> Unit:
-    routine = getattr(sys.modules.get(callee.unit or ""), callee.name, None)
-    is_ours = (callee.unit or "").startswith("bytelift.") and isinstance(routine, Routine)
+    home = callee.unit or ""
+    routine = getattr(sys.modules.get(home), callee.name, None)
+    is_ours = (
+        home.startswith("bytelift.") and not home.startswith(_FOR_PYTORCH) and isinstance(routine, Routine)
+    )
     if settings.current.debug or not (is_ours and routine and routine.callee is callee and _installation()):
         return unit_of(module_of(callee, quick=quick), helpers, quick=quick)
     source = f"{_installation()} {callee.unit} {callee.name} {quick}"
