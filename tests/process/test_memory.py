@@ -2,13 +2,18 @@
 
 import contextlib
 import gc
+import mmap
 import sys
 import weakref
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import bytelift
 from tests.oracle import fresh_compiler, ran_native_code
+
+ROW = np.arange(12.0)
 
 
 class Token:
@@ -76,27 +81,96 @@ def unwinding(token, numbers):
     return plunge(token, len(numbers))
 
 
+def overflowing(token, numbers):
+    product = 1 << 58
+    for number in numbers:
+        pair = token, product
+        product *= number
+    return pair
+
+
+def catching(token, numbers):
+    kept = {}
+    for number in numbers:
+        try:
+            kept[number] = [token, f"{12 // (number - 3)} left"]
+        except ZeroDivisionError as error:
+            kept[number] = error.args, token
+    return kept
+
+
+def building(token, numbers):
+    made = []
+    for number in numbers:
+        fresh = Token()
+        fresh.link = token, [number * token.weight]
+        made.append(fresh)
+    return made[len(numbers)]
+
+
+def viewing(token, numbers):
+    for number in numbers:
+        view = ROW[number:]
+        opaque(view)
+    return token, view[::2]
+
+
+def computing(token, numbers):
+    row = ROW
+    for number in numbers:
+        row = (row * token.weight)[1:] + row[:-1]
+        last = row[len(row) + 2 - number]
+    return last
+
+
+def overlapping(token, numbers):
+    """Too large for the buffer, so the result goes through a temporary."""
+    row = np.ones(1100)
+    row[1:] = row[:-1] * token.weight
+    return row.sum() / len(numbers)
+
+
+def dividing(token, numbers):
+    with np.errstate(divide="raise"):
+        doubled = ROW * token.weight
+        return len(numbers) / doubled
+
+
 @pytest.fixture(autouse=True)
 def _fresh():
     with fresh_compiler():
         yield
 
 
-@pytest.mark.parametrize("function", [returning, breaking, raising, generating, recursing, unwinding])
+def resident_bytes():
+    """Zero where the system does not tell."""
+    statistics = Path("/proc/self/statm")
+    return int(statistics.read_text().split()[1]) * mmap.PAGESIZE if statistics.exists() else 0
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(returning, breaking, raising, generating, recursing, unwinding),
+        *(overflowing, catching, building, viewing, computing, overlapping, dividing),
+    ],
+)
 def test_counts_and_memory_are_flat(function):
     jitted, token, numbers = bytelift.jit(function), Token(), [5, 4, 3, 2]
+    watched = token, numbers, ROW, ROW.dtype, Token, Token.weight, opaque, quotient
 
     def repeat(times):
         for _ in range(times):
-            with contextlib.suppress(ZeroDivisionError):
+            with contextlib.suppress(ArithmeticError, IndexError):
                 jitted(token, numbers)
         gc.collect()
-        return sys.getrefcount(token), sys.getrefcount(numbers), sys.getallocatedblocks()
+        return list(map(sys.getrefcount, watched)), sys.getallocatedblocks(), resident_bytes()
 
-    *counts, blocks = repeat(10_000)
-    *later_counts, later_blocks = repeat(20_000)
+    counts, blocks, resident = repeat(10_000)
+    later_counts, later_blocks, later_resident = repeat(100_000)
     assert later_counts == counts
     assert later_blocks - blocks < 5000
+    assert later_resident - resident < 2_000_000
     assert ran_native_code(jitted)
 
 
