@@ -39,7 +39,10 @@ def home_of(target):
 def page():
     library.load()
     names = collections.defaultdict(set)
-    for target, _ in RULES.values():
+    for target, rules in RULES.values():
+        # PyTorch has a page of its own, and no list.
+        if all(".torch." in each.module or ".fx." in each.module for each in rules):
+            continue
         home = home_of(target)
         if home != "operator" and not home.startswith("bytelift") and not target.__name__.startswith("_"):
             names[home].add(target.__name__)
