@@ -8,10 +8,12 @@ from bytelift.capture.state import Profile
 from bytelift.ir.nodes import Function
 from bytelift.ir.verifier import verify
 from bytelift.passes.checks import merge_finite_checks
+from bytelift.passes.columns import batch_columns
 from bytelift.passes.dead import remove_dead_code
 from bytelift.passes.hoist import hoist_invariants
 from bytelift.passes.ownership import make_ownership_explicit
 from bytelift.passes.params import remove_trivial_params
+from bytelift.passes.planes import tile_planes
 from bytelift.passes.recycling import recycle_allocations
 from bytelift.passes.selects import convert_ifs
 from bytelift.passes.tallies import drop_tally_checks
@@ -34,6 +36,8 @@ PASSES = (
     Pass("threads", thread_loops),
     # After hoisting, which could no longer tell an invariant guard once it has a condition.
     Pass("selects", convert_ifs),
+    Pass("columns", batch_columns),
+    Pass("planes", tile_planes),
     Pass("vectors", vectorise_loops),
     Pass("recycling", recycle_allocations),
     # Last, since any later change to a live range would undo it.
