@@ -24,6 +24,7 @@ _THRESHOLDS = (
     "bytelift.runtime.regions._REVIEW_INTERVAL",
     "bytelift.runtime.doors._FREQUENT",
     "bytelift.passes.threads._WORTH_COMPILING",
+    "bytelift.passes.planes._WORTH_COMPILING",
 )
 
 

@@ -154,6 +154,11 @@ class Place:
             self._pick(["", "\n    ${v a}[i] = $float"])
         )
 
+    def nest(self):
+        if self.counters or self.trips > 1:
+            raise NoRoom
+        return self.but(depth=min(self.depth, 2)).fill("$nest_of_any_kind")
+
     def while_loop(self):
         i = self.next()
         header = self.fill(f"{i} = 0\nwhile {i} < ${{4 9}}" + self._pick(["", " and $bool"]))

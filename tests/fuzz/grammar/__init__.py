@@ -13,7 +13,7 @@ Nothing here may grow without bound, show the sign of a NaN, or sum an array tha
 
 from typing import NamedTuple
 
-from tests.fuzz.grammar import arrays, containers, hazards, objects, scalars
+from tests.fuzz.grammar import arrays, containers, hazards, nests, objects, scalars
 
 
 class Feature(NamedTuple):
@@ -32,6 +32,7 @@ THEMES = {
     "products": Feature(1.5, arrays.PRODUCTS),
     "shapes": Feature(1.5, arrays.SHAPES),
     "indexing": Feature(1.5, arrays.INDEXING),
+    "nests": Feature(3, nests.NESTS),
     "lists": Feature(1.5, containers.LISTS),
     "tables": Feature(1.5, containers.TABLES),
     "queues": Feature(1.5, containers.QUEUES),
@@ -53,4 +54,4 @@ EXTRAS = {
     "unknown": Feature(0.08, objects.UNKNOWN),
 }
 FEATURES = {"core": Feature(1, scalars.CORE), **THEMES, **EXTRAS}
-WORDS = scalars.WORDS | arrays.WORDS | containers.WORDS | objects.WORDS
+WORDS = scalars.WORDS | arrays.WORDS | containers.WORDS | nests.WORDS | objects.WORDS
