@@ -19,11 +19,20 @@ from bytelift.capture.state import Profile
 from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, FROZEN, Function, Node
 from bytelift.ir.ops import reads
 from bytelift.ir.types import I64, VOID
-from bytelift.library.numpy import abi, allocation, driver, errors, jobs, planes
+from bytelift.library.numpy import abi, jobs, planes
 from bytelift.library.numpy.dtypes import facts
-from bytelift.library.numpy.kernels import Kernel, Step
-from bytelift.library.numpy.launches import Launch, Operand, is_launch, launch_of, words_of
-from bytelift.library.numpy.scalars import FAILED
+from bytelift.library.numpy.launches import (
+    Launch,
+    Operand,
+    copy_of,
+    dense_strides,
+    is_allocation,
+    is_launch,
+    launch_of,
+    new_operand,
+    reported_by,
+    words_of,
+)
 from bytelift.library.numpy.values import owners_apart
 from bytelift.passes.linear import Linear, Rehearsal, SimpleLoop, Unfit, rehearse, simple_loops
 
@@ -49,10 +58,6 @@ def tile_planes(function: Function, _: Profile) -> None:
         for simple in list(simple_loops(function)):
             if abs(simple.counter.step) == 1 and any(map(is_launch, simple.body)):
                 rehearse(_Tiler(simple))
-
-
-def _is_allocation(node: Node) -> bool:
-    return node.op == "call_words" and node.attr is allocation.make_array.callee
 
 
 class _Tiler(Rehearsal):
@@ -89,11 +94,11 @@ class _Tiler(Rehearsal):
         saved = [self.save(view) for view in self.written]
         flags = b.call_words(planes.run_planes.callee, *words)
         b.append("keep", VOID, tuple(view.owner for view in self.read | self.written))
-        b.block, failed = b.branch(b.op("eq", b.op("and", flags, b.op("or", self.reported(), FAILED)), 0))
+        b.block, failed = b.branch(b.op("eq", b.op("and", flags, reported_by(b, self.launches)), 0))
         b.jump(header, self.counters_after(self.trips))
         b.block = failed
         for shape, copy, original in saved:
-            self.copy(shape, original, copy)
+            copy_of(b, shape, original, copy)
         self.fall_back()
         self.install()
 
@@ -102,7 +107,7 @@ class _Tiler(Rehearsal):
         left_out: set[Node] = set()
         for node in self.body:
             inputs = node.args[:1] if node.op == "guard" else node.args
-            if is_launch(node) or _is_allocation(node):
+            if is_launch(node) or is_allocation(node):
                 left_out.add(node)
             elif not left_out.isdisjoint(inputs):
                 is_status = node.op == "guard" and any(x.op == "call_words" for x in inputs[0].args[:1])
@@ -141,9 +146,9 @@ class _Tiler(Rehearsal):
     def is_dense(self, operand: Operand) -> bool:
         """Require that it is all of a new array, in the order in which its elements are numbered."""
         b, data = self.b, operand.data
-        if not (_is_allocation(operand.owner) and data.op == "load" and data.args[1].constant == abi.DATA):
+        if not (is_allocation(operand.owner) and data.op == "load" and data.args[1].constant == abi.DATA):
             return False
-        dense = accumulate(self.shape[:-1], b.mul, initial=b.const(facts(operand.kind).size))
+        dense = dense_strides(b, operand.kind, self.shape)
         self.require(b.all(*map(b.op, ["eq"] * len(self.shape), self.fixed(*operand.strides), dense)))
         return True
 
@@ -195,11 +200,6 @@ class _Tiler(Rehearsal):
         beyond_span = b.all(b.op("le", b.add(span, size), magnitude(step)), is_whole)
         return b.all(b.any(within_gaps, beyond_span), is_aligned)
 
-    def reported(self) -> Node:
-        """The flags that NumPy does not ignore, which every statement that can raise one has been told."""
-        policies = [node for launch in self.launches for node in _error_policies(launch.policy)]
-        return self.fixed(*policies[:1])[0] if policies else self.b.const(0)
-
     def words(self, nanoseconds: Node) -> list[Node | int]:
         """Also rehearse, for one more iteration than will be run."""
         b, zero = self.b, self.b.const(0)
@@ -224,7 +224,7 @@ class _Tiler(Rehearsal):
                 elif not fixed:
                     varying += [8 * len(image), columns.setdefault(word, 8 * len(columns))]
                 image.append(fixed[0] if fixed else zero)
-        if 8 * len(columns) > planes.ROW_SIZE or 8 * len(image) > planes.IMAGE_SIZE:
+        if 8 * len(columns) > planes.ROW_SIZE or 8 * len(image) > jobs.IMAGE_SIZE:
             raise Unfit
         table = self.rehearse_into_table(columns)
         tile = min(
@@ -266,7 +266,7 @@ class _Tiler(Rehearsal):
 
     def save(self, view: _View) -> tuple[tuple[Node, ...], Operand, Operand]:
         """Copy all that a round will write of it. Gives the shape, the copy and the original."""
-        b, (first, step), size = self.b, view.data, facts(view.kind).size
+        b, (first, step) = self.b, view.data
         axes = list(zip(self.shape, view.strides, strict=True))
         if step.constant:
             first = b.add(first, b.mul(min(step.attr, 0), b.sub(self.trips, 1)))
@@ -274,27 +274,9 @@ class _Tiler(Rehearsal):
         elif not view.data.is_uniform:
             axes.append((self.trips, step))
         shape, strides = zip(*axes, strict=True)
-        owner = b.call_words(
-            allocation.make_array.callee, b.object(facts(view.kind).dtype), 0, reduce(b.mul, shape)
-        )
-        self.require(b.op("ne", owner, 0))
-        dense = tuple(accumulate(shape[:-1], b.mul, initial=b.const(size)))
         copy, original = (
-            Operand(view.kind, owner, b.load(I64, owner, abi.DATA), dense),
+            new_operand(b, view.kind, shape, self.require),
             Operand(view.kind, view.owner, first, strides),
         )
-        self.copy(shape, copy, original)
+        copy_of(b, shape, copy, original)
         return shape, copy, original
-
-    def copy(self, shape: tuple[Node, ...], target: Operand, source: Operand) -> None:
-        b, zero, kernel = self.b, self.b.const(0), Kernel(0, (), (), (Step("operand", source.kind, 1),))
-        launch = Launch(kernel, jobs.FRESH, 2, None, zero, zero, shape, (target, source), ())
-        b.call_words(driver.run_job.callee, *words_of(b, launch))
-        b.append("keep", VOID, (target.owner, source.owner))
-
-
-def _error_policies(node: Node) -> list[Node]:
-    """The calls of `error_policy` from which a job's policy is made."""
-    if node.op == "call":
-        return [node] if node.attr is errors.error_policy.callee else []
-    return [found for arg in node.args if node.op == "or" for found in _error_policies(arg)]

@@ -21,7 +21,7 @@ import numpy as np
 from bytelift.capture import namespaces
 from bytelift.capture.context import Capture
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import Deferred, Value
+from bytelift.capture.values import NULL, Deferred, Value
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Site
 from bytelift.ir.nodes import Node, serial_numbers
@@ -133,9 +133,31 @@ class Expression(Deferred):
             is_shared = uses[each] > 1 and (each.size > 8 or isinstance(each.operation.how, tuple))
             if each in wanted or (is_shared and not unrolling.usual_lengths(c, each.kind, each.shape)):
                 c.concrete(each)
+        _forget_stages(c, pending)
 
 
 ArrayLike = Array | Expression
+
+
+def _forget_stages(c: Capture, pending: list[Expression]) -> None:
+    """Unbind the dead variables of large intermediate results, which then need never be whole in memory."""
+    computed = c.path.computed
+    read = (computed.get(source, source) for each in pending for source in each.inputs)
+    results = (computed.get(each) for each in pending if hinted_bytes(c, each) >= jobs.LARGE)
+    stages = {each.owner for each in read if isinstance(each, Array)}
+    stages &= {each.owner for each in results if isinstance(each, Array)}
+    if not stages:
+        return
+    c.path.callers = tuple(frame.copy() for frame in c.path.callers)
+    for frame in c.path.frames:
+        source = frame.activation.source
+        live = -1 if source.introspects else source.live(frame.index)
+        frame.variables = {
+            slot: NULL
+            if isinstance(value, Array) and value.owner in stages and not live >> slot & 1
+            else value
+            for slot, value in frame.variables.items()
+        }
 
 
 def tree(c: Capture, root: Expression, boundary: set[Expression]) -> list[Expression]:

@@ -34,6 +34,8 @@ STOPPED = 256
 
 #: The bytes of a strip buffer, sized to stay in the fastest cache with its neighbours.
 BUFFER = 8192
+#: The bytes from which a temporary is better computed band by band, and those of all the jobs that run so.
+LARGE, IMAGE_SIZE = 1 << 20, 8192
 
 
 @cache

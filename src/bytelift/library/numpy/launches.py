@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import Node
-from bytelift.library.numpy import driver, jobs
+from bytelift.ir.types import I64, VOID
+from bytelift.library.numpy import abi, driver, jobs
+from bytelift.library.numpy.allocation import make_array
 from bytelift.library.numpy.dtypes import facts
-from bytelift.library.numpy.kernels import Kernel, kernel_callee
+from bytelift.library.numpy.errors import error_policy
+from bytelift.library.numpy.kernels import Kernel, Step, kernel_callee
+from bytelift.library.numpy.scalars import FAILED
 
 
 class Plan(NamedTuple):
@@ -28,6 +34,10 @@ class Operand(NamedTuple):
     data: Node
     #: Fastest axis first.
     strides: tuple[Node, ...]
+
+    @property
+    def size(self) -> int:
+        return facts(self.kind).size
 
 
 class Launch(NamedTuple):
@@ -55,7 +65,7 @@ def laid_out(kernel: Kernel, operands: tuple[Operand, ...]) -> Kernel:
 
 def words_of(b: Builder, launch: Launch) -> list[Node]:
     kernel = laid_out(launch.kernel, launch.operands)
-    table = tuple(zip(kernel.groups, (facts(each.kind).size for each in launch.operands), strict=True))
+    table = tuple(zip(kernel.groups, (each.size for each in launch.operands), strict=True))
     words = jobs.plan_words(kernel.ndim, len(kernel.strides), launch.traits, launch.cost, table)
     return [
         b.address_of(kernel_callee(kernel)),
@@ -69,6 +79,40 @@ def words_of(b: Builder, launch: Launch) -> list[Node]:
         *(each.data for each in launch.operands),
         *launch.scalars,
     ]
+
+
+def dense_strides(b: Builder, kind: type, shape: tuple[Node, ...]) -> tuple[Node, ...]:
+    return tuple(accumulate(shape[:-1], b.mul, initial=b.const(facts(kind).size)))
+
+
+def new_operand(b: Builder, kind: type, shape: tuple[Node, ...], require: Callable[[Node], None]) -> Operand:
+    owner = b.call_words(make_array.callee, b.object(facts(kind).dtype), 0, reduce(b.mul, shape))
+    require(b.op("ne", owner, 0))
+    return Operand(kind, owner, b.load(I64, owner, abi.DATA), dense_strides(b, kind, shape))
+
+
+def copy_of(b: Builder, shape: tuple[Node, ...], target: Operand, source: Operand) -> None:
+    """They must lie apart."""
+    zero, kernel = b.const(0), Kernel(0, (), (), (Step("operand", source.kind, 1),))
+    launch = Launch(kernel, jobs.FRESH, 3, None, zero, zero, shape, (target, source), ())
+    b.call_words(driver.run_job.callee, *words_of(b, launch))
+    b.append("keep", VOID, (target.owner, source.owner))
+
+
+def _error_policies(node: Node) -> list[Node]:
+    if node.op == "call":
+        return [node] if node.attr is error_policy.callee else []
+    return [found for arg in node.args if node.op == "or" for found in _error_policies(arg)]
+
+
+def reported_by(b: Builder, launches: list[Launch]) -> Node:
+    """The flags for which these are left to NumPy. The region has asked for them at its entry."""
+    policies = [node for launch in launches for node in _error_policies(launch.policy)]
+    return b.op("or", policies[0] if policies else 0, FAILED)
+
+
+def is_allocation(node: Node) -> bool:
+    return node.op == "call_words" and node.attr is make_array.callee
 
 
 def is_launch(node: Node) -> bool:

@@ -102,26 +102,26 @@ def make_scalar(words: int, count: int) -> int:
     return call(linked(abi.NEW_SCALAR), data, descr, 0)
 
 
-@routine(**MAKER)
-def make_view(words: int, count: int) -> int:
-    """From the dtype, the array viewed, the address, whether it is writeable, the shape and the strides."""
-    descr, owner, ndim, shape = load(words), load(words + 8), (count - 4) // 2, words + 32
+@routine()
+def new_view(cls: int, words: int, count: int) -> int:
+    """A view that has no base yet, from the words of `make_view`."""
+    descr, ndim, shape = load(words), (count - 4) // 2, words + 32
     retain(descr)
     flags = load(words + 24) * abi.WRITEABLE
-    view = call(
-        linked(abi.NEW_ARRAY),
-        address(np.ndarray),
-        descr,
-        ndim,
-        shape,
-        shape + 8 * ndim,
-        load(words + 16),
-        flags,
-        0,
-    )
+    return call(linked(abi.NEW_ARRAY), cls, descr, ndim, shape, shape + 8 * ndim, load(words + 16), flags, 0)
+
+
+@routine()
+def with_base(view: int, owner: int) -> int:
     if view:
         retain(owner)
         if call_int(linked(abi.SET_BASE), view, owner):
             release(view)
             return 0
     return view
+
+
+@routine(**MAKER)
+def make_view(words: int, count: int) -> int:
+    """From the dtype, the array viewed, the address, whether it is writeable, the shape and the strides."""
+    return with_base(new_view(address(np.ndarray), words, count), load(words + 8))

@@ -6,38 +6,24 @@ in a table with a row for each iteration; and for each address of a temporary, w
 temporaries before it for one element, and its own.
 """
 
-from bytelift.ir.intrinsics import c_word, call, entry_point, load, scratch, store
+from bytelift.ir.intrinsics import c_word, entry_point, load, scratch, store
 from bytelift.ir.routines import routine
 from bytelift.library.numpy import jobs
-from bytelift.library.numpy.driver import coalesce, plan_of
+from bytelift.library.numpy.driver import coalesce, plan_of, run_span
 from bytelift.library.numpy.errors import take_own_flags
 from bytelift.library.workers import pieces_for, share_work
 
 #: The four last are the offsets at which the lists and the image end.
 TRIPS, TOTAL, TILE, NANOSECONDS, TABLE, _PIECES, JOBS, VARYING, TEMPORARIES, IMAGE, HEADER = range(0, 88, 8)
-#: The bytes of a row of the table, of the image, and of a tile's temporaries.
-ROW_SIZE, IMAGE_SIZE, AREA_SIZE = 256, 8 << 10, 64 << 10
+#: The bytes of a row of the table, and of a tile's temporaries.
+ROW_SIZE, AREA_SIZE = 256, 64 << 10
 #: The fewest elements for a thread.
 FEWEST = 32
 
 
 @routine()
-def run_span(job: int, start: int, count: int) -> int:
-    """Store so many elements in operand 0. Returns the flags, all of which it takes."""
-    columns, row, flags = load(job + jobs.SHAPE), 0, 0
-    if start >= columns:
-        row, start = start // columns, start % columns
-    while count:
-        width = min(columns - start, count)
-        height = count // columns if width == columns else 1
-        flags |= call(load(job + jobs.KERNEL), job, 0, row, height, start, width) | take_own_flags()
-        row, start, count = row + height, 0, count - width * height
-    return flags
-
-
-@routine()
 def _run_piece(words: int, piece: int) -> int:
-    image, area, tile, flags = scratch(IMAGE_SIZE), scratch(AREA_SIZE), load(words + TILE), 0
+    image, area, tile, flags = scratch(jobs.IMAGE_SIZE), scratch(AREA_SIZE), load(words + TILE), 0
     varying, temporaries = words + load(words + JOBS), words + load(words + VARYING)
     original, table = words + load(words + TEMPORARIES), load(words + TABLE)
     c_word.memcpy(image, original, words + load(words + IMAGE) - original)
