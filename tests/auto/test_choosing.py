@@ -7,10 +7,11 @@ def test_hot_code_is_compiled_and_reported(tmp_path):
     files = {
         "script.py": """
             import os, bytelift, model
+            print(model.cold(100), model.Walker().walk(30_000_000))
             total = 0
             for i in range(30_000_000):
                 total += i & 3
-            print(total, model.Walker().walk(30_000_000), model.cold(100))
+            print(total)
             print(any(region.entries for region in bytelift.explain(model.Walker.walk).regions))
             os.chdir("..")
             """,
@@ -26,7 +27,7 @@ def test_hot_code_is_compiled_and_reported(tmp_path):
             """,
     }
     write(tmp_path, files)
-    assert python(tmp_path, *RUN, "--report", "page.html", "script.py") == (0, "45000000 0 4950\nTrue\n", "")
+    assert python(tmp_path, *RUN, "--report", "page.html", "script.py") == (0, "4950 0\n45000000\nTrue\n", "")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "&lt;module&gt;" in page
     assert "Walker.walk" in page
