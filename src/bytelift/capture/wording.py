@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bytelift.capture.values import NO_EXAMPLE, Value
 
@@ -18,7 +18,7 @@ _OPERATIONS = {
     "delete": "a del statement",
     "intrinsic": "a class or type definition, or other syntax for which CPython has a helper",
     "interpolate": "a template string",
-    "check": "an except clause",
+    **dict.fromkeys(("check", "push", "pop", "exit"), "handling an exception"),
     "reraise": "an exception that is passed on",
     **dict.fromkeys(("get", "send", "end", "cleanup"), "await or yield from"),
 }
@@ -50,7 +50,7 @@ def name_of(function: object) -> str | None:
 def _text_attribute(value: object, name: str) -> str | None:
     """Without running any `__getattr__` of the user's."""
     with suppress(AttributeError):
-        base: type = type if issubclass(type(value), type) else object
-        found = base.__getattribute__(value, name)  # type: ignore[call-arg]
+        base: Any = type if issubclass(type(value), type) else object
+        found = base.__getattribute__(value, name)
         return found if type(found) is str else None
     return None

@@ -25,7 +25,9 @@ _REWRITES = {
     r"call of (time|datetime)\.": (
         "Read the clock before and after the loop, or only every thousandth pass."
     ),
-    rf"call of itertools\.|iteration on ({_ITERTOOLS})$": "Write the loops out with `for` and `range`, `zip` or `enumerate`.",
+    rf"call of itertools\.|iteration on ({_ITERTOOLS})$": (
+        "Write the loops out with `for` and `range`, `zip` or `enumerate`."
+    ),
     r"call of (sorted|list\.sort)\(.*key=": (
         "Sort tuples of (key, item), or use np.argsort on an array of keys."
     ),
@@ -84,6 +86,7 @@ _REWRITES = {
     r"has a finalizer": (
         "Replace __del__ by a close() method or a `with` block, or keep the object out of the loop."
     ),
+    r"^a with block": "Put the with block around the loop, or around the call of this function.",
     r"^an import": "Move the import to the top of the module.",
     r"class or type definition": "Move the definition to the top of the module.",
     r"match statement": "Write the cases as `if` and `elif`, with isinstance and len.",

@@ -73,7 +73,7 @@ def brief(value: object) -> str:
 
 def _layout(value: Any) -> str | None:
     if isinstance(value, np.ndarray):
-        flags = [flag for flag in ("C", "F", "WRITEABLE") if value.flags[flag]]  # type: ignore[index]
+        flags = [flag for flag in ("C", "F", "WRITEABLE") if value.flags[flag]]
         return f"dtype {value.dtype}, shape {value.shape} and flags {flags}"
     if is_tensor(value):
         form = f"dtype {value.dtype}, shape {(*value.shape,)}"
@@ -149,7 +149,7 @@ def _pickled_parts(expected: Any, actual: Any, path: str) -> list[Pair] | None:
         recipes = [(*each.__reduce_ex__(4), None, None, None) for each in (expected, actual)]
     except TypeError:
         # Nothing can be seen of a file or a lock.
-        return [] if type(expected).__eq__ is object.__eq__ else None
+        return None if any("__eq__" in vars(each) for each in type(expected).__mro__[:-1]) else []
     if isinstance(recipes[0][0], str):
         return None
     (_, arguments, state, *items), (_, other_arguments, other_state, *other_items) = (

@@ -41,8 +41,8 @@ class _Cost:
     reason: str
     is_cold: bool = False
     nanoseconds: float = 0
-    #: What a single run takes, at the slowest of the places from which it is reached.
-    longest: float = 0
+    #: For the way to it that took most time: that time, and what a single run takes there.
+    heaviest: tuple[float, int] = (0, 0)
     is_undercounted: bool = False
     #: By the operation that was counted: one call into a library may meet several breaks.
     counts: Counter[tuple[Site, str]] = field(default_factory=Counter)
@@ -76,9 +76,7 @@ class _Ledger:
             caller = next(own, None) or self._callers.get(chain[-1].site.code_id if chain else site.code_id)
             if caller:
                 self._callers |= dict.fromkeys([site.code_id, *(each.site.code_id for each in chain)], caller)
-                names = called_names(caller)
-                what = f"a call of {'.'.join(names)}," if names else "an operation"
-                reason = f"{what} whose code in {package_of(site.filename)} needs the interpreter"
+                reason = f"{_subject(caller)} whose code in {package_of(site.filename)} needs the interpreter"
                 site, place = caller.site, caller
         return self.costs.setdefault((site.filename, site.line, reason), _Cost(site, place, reason, is_cold))
 
@@ -95,6 +93,13 @@ class _Ledger:
     def at(self, place: Place, reason: str, *, is_cold: bool = False) -> _Cause:
         cost = self.entry(place.site, reason, [place], is_cold=is_cold)
         return _Cause(cost, (place.site, reason), place.instruction)
+
+
+def _subject(place: Place) -> str:
+    if expression_at(place).startswith("with "):
+        return "a with block"
+    names = called_names(place)
+    return f"a call of {'.'.join(names)}," if names else "an operation"
 
 
 def rank_costs(family: list[Lifted], namespace: Mapping[str, Any]) -> tuple[list[Break], list[Break]]:
@@ -118,7 +123,7 @@ def _summary(cost: _Cost) -> Break:
         seconds=cost.nanoseconds / 1e9,
         is_undercounted=cost.is_undercounted,
         expression=expression_at(cost.place) if cost.place else "",
-        advice=advice_for(cost.reason, cost.longest / 1e9),
+        advice=advice_for(cost.reason, cost.heaviest[1] / 1e9),
     )
 
 
@@ -168,7 +173,7 @@ def _add(cause: _Cause, stretch: Stretch, count: int) -> None:
     cause.cost.counts[cause.operation] += count
     if count:
         cause.cost.is_undercounted |= stretch.is_retired
-        cause.cost.longest = max(cause.cost.longest, stretch.shortest)
+        cause.cost.heaviest = max(cause.cost.heaviest, (stretch.nanoseconds, stretch.shortest))
 
 
 def _likeliest(causes: list[_Cause]) -> _Cause | None:

@@ -26,7 +26,9 @@ def describe_regions(family: list[Lifted]) -> list[Region]:
                 )
     for lifted in family:
         for region in lifted.profile.procedures if lifted.regions else ():
-            found.append(_describe(region, len(found) + 1, region.trail[0].source, "it calls itself"))
+            found.append(
+                _describe(region, len(found) + 1, region.trail[0].source, "the function calls itself")
+            )
     return found
 
 
@@ -49,7 +51,7 @@ def _describe(region: regions.Region, number: int, source: Source, cause: str) -
         guards=guards,
         cause=cause,
         fate=None if region.native else _fate(region),
-        attachments=region.attachments,
+        graphs=[each.module() for each in region.stretches],
         _compiled=region,
         _source=source,
     )

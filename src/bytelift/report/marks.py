@@ -65,9 +65,12 @@ def _nested(sources: list[Source]) -> dict[Source, list[Source]]:
             and spans[inner].start in spans[outer]
         )
 
+    def nesting(source: Source) -> int:
+        return -1 if source.code.co_name == "<module>" else source.code.co_qualname.count(".")
+
     groups: dict[Source, list[Source]] = {}
     for source in sources:
-        outer = min((each for each in sources if holds(each, source)), key=lambda x: len(x.code.co_qualname))
+        outer = min((each for each in sources if holds(each, source)), key=nesting)
         groups.setdefault(outer, []).append(source)
     return groups
 

@@ -65,8 +65,8 @@ class Region:
     #: Why it was compiled, and why it is no longer in use.
     cause: str
     fate: str | None
-    #: By name: what a backend has made of it, such as graphs.
-    attachments: dict[str, list[Any]]
+    #: A `torch.fx.GraphModule` for each run of tensor operations.
+    graphs: list[Any]
     _compiled: regions.Region = field(repr=False, compare=False)
     _source: Source = field(repr=False, compare=False)
 
@@ -115,6 +115,10 @@ class Report:
         return sorted(self.breaks + self.cold, key=lambda each: -each.seconds)
 
     @property
+    def graphs(self) -> list[Any]:
+        return [graph for region in self.regions for graph in region.graphs]
+
+    @property
     def compile_seconds(self) -> float:
         return sum(region.compile_seconds for region in self.regions)
 
@@ -123,7 +127,7 @@ class Report:
         return sum(each.seconds for each in self.breaks + self.cold)
 
     def to_dict(self) -> dict[str, Any]:
-        """Only what JSON can hold. Attachments become text."""
+        """Only what JSON can hold. A graph becomes its code."""
         totals = {"compile_seconds": self.compile_seconds, "interpreted_seconds": self.interpreted_seconds}
         return {**_plain(self), **totals}
 
@@ -157,4 +161,4 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_plain, value))
-    return value if isinstance(value, str | int | float | None) else str(value)
+    return value if isinstance(value, str | int | float | None) else value.code

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import re
 import site
 import sysconfig
 from functools import cache
@@ -71,8 +72,10 @@ def expression_at(place: Place) -> str:
     first, last, start, end = step.position
     if not (lines and first and last) or step.op in TRIVIAL_OPS | {"load_global", "load_cell"}:
         return ""
-    if step.op in ("get_iter", "for_iter") and last > first:
-        # The position of a loop may take in its whole body.
+    if last > first and re.match(
+        rb"(async|class|except|for|with)\b", lines[first - 1].encode(errors="replace")[start:]
+    ):
+        # The position of a statement may take in its whole body.
         last, end = first, None
     # Columns count bytes.
     pieces = [line.encode(errors="replace") for line in lines[first - 1 : last]]

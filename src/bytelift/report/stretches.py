@@ -53,8 +53,11 @@ def stretch_from(lifted: Lifted, start: int | None, account: Account) -> Stretch
     stretch = Stretch(start, account)
     if start is not None:
         stops = lifted.ports.keys() - {start}
-        for index in reachable(lifted.source.listing, [start], stops):
-            (stretch.next_ports if index in stops else stretch.instructions).append(index)
+        listing = lifted.source.listing
+        stretch.instructions = [each for each in reachable(listing, [start], stops) if each not in stops]
+        handlers = {listing.instructions[each].handler for each in stretch.instructions}
+        entries = [start, *(each for each in handlers if each is not None)]
+        stretch.next_ports = [each for each in reachable(listing, entries, stops) if each in stops]
     return stretch
 
 

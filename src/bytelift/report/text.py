@@ -19,11 +19,13 @@ def counted(count: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
+    if not seconds:
+        return "0 s"
     scale, unit = next(
         (pair for pair in ((1, "s"), (1e3, "ms"), (1e6, "us")) if seconds * pair[0] >= 1), (1e9, "ns")
     )
     value = seconds * scale
-    return f"{value:.{int(0 < value < 10)}f} {unit}"
+    return f"{value:.{int(value < 10)}f} {unit}"
 
 
 def line_in_words(filename: str, line: int, usual_file: str) -> str:
@@ -58,6 +60,12 @@ def frequency(cost: Break) -> str:
         return f"taken more than {counted(cost.taken, 'time')}, after which counting stopped"
     each = f", {duration(cost.seconds / cost.taken)} each" if cost.taken > 1 else ""
     return f"taken {counted(cost.taken, 'time')}{each}"
+
+
+def usage(region: Region) -> str:
+    if not region.compile_seconds:
+        return "called by other regions, and compiled with them"
+    return f"entered {counted(region.entries, 'time')}, compiled in {duration(region.compile_seconds)}"
 
 
 def to_text(report: Report) -> str:
@@ -104,9 +112,8 @@ def _excerpt_lines(excerpt: Excerpt) -> Iterator[str]:
 
 
 def _region_lines(region: Region) -> Iterator[str]:
-    facts = f"entered {counted(region.entries, 'time')}, compiled in {duration(region.compile_seconds)}"
     state = "" if region.in_use else ", retired"
-    yield f"{region.number:2}. region at {region.filename}:{region.line}: {facts}{state}"
+    yield f"{region.number:2}. region at {region.filename}:{region.line}: {usage(region)}{state}"
     yield from _paragraph(f"compiled because {region.cause}", 4)
     if region.types:
         yield from _paragraph(f"for {', '.join(f'{name}: {kind}' for name, kind in region.types.items())}", 4)
@@ -120,5 +127,5 @@ def _region_lines(region: Region) -> Iterator[str]:
         if guard.failures:
             place = line_in_words(guard.filename, guard.line, region.filename)
             yield f"    a guard failed {counted(guard.failures, 'time')} at {place}: {guard.reason}"
-    for name, items in region.attachments.items():
-        yield f"    {name}: {len(items)}"
+    if region.graphs:
+        yield f"    {counted(len(region.graphs), 'graph')} of tensor operations"

@@ -120,8 +120,8 @@ class Region:
     #: The exits that made it outdated, and what its last audit found.
     outdated_by: list[Exit] = field(default_factory=list)
     pays: bool | None = None
-    #: By name: what a backend has made of it, such as graphs. Reports hand these on, and print each.
-    attachments: dict[str, list[object]] = field(default_factory=dict)
+    #: The runs of tensor operations that it calls.
+    stretches: list[Any] = field(default_factory=list)
 
     @staticmethod
     def is_break(exit_: Exit) -> bool:
@@ -224,6 +224,7 @@ def _link(
     region.captured, region.captured_until = weakref.ref(captured), captured_until
     region.trail, region.serials = _trail_of(function, profile), _serials_of(function)
     region.launches = [launch_of(call, flag, function, captured_until) for call, flag in flags.items()]
+    region.stretches = profile.tensors.stretches_in(function) if profile.tensors else []
     region.wasteful = {node.attr for node in function.nodes() if _follows_array_work(node)}
     for number, exit_ in enumerate(native.exits):
         if is_port or exit_.kind != "quiet":

@@ -67,7 +67,9 @@ class Account:
 
     def skip(self, laps: int) -> None:
         count = self.words[self.count_at]
-        self.words[self.due_at] = count + 1 + min(laps, count // _FIRST_TIMED, _MOST_SKIPPED)
+        # The gaps vary, lest they keep step with a pattern in the program.
+        spread = 2 * min(laps, count // _FIRST_TIMED, _MOST_SKIPPED) + 1
+        self.words[self.due_at] = count + 1 + hash((count,)) // 1021 % spread
 
 
 class Stopwatch:
