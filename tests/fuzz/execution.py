@@ -10,6 +10,7 @@ import cmath
 import collections.abc
 import contextlib
 import copy
+import fractions
 import functools
 import heapq
 import itertools
@@ -28,7 +29,7 @@ from tests.fuzz import props
 FILENAME = "<program>"
 LAYOUTS = ("C", "F", "stepped", "reversed", "inner")
 EDGE_FLOATS = [0.0, -0.0, np.nan, np.inf, -np.inf]
-ATOMS = (int, float, complex, str, bytes, range, np.generic, types.NoneType)
+ATOMS = (int, float, complex, str, bytes, range, fractions.Fraction, np.generic, types.NoneType)
 
 
 def make_array(shape, dtype, layout, edges, seed):
@@ -51,6 +52,8 @@ def make_array(shape, dtype, layout, edges, seed):
 
 def shifted(array):
     """The same view, one element further along its buffer."""
+    if not has_buffer(array) or array.base.base is not None:
+        return array
     offset = array.ctypes.data - array.base.ctypes.data + array.itemsize
     return np.ndarray(array.shape, array.dtype, array.base, offset, array.strides)
 
@@ -73,6 +76,7 @@ def environment(log):
     classes = array.array, collections.Counter, collections.OrderedDict, collections.deque, functools.partial
     names = {each.__name__: each for each in (*modules, *classes, make_array, shifted, note, peek, rebind)}
     names |= {name: value for name, value in vars(props).items() if not name.startswith("_")}
+    names["Fraction"] = fractions.Fraction
     names["defaultdict_of_zero"] = functools.partial(collections.defaultdict, int)
     return names
 
@@ -147,10 +151,15 @@ def observe_call(function, variables, reached=None):
         "exception": exception,
         "result": described(result, reached),
         "arguments": {name: described(value, reached) for name, value in variables.items()},
-        "buffers": [value.base for value in variables.values() if isinstance(value, np.ndarray)],
+        "buffers": [value.base for value in variables.values() if has_buffer(value)],
         "aliases": aliases(reached),
         "warnings": [f"{w.filename}:{w.lineno}: {w.category.__name__}: {w.message}" for w in issued],
     }
+
+
+def has_buffer(value):
+    """Bytes would show the sign of a NaN."""
+    return type(getattr(value, "base", None)) is np.ndarray and value.base.dtype == value.dtype
 
 
 def lines_of(error):

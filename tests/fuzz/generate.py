@@ -14,7 +14,7 @@ LONGEST_PROGRAM = 30
 #: Results above 8 KiB and above 200 KiB take other paths, and threads start later still.
 LENGTHS = {2: 4, 3: 10, 5: 15, 8: 10, 9: 15, 17: 15, 33: 10, 70: 5, 300: 4, 1100: 4, 5000: 2, 30000: 1}
 #: The share of the programs that each extra feature comes into.
-EXTRA_SHARES = dict.fromkeys(EXTRAS, 0.5) | {"exceptions": 0.25, "unknown": 0.25}
+EXTRA_SHARES = dict.fromkeys(EXTRAS, 0.5) | {"exceptions": 0.25, "unknown": 0.25, "impostors": 0.15}
 SHARE_LEFT_RAISING = 0.1
 SHARE_IN_A_LOOP = 0.35
 SHARE_OF_GLOBALS = 0.08
@@ -90,7 +90,9 @@ def array_argument(place, name):
     layout = rng.choice(["C", *execution.LAYOUTS]) if odd else "C"
     edges = "edges" in place.features and rng.random() < 0.3
     shape = place.but(axes=axes).shape()
-    return place.fill(f"make_array({shape}, np.${kind}_type, {layout!r}, {edges}, seed={rng.randrange(99)})")
+    is_disguised = "impostors" in place.features and rng.random() < 0.3
+    made = f"make_array({shape}, np.${kind}_type, {layout!r}, {edges}, seed={rng.randrange(99)})"
+    return place.fill(f"$disguise({made})" if is_disguised else made)
 
 
 def inputs_sources(place, code):
@@ -103,7 +105,7 @@ def inputs_sources(place, code):
                 place.fill(ARGUMENTS[name]) if name in ARGUMENTS else array_argument(place, name)
                 for _ in calls
             )
-            is_redrawn = place.rng.random() < (0.35 if name in ARGUMENTS else 0.1)
+            is_redrawn = place.rng.random() < (0.35 if name in ARGUMENTS else 0.15)
             calls[0].insert(0, f"{name} = {first}")
             calls[1].insert(0, f"{name} = {second if is_redrawn else first}")
             code += f" {first} {second * is_redrawn}"

@@ -172,7 +172,7 @@ class Place:
     def counter(self):
         return self._pick(self.counters)[0]
 
-    def length(self):
+    def usual_length(self):
         return str(self._pick([self.longest, self.longest, max(2, self.longest // 2 + 1)]))
 
     def helper_call(self):

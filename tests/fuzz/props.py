@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import enum
 import functools
 import typing
 
@@ -183,6 +184,63 @@ def scope(log):
         yield
     except ArithmeticError:
         log.append((2, 0.5))
+
+
+class Level(enum.IntEnum):
+    HIGH = 2
+
+
+class OddInt(int):
+    def __radd__(self, other):
+        return 41
+
+    def __lt__(self, other):
+        return True
+
+
+class OddFloat(float):
+    def __rmul__(self, other):
+        return 4.5
+
+    def __float__(self):
+        return 2.5
+
+
+class OddList(list):
+    def __getitem__(self, index):
+        return super().__getitem__(index) * 2
+
+    def append(self, item):
+        self.insert(0, item)
+
+
+class OddArray(np.ndarray):
+    def __radd__(self, other):
+        return self * other
+
+
+def odd_array(array):
+    return array.view(OddArray)
+
+
+def read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+def byte_swapped(array):
+    return array.astype(array.dtype.newbyteorder())
+
+
+def unaligned(array):
+    result = np.ndarray(array.shape, array.dtype, np.zeros(array.nbytes + 1, np.uint8), offset=1)
+    result[...] = array
+    return result
+
+
+def repeated_rows(array):
+    """Writeable, with all its rows in one place."""
+    return np.lib.stride_tricks.as_strided(array, strides=(0, *array.strides[1:]))
 
 
 def halved(value):

@@ -51,6 +51,7 @@ EXTRAS = {
     "scalars": Feature(0.25, scalars.NUMPY_SCALARS),
     "layouts": Feature(0.25, arrays.LAYOUTS),
     "exceptions": Feature(0.3, objects.EXCEPTIONS),
+    "impostors": Feature(0.6, hazards.IMPOSTORS),
     "unknown": Feature(0.08, objects.UNKNOWN),
 }
 FEATURES = {"core": Feature(1, scalars.CORE), **THEMES, **EXTRAS}

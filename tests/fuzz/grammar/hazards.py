@@ -66,3 +66,12 @@ REDEFINITIONS = {
         (0.5, "t = ${locals().get('x') eval('x+p')}"),
     ],
 }
+
+#: Arguments that look like the usual ones.
+IMPOSTORS = {
+    "int_argument": ["${True Level.HIGH OddInt(3)}"],
+    "float_argument": ["${OddFloat(1.5) 2 Fraction(1,3) np.array(0.5)}"],
+    "list_argument": ["${OddList([1,2,3]) OddList([0.5,2,3]) [] [1] [OddInt(1),2,Level.HIGH]}"],
+    "length": ["${0 1 1}"],
+    "disguise": ["${read_only byte_swapped unaligned odd_array repeated_rows np.asfortranarray}"],
+}

@@ -21,6 +21,7 @@ WORDS = {
 CORE = {
     "int_literal": ["${0 1 1 2 2 3 5 7 10 63 100 (-1) (-2) (-7)}"],
     "float_literal": ["${0.5 1.0 2.0 0.1 3.7 1e-3 100.0 (-1.5) (-0.25)}"],
+    "length": ["$usual_length"],
     "int_argument": ["$int_literal"],
     "float_argument": ["$float_literal"],
     "argument": [(5, "$int_argument"), (5, "$float_argument"), "${True False (1-2j)}"],

@@ -6,7 +6,7 @@ ARGUMENTS = {
     "x": "$float_argument",
     "s": "$argument",
     "n": "$length",
-    "m": "${2 3 4 6}",
+    "m": "${1 2 2 3 3 4 4 6 6}",
     "k": "${1 2 3}",
     "height": "${4 13 13 20 40 140}",
     "width": "${5 14 14 19 35}",
