@@ -22,7 +22,8 @@ from tensor_programs import LOOPS, MODELS
 
 ENGINES = {"eager": lambda function: function, "bytelift": bytelift.jit, "torch.compile": torch.compile}
 GPU_ENGINES = {
-    f"torch.compile {mode}": functools.partial(torch.compile, mode=mode) for mode in ("reduce-overhead", "max-autotune")
+    f"torch.compile {mode}": functools.partial(torch.compile, mode=mode)
+    for mode in ("reduce-overhead", "max-autotune")
 }
 WARM_UP_CALLS, ROUNDS, SECONDS_PER_ROUND = 5, 9, 0.02
 
@@ -69,7 +70,11 @@ def overhead(name, engine, device):
 
 SUITES = {
     "loops": {name: functools.partial(loop, name) for name in LOOPS},
-    "models": {f"{name}_{use.__name__}": functools.partial(use, name) for name in MODELS for use in (inference, training)},
+    "models": {
+        f"{name}_{use.__name__}": functools.partial(use, name)
+        for name in MODELS
+        for use in (inference, training)
+    },
     "calls": {"one_addition": functools.partial(overhead, "")},
 }
 WORKLOADS = {name: make for suite in SUITES.values() for name, make in suite.items()}
@@ -97,7 +102,9 @@ def steady(name, engines, device):
     """Median seconds per call, for the engines that give eager's result."""
     calls = {engine: WORKLOADS[name](compile_, device) for engine, compile_ in engines.items()}
     expected = copy.deepcopy(calls["eager"]())
-    calls = {e: call for e, call in calls.items() if all(agrees(expected, call()) for _ in range(WARM_UP_CALLS))}
+    calls = {
+        e: call for e, call in calls.items() if all(agrees(expected, call()) for _ in range(WARM_UP_CALLS))
+    }
     count = max(1, round(SECONDS_PER_ROUND / timed(calls["eager"])))
     samples = {engine: [] for engine in calls}
     for _ in range(ROUNDS):
@@ -108,9 +115,15 @@ def steady(name, engines, device):
 
 def cold(name, engine, device):
     with tempfile.TemporaryDirectory() as folder:
-        caches = {"BYTELIFT_CACHE_DIR": f"{folder}/own", "TORCHINDUCTOR_CACHE_DIR": f"{folder}/peer", "TMPDIR": folder}
+        caches = {
+            "BYTELIFT_CACHE_DIR": f"{folder}/own",
+            "TORCHINDUCTOR_CACHE_DIR": f"{folder}/peer",
+            "TMPDIR": folder,
+        }
         command = [sys.executable, __file__, name, "--device", device, "--first-call", engine]
-        return float(subprocess.run(command, env=os.environ | caches, check=True, stdout=subprocess.PIPE).stdout)
+        return float(
+            subprocess.run(command, env=os.environ | caches, check=True, stdout=subprocess.PIPE).stdout
+        )
 
 
 def main():
@@ -141,7 +154,9 @@ def main():
             print(f"{name:24}", *cells, sep="  ", flush=True)
         for peer in [each for each in engines if rows and each != "bytelift"]:
             ratios = [row[peer] / row["bytelift"] for row in rows if peer in row and "bytelift" in row]
-            print(f"{suite} against {peer}: mean {statistics.geometric_mean(ratios):.2f}x, lowest {min(ratios):.2f}x")
+            print(
+                f"{suite} against {peer}: mean {statistics.geometric_mean(ratios):.2f}x, lowest {min(ratios):.2f}x"
+            )
 
 
 if __name__ == "__main__":

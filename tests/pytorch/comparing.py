@@ -52,7 +52,9 @@ def with_gradients(function, args, parameters=()):
     torch.manual_seed(0)
     results = function(*args)
     roots = [each for each in pytree.tree_leaves(results) if getattr(each, "requires_grad", False)]
-    sources = [each for each in (*pytree.tree_leaves(args), *parameters) if getattr(each, "requires_grad", False)]
+    sources = [
+        each for each in (*pytree.tree_leaves(args), *parameters) if getattr(each, "requires_grad", False)
+    ]
     weights = [torch.randn_like(root) for root in roots]
     gradients = torch.autograd.grad(roots, sources, weights, allow_unused=True) if roots else ()
     # The layout of a gradient is not promised.

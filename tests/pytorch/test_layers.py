@@ -24,7 +24,9 @@ LAYERS = {
         InstanceNorm2d(4,affine=True) LocalResponseNorm(2) Dropout2d() Upsample(scale_factor=2) PixelShuffle(2)
         ZeroPad2d(1) ReflectionPad2d(1) Unfold(2)""",
 }
-PAIRED = "MSELoss() L1Loss() SmoothL1Loss() HuberLoss() BCEWithLogitsLoss() CosineSimilarity() Bilinear(8,8,2)"
+PAIRED = (
+    "MSELoss() L1Loss() SmoothL1Loss() HuberLoss() BCEWithLogitsLoss() CosineSimilarity() Bilinear(8,8,2)"
+)
 CLASSES = torch.tensor([1, 0, 7, 2])
 CASES = {text: (sample(*shape, grad=True),) for shape, texts in LAYERS.items() for text in texts.split()}
 CASES |= {text: (sample(*ROWS, grad=True), sample(*ROWS, seed=1)) for text in PAIRED.split()}
@@ -90,7 +92,9 @@ def saved_and_loaded(module):
     return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, saved_and_loaded, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, saved_and_loaded, lambda x: pickle.loads(pickle.dumps(x))]
+)
 def test_a_copy_is_jitted_and_has_weights_of_its_own(duplicate):
     jitted, x = bytelift.jit(small_network()), sample(*ROWS)
     expected = jitted(x)

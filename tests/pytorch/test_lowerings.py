@@ -38,7 +38,24 @@ torch.cat([x, y * 2]) + torch.stack([v, v]).sum(0); F.embedding(i, w.detach()) +
 torch.gru_cell(x, y, torch.cat([w, w, w]), torch.cat([w, w, -w]))
 """
 LINES = (POINTWISE + OTHERS).strip().replace("\n\n", "\n").splitlines()
-SPECIAL = [0.0, -0.0, math.inf, -math.inf, math.nan, 1e-30, -1e-6, 0.3, -3.9, 4.1, 19.0, -88.0, 88.7, 89.0, -100.0, 709.0]
+SPECIAL = [
+    0.0,
+    -0.0,
+    math.inf,
+    -math.inf,
+    math.nan,
+    1e-30,
+    -1e-6,
+    0.3,
+    -3.9,
+    4.1,
+    19.0,
+    -88.0,
+    88.7,
+    89.0,
+    -100.0,
+    709.0,
+]
 
 
 def function_of(line):
@@ -69,7 +86,10 @@ def lowered(monkeypatch):
 def test_every_lowering(lowered, subtests):
     for number, line in enumerate(LINES):
         with subtests.test(line):
-            for dtype, grad in (torch.float32, True), (torch.float64, False)[: 2 * (number % 2)] or (torch.float32, False):
+            for dtype, grad in (
+                (torch.float32, True),
+                (torch.float64, False)[: 2 * (number % 2)] or (torch.float32, False),
+            ):
                 jitted = check(function_of(line), *operands(dtype, grad))
                 assert compiled_pieces(jitted)
                 assert not declined(jitted)
@@ -85,12 +105,22 @@ def test_elementary_functions_to_a_few_units_in_the_last_place(lowered, dtype):
     jitted, info = check(function, x), torch.finfo(dtype)
     assert compiled_pieces(jitted)
     for expected, actual in zip(function(x.double()), jitted(x), strict=True):
-        torch.testing.assert_close(actual, expected.to(dtype), rtol=4 * info.eps, atol=info.tiny, equal_nan=True)
+        torch.testing.assert_close(
+            actual, expected.to(dtype), rtol=4 * info.eps, atol=info.tiny, equal_nan=True
+        )
 
 
 def test_special_values_pass_as_in_eager(lowered):
     def function(x, y):
-        chosen = x.relu(), x.clamp(0, 1), torch.maximum(x, y), x.sign(), F.leaky_relu(x), F.hardtanh(x), x**0.5
+        chosen = (
+            x.relu(),
+            x.clamp(0, 1),
+            torch.maximum(x, y),
+            x.sign(),
+            F.leaky_relu(x),
+            F.hardtanh(x),
+            x**0.5,
+        )
         return *chosen, x.softmax(1), x.logsumexp(1), x.argmax(1), x.amax(1), x.norm(dim=1), F.silu(x)
 
     x = torch.tensor(SPECIAL).repeat_interleave(2).view(-1, 2)

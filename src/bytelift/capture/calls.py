@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ from bytelift.capture.values import (
     Value,
     walk,
 )
+from bytelift.cpython.instructions import stack_effect
 from bytelift.cpython.layout import layout
 from bytelift.ir.exits import Recipe
 from bytelift.ir.nodes import CLASSES
@@ -230,27 +232,40 @@ def lifted(callee: Any, *args: Any) -> Any:
     raise NotImplementedError
 
 
-def with_callee_lifted(c: Capture, checkpoint: Checkpoint) -> Checkpoint:
-    """For a break at a call. Nothing in a plain callee would be compiled, so it is swapped for a twin."""
-    frame = checkpoint.frames[-1].copy()
-    step = frame.activation.source.listing.instructions[frame.index]
-    if step.op not in ("call", "call_star") or checkpoint.landing[0] != "before" or not rules_for(lifted):
+def _waiting_callees(frame: Frame) -> list[int]:
+    """Where on the stack the callees are whose calls are still to come."""
+    found, lowest = [], len(frame.stack)
+    for step in frame.activation.source.listing.instructions[frame.index :]:
+        lowest = min(lowest, step.depth) if step.depth >= 0 else lowest
+        if lowest < 2:
+            break
+        if step.op in ("call", "call_star"):
+            first = step.depth - (step.arg[0] + 2 if step.op == "call" else step.arg)
+            if first + 2 <= lowest:
+                found.append(first + (frame.stack[first] is NULL))
+        lowest = min(lowest, step.depth - stack_effect(step)[0]) if step.depth >= 0 else lowest
+    return found
+
+
+def with_callees_lifted(c: Capture, checkpoint: Checkpoint) -> Checkpoint:
+    """For a break. Nothing in a plain callee would be compiled, so each is swapped for a jitted twin."""
+    if not rules_for(lifted) or checkpoint.landing[0] != "before":
         return checkpoint
-    first = len(frame.stack) - (step.arg[0] + 2 if step.op == "call" else step.arg)
-    first += frame.stack[first] is NULL
-    mark, before = c.b.mark(), c.here().copy()
-    c.path.rollback, c.path.computed = checkpoint, {}
-    try:
-        twin = c.try_rules(lifted, frame.stack[first:])
-    except Unsupported:
-        c.b.undo(mark)
-        twin = None
-    before.block = c.b.block
-    c.enter(before)
-    if not isinstance(twin, Value):
+    frame, saved, before = checkpoint.frames[-1].copy(), checkpoint.saved, c.here().copy()
+    for position in _waiting_callees(frame):
+        mark = c.b.mark()
+        c.enter(replace(before.copy(), block=c.b.block, rollback=checkpoint, computed={}))
+        try:
+            twin = c.try_rules(lifted, checkpoint.frames[-1].stack[position:])
+        except Unsupported:
+            c.b.undo(mark)
+            continue
+        if isinstance(twin, Value):
+            frame.stack[position], saved = twin, saved + _LIFTING_GAIN
+    c.enter(replace(before, block=c.b.block))
+    if saved == checkpoint.saved:
         return checkpoint
-    frame.stack[first] = twin
-    return Checkpoint((*checkpoint.frames[:-1], frame), checkpoint.landing, checkpoint.saved + _LIFTING_GAIN)
+    return Checkpoint((*checkpoint.frames[:-1], frame), checkpoint.landing, saved)
 
 
 def run(c: Capture, frame: Frame) -> Forks:

@@ -95,6 +95,8 @@ class Capture:
         self.link: Linker | None = None
         #: False for PyTorch's arithmetic, which reports no floating-point error.
         self.heeds_errstate = True
+        #: Whether the test of a branch seldom changes, so that only the way that it goes now is captured.
+        self.is_setting: Callable[[Capture, Node], bool] | None = None
         #: The recursive functions that the region calls, by their signatures, and the one being captured.
         self.procedures: dict[Hashable, recursion.Procedure] = {}
         self.procedure: recursion.Procedure | None = None
@@ -156,6 +158,11 @@ class Capture:
     ) -> Result:
         if test.op == "const" or self.b.holds(test):
             return if_false() if test.constant == 0 else if_true()
+        if not protects and self.is_setting and test.hint is not None and self.is_setting(self, test):
+            wager = Bet("branch", self.site)
+            if wager not in self.profile.lost_bets:
+                self.guard(test if test.hint else self.b.negate(test), "a setting has changed", wager)
+                return if_true() if test.hint else if_false()
         start, forks = self.here(), []
         for block, arm in zip(self.b.branch(test, protects=protects), (if_true, if_false), strict=True):
             self.enter(start.copy())
@@ -232,7 +239,7 @@ class Capture:
         """End the path."""
         wager, *witness = self._bet_override or (None,)
         if kind == "break" and checkpoint and checkpoint.frames:
-            checkpoint = calls.with_callee_lifted(self, checkpoint)
+            checkpoint = calls.with_callees_lifted(self, checkpoint)
         args, exit_ = self.leaving(checkpoint, kind, reason, wager)
         self.exits.append(exit_)
         self.b.append("exit", VOID, (*witness, *args), exit_)

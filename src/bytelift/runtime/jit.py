@@ -103,15 +103,26 @@ def _report(error: Exception, code: CodeType, *, stacklevel: int) -> None:
 class _Starter:
     """What a stub calls: it gives the function its host, and returns the function to run."""
 
-    def __init__(self, strict: bool, backend: object) -> None:
-        self.strict, self.backend = strict, backend
+    def __init__(self, strict: bool, backend: object, was_pickled: bool = False) -> None:
+        self.strict, self.backend, self.was_pickled = strict, backend, was_pickled
 
-    def give_host(self, function: FunctionType, code: CodeType) -> None:
-        from bytelift.runtime import compiling
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Starter, (self.strict, self.backend, True)
+
+    def state(self, code: CodeType) -> Lifted:
+        from bytelift.runtime.copies import shared_state
         from bytelift.runtime.lifted import lifted_of
 
+        return (shared_state if self.was_pickled else lifted_of)(code, self.strict, self.backend)
+
+    def give_host(self, function: FunctionType, code: CodeType) -> None:
+        from bytelift.runtime import compiling, copies
+
         with compiling.exclusively():
-            lifted_of(code, self.strict, self.backend).serve(function, code)
+            if self.was_pickled:
+                copies.receive(function, self.state(code))
+            else:
+                self.state(code).serve(function, code)
 
     def __call__(self, *closure: CellType) -> FunctionType:
         frame = sys._getframe(1)
@@ -136,12 +147,12 @@ class _Starter:
 
 def lifted_state(function: object) -> Lifted | None:
     """The state behind a function that `jit` returned, or that was unpickled from one."""
-    from bytelift.runtime.lifted import lifted_behind, lifted_of
+    from bytelift.runtime.lifted import lifted_behind
 
     function = getattr(function, "__func__", function)
     if not isinstance(function, FunctionType):
         return None
     for constant in function.__code__.co_consts:
         if isinstance(constant, _Starter):
-            return lifted_of(function.__code__, constant.strict, constant.backend)
+            return constant.state(function.__code__.co_consts[-1])
     return lifted_behind(function)

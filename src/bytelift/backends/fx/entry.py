@@ -5,12 +5,28 @@ import torch
 from bytelift.backends.llvm.leaving import DECLINED
 from bytelift.capture.makers import make_tuple
 from bytelift.cpython.layout import layout
-from bytelift.ir.intrinsics import address, c_word, call, call_int, linked, load, load32, release, scratch
+from bytelift.ir.intrinsics import (
+    address,
+    c_word,
+    call,
+    call_int,
+    entry_point,
+    linked,
+    load,
+    load32,
+    release,
+    scratch,
+    store,
+    swap_if,
+)
 from bytelift.ir.nodes import ALLOCATOR, FROZEN, Callee
 from bytelift.ir.routines import routine
 from bytelift.library.torch import internals
+from bytelift.library.workers import use_other_pool
 
 READ_INT = Callee("PyLong_AsLongLong", reads=FROZEN, writes=())
+#: Nanoseconds of work.
+_WORTH_SHARING = 6_000
 _BYTES_DATA = bytes.__basicsize__ - 1
 # DLPack's numbers.
 _CPU, _INT, _FLOAT, _BOOL = 1, 0, 2, 6
@@ -62,10 +78,36 @@ def hand_over(words: int, count: int) -> int:
 
 
 @routine()
+def _run_pieces(first: int, end: int, work: int) -> None:
+    results = 0
+    for piece in range(first, end):
+        results |= call(load(work), load(work + 8), piece)
+    while results & ~load(work + 16):
+        known = load(work + 16)
+        swap_if(work + 16, known, known | results)
+
+
+@routine()
+def _share_among_torch_threads(task: int, context: int, pieces: int, nanoseconds: int) -> int:
+    """They spin for a long time after PyTorch's own kernels, and are as many as the program has set."""
+    work = scratch(24)
+    store(work, task)
+    store(work + 8, context)
+    store(work + 16, 0)
+    if pieces > 1 and nanoseconds >= _WORTH_SHARING:
+        call_int(linked(internals.PARALLEL_FOR), 0, pieces, 1, entry_point(_run_pieces), work)
+    else:
+        _run_pieces(0, pieces, work)
+    return load(work + 16)
+
+
+@routine()
 def enter(state: int, arguments: int, count: int) -> int:
     """`state` holds the bytes of the code's address and its numbers, and what to call if the code gives up."""
     table = load(state + layout().tuple_items) + _BYTES_DATA
+    use_other_pool(entry_point(_share_among_torch_threads))
     result = call(load(table), c_word.PyThreadState_Get(), arguments, table + 8)
+    use_other_pool(0)
     if result == address(None):
         release(result)
     elif result != DECLINED:

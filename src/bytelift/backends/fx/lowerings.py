@@ -65,7 +65,9 @@ def lowers(
 
     def register(function: Any) -> Any:
         LOWERINGS.update(dict.fromkeys(names.split(), Lowering(function, family, limit, when, has_backward)))
-        return function if rules_for(function) or not isinstance(function, FunctionType) else _inlined(function)
+        return (
+            function if rules_for(function) or not isinstance(function, FunctionType) else _inlined(function)
+        )
 
     return register
 
@@ -121,9 +123,7 @@ pointwise(
     when=lambda step: gives_floats(step) or type(step.args[1]) is not float,
 )
 pointwise("new_full", lambda unused, size, x: x, when=gives_floats)
-lowers("arange.default", Family.OTHER, when=lambda step: type(step.args[0]) is int)(
-    np.arange
-)
+lowers("arange.default", Family.OTHER, when=lambda step: type(step.args[0]) is int)(np.arange)
 
 # Arithmetic
 
@@ -283,7 +283,6 @@ def _gelu_backward(grad: Any, x: Any, approximate: str = "none") -> Any:
 # Reductions
 
 
-
 def _adds_accurately(step: Step) -> bool:
     """NumPy adds in sequence along all axes but the fastest, which loses digits that PyTorch keeps."""
     x, result = step.args[0], step.result
@@ -431,8 +430,6 @@ def _batch_norm(
 @_inlined
 def _reduced_loss(losses: Any, how: int) -> Any:
     return np.mean(losses) if how == _MEAN else np.sum(losses) if how == _SUM else losses
-
-
 
 
 def _alike(step: Step) -> bool:

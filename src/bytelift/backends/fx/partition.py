@@ -110,8 +110,13 @@ def plan(
 ) -> Callable[..., Any]:
     """A function that does what the graph does. `compile_` may decline a piece."""
     nodes = graphs.operations(graph)
-    compiled = {}
-    for segment in _segments(nodes, {node for node in nodes if _is_candidate(node) and accepts(node)}):
+    compiled, accepted = {}, set()
+    for node in nodes:
+        # An item is taken from a tuple by whoever has made that.
+        tuples = [each for each in node.all_input_nodes if facts_of(each).result is None]
+        if _is_candidate(node) and accepts(node) and accepted.issuperset(tuples):
+            accepted.add(node)
+    for segment in _segments(nodes, accepted):
         if (piece := _piece_of(segment)) and (function := compile_(piece)):
             compiled[next(iter(segment.members))] = segment, piece, function
     for segment, piece, function in compiled.values():

@@ -126,7 +126,8 @@ def _computes(step: Step) -> bool:
 
 
 def work_of(steps: Sequence[Step], is_differentiable: bool) -> Work | None:
-    if not all(_fits(tensor) for step in steps for tensor in tensors_in((step.args, step.result))):
+    tensors = (tensor for step in steps for tensor in tensors_in((step.args, step.result)))
+    if not all(_fits(tensor) or not tensor.numel() for tensor in tensors):
         return None
     lowerings = [lowering_of(step) for step in steps if _computes(step)]
     if not all(each and (each.has_backward or not is_differentiable) for each in lowerings):

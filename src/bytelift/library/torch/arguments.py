@@ -24,8 +24,7 @@ from bytelift.capture.values import (
     Value,
 )
 from bytelift.ir.nodes import Node
-from bytelift.ir.types import OBJECT
-from bytelift.library.torch.dispatch import take_result
+from bytelift.library.torch.steadiness import varies
 from bytelift.library.torch.stretches import Input, Operation, Use
 from bytelift.library.torch.values import Stored, Tensor
 
@@ -40,25 +39,6 @@ class Undecided(Exception):
 
     def __init__(self, flag: Scalar) -> None:
         self.flag = flag
-
-
-def _holds_attributes(c: Capture, node: Node) -> bool:
-    return hasattr(c.examples.get(node), "__dict__")
-
-
-def _varies_in_loop(c: Capture, node: Node) -> bool:
-    """Whether a number is likely to be new each time, so that no version should be made for it."""
-    seen, pending = {node}, [node]
-    while pending:
-        each = pending.pop()
-        is_carried = each.op == "param" and each.block and each.block.is_header and each.type is not OBJECT
-        if is_carried or (each.attr is take_result.callee and node.type.is_float):
-            return True
-        # An object that a counter selects, such as a layer, tends to be like the others.
-        sources = () if each.type is OBJECT and _holds_attributes(c, each) else each.args
-        pending += set(sources) - seen
-        seen.update(sources)
-    return False
 
 
 def _known_float(c: Capture, number: Scalar) -> float | None:
@@ -89,7 +69,7 @@ def _number(c: Capture, value: Scalar, decided: dict[Node, bool], *, is_operand:
         # The sign of a zero may still differ.
         c.guard(b.op("flt", 0.0, b.op("copysign", 1.0, node)), "an option has changed", "flag")
         return abs(edge)
-    return Input(number, Use.NOTHING if _varies_in_loop(c, node) else Use.VALUE)
+    return Input(number, Use.NOTHING if varies(c, node) else Use.VALUE)
 
 
 def argument(c: Capture, value: Value, decided: dict[Node, bool], *, is_operand: bool = False) -> Any:

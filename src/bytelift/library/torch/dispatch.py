@@ -21,7 +21,7 @@ from bytelift.ir.intrinsics import (
     scratch,
     store,
 )
-from bytelift.ir.nodes import ALLOCATOR, FROZEN
+from bytelift.ir.nodes import ALLOCATOR, EVERYTHING, FROZEN
 from bytelift.ir.routines import routine
 from bytelift.ir.types import OBJECT
 from bytelift.library.torch import internals
@@ -33,7 +33,6 @@ UNUSUAL = 0
 _SIGNATURE_WORDS = 4096
 _USUAL_MODES = tuple(part for mode in internals.USUAL_MODES for part in mode)
 _REQUIRES_GRAD = "requires_grad"
-_IS_NEGATED = torch.Tensor.is_neg
 
 
 def autocast_modes() -> int:
@@ -54,13 +53,12 @@ def _answer(question: int) -> int:
 
 @routine(reads=FROZEN, writes=())
 def thread_modes() -> int:
-    """A word that tells the modes apart, or UNUSUAL. Only a break can change them, so a region asks once."""
+    """An even word that tells the modes apart, or UNUSUAL. Only a break changes them, so a region asks once."""
     first = address(_USUAL_MODES) + layout().tuple_items
     for pair in range(first, first + 8 * len(_USUAL_MODES), 16):
         if _answer(load(pair)) != load(pair + 8):
             return UNUSUAL
     modes = _answer(address(torch.get_default_dtype))
-    modes |= _answer(address(torch.is_grad_enabled)) == address(True)
     modes |= (_answer(address(torch.is_inference_mode_enabled)) == address(True)) << 1
     if _answer(address(internals.is_autocast_enabled)) == address(True):
         number = c_word.PyObject_CallNoArgs(address(autocast_modes))
@@ -70,6 +68,11 @@ def thread_modes() -> int:
         modes ^= c_word.PyLong_AsLongLong(number) << 2
         release(number)
     return modes
+
+
+@routine(reads=EVERYTHING, writes=())
+def is_grad_enabled() -> int:
+    return _answer(address(torch.is_grad_enabled)) == address(True)
 
 
 @routine()
@@ -82,17 +85,15 @@ def _describe(tensor: int, place: int, end: int) -> int:
     ndim = load32(description + internals.NDIM)
     if not load(description + internals.DATA) or place + 24 + 16 * ndim > end:
         return 0
-    needs_grad = c_word.PyObject_GetAttr(tensor, address(_REQUIRES_GRAD))
-    is_negated = c_word.PyObject_CallOneArg(address(_IS_NEGATED), tensor) if needs_grad else 0
-    release(needs_grad)
-    release(is_negated)
-    if is_negated != address(False):
-        c_word.PyErr_Clear()
-        return 0
-    store(place, load(description + internals.DEVICE))
+    body = load(tensor + internals.tensor_fields()[0])
+    needs_grad = address(False)
+    if load(body + internals.tensor_fields()[2]):
+        needs_grad = c_word.PyObject_GetAttr(tensor, address(_REQUIRES_GRAD))
+        release(needs_grad)
+    store(place, load(description + internals.DEVICE) << 1 | (needs_grad == address(True)))
     # The rank shares this word with the dtype.
     store(place + 8, load(description + internals.NDIM))
-    store(place + 16, needs_grad)
+    store(place + 16, load(body + internals.tensor_fields()[1]))
     for axis in range(0, 8 * ndim, 8):
         store(place + 24 + 2 * axis, load(load(description + internals.SHAPE) + axis))
         store(place + 32 + 2 * axis, load(load(description + internals.STRIDES) + axis))
@@ -146,16 +147,23 @@ def call_python(words: int, count: int) -> int:
     return result
 
 
+@routine()
+def call_for_effect(words: int, count: int) -> None:
+    """From a built-in function that cannot fail, and its arguments."""
+    release(c_word.PyObject_Vectorcall(load(words), words + 8, count - 1, 0))
+
+
 @routine(result=OBJECT)
 def run_stretch(words: int, count: int) -> int:
     """The tuple of its results, or null if it has failed and changed nothing.
 
-    From the stretch's list; how many tensors and how many numbers its signature has; those numbers, of which
-    there is at least one; and its inputs, the tensors first.
+    From the stretch's list; how many tensors and how many numbers its signature has; those numbers, the
+    thread's modes first; and its inputs, the tensors first.
     """
     stretch, numbers = load(load(words) + layout().list_items), words + 24
     inputs = numbers + 8 * load(words + 16)
     input_count = count - 3 - load(words + 16)
+    store(numbers, load(numbers) | is_grad_enabled())
     signature = _signature(numbers, inputs, load(words + 8))
     if not signature:
         return 0

@@ -4,7 +4,8 @@ import ctypes
 import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,12 +14,15 @@ from torch.autograd import forward_ad
 from torch.nn.modules import module as module_source
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from bytelift.cpython.memory import c_function, read_word
+from bytelift.cpython.layout import LayoutError
+from bytelift.cpython.memory import c_function, read_word, read_words
 from bytelift.ir.nodes import Symbol
 
 Overload = torch._ops.OpOverload
 Packet = torch._ops.OpOverloadPacket
 _c: Any = _C
+#: The bytes of a TensorImpl, at least.
+_BODY_SIZE = 176
 
 #: Questions about the calling thread, each with the answer under which no Python code watches or changes
 #: the operations.
@@ -31,6 +35,9 @@ USUAL_MODES: tuple[tuple[Callable[[], object], object], ...] = (
     (partial(_c._autograd._top_saved_tensors_default_hooks, False), None),
     (partial(vars(forward_ad).get, "_current_level"), -1),
 )
+set_grad_enabled = _c._set_grad_enabled
+#: How PyTorch's layers reach some functions.
+FUNCTIONS_BY_NAME: Any = torch._VF
 is_autocast_enabled = _c._is_any_autocast_enabled
 keeps_graph: Callable[[], bool] = _c._autograd._get_current_graph_task_keep_graph
 #: `(shape, strides, dtype)`, in half the time that `torch.empty_strided` takes.
@@ -128,9 +135,37 @@ def direct_apply(function: type[torch.autograd.Function], node_name: str) -> Cal
     return apply
 
 
+def _offset_of(address: int, size: int, test: Callable[[int], bool]) -> int:
+    """Of the one word that passes."""
+    found = [offset for offset in range(0, size, 8) if test(address + offset)]
+    if len(found) != 1:
+        raise LayoutError(f"PyTorch {torch.__version__} is not supported: its tensors have an unknown layout")
+    return found[0]
+
+
+@cache
+def tensor_fields() -> tuple[int, int, int]:
+    """Where a tensor has its C++ part, and where that has its dispatch keys and its autograd data, if any."""
+    with torch.inference_mode(False), _c._DisableTorchDispatch(), _c.DisableTorchFunction():
+        tensor = torch.empty(3)
+        body, keys = tensor._cdata, _c._dispatch_keys(tensor).raw_repr()
+        before = read_words(body, _BODY_SIZE // 8)
+        tensor.requires_grad_()
+    return (
+        _offset_of(id(tensor), _c.TensorBase.__basicsize__, lambda place: read_word(place) == body),
+        _offset_of(body, _BODY_SIZE, lambda place: read_word(place) == keys),
+        _offset_of(body, _BODY_SIZE, lambda place: read_word(place) != before[(place - body) // 8]),
+    )
+
+
 # DLPack's exchange interface: a header of two words and three functions come before this one.
 _capsule_pointer = c_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 _exchange = _capsule_pointer(torch.Tensor.__dlpack_c_exchange_api__, b"dlpack_exchange_api")
 #: `(tensor, out)` fills a DLTensor, or raises and gives a number other than zero.
 DESCRIBE = Symbol("dltensor_from_py_object", read_word(_exchange + 40))
+#: `(begin, end, grain, function, context)` shares a range among PyTorch's own threads.
+_kernels = ctypes.CDLL(str(next(Path(torch.__file__).with_name("lib").glob("*torch_cpu.[sd]*"))))
+PARALLEL_FOR = Symbol(
+    "torch_parallel_for", ctypes.cast(_kernels.torch_parallel_for, ctypes.c_void_p).value or 0
+)
 DATA, DEVICE, NDIM, DTYPE, SHAPE, STRIDES, BYTE_OFFSET, DESCRIPTION_SIZE = 0, 8, 16, 20, 24, 32, 40, 48

@@ -7,6 +7,7 @@ its regions several times smaller.
 from __future__ import annotations
 
 import ast
+import weakref
 from functools import cache
 from types import FunctionType, MethodType
 from typing import Any
@@ -21,6 +22,7 @@ from bytelift.capture.rules import Forward, rule
 from bytelift.capture.source import source_of
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, Function, Method, Object, Value, walk
+from bytelift.cpython.containers import containers
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import address, c_int, c_word, load, release, scratch, store
 from bytelift.ir.nodes import EVERYTHING
@@ -33,6 +35,11 @@ from bytelift.library.torch.values import Tensor, modes
 _EMPTY, _UNSET = internals.MODULE_HOOKS, internals.MODULE_OVERRIDES
 _GLOBAL_HOOKS, _TABLES = internals.GLOBAL_HOOKS, internals.MODULE_TABLES
 _LONGEST_UNROLLED = 32
+#: Nanoseconds that `Module.__call__` takes.
+_CALL_GAIN = 1000
+#: A region has a version for each mode of the first few modules that it calls, so many frames down at most.
+_MOST_VERSIONED, _VERSIONED_DEPTH = 3, 2
+_TRAINING = "training"
 
 
 @routine()
@@ -110,6 +117,24 @@ def _as_written(c: Capture, function: FunctionType, *args: Value, **keywords: Va
     return Forward(_function(c, function), args, keywords)
 
 
+@routine(reads=EVERYTHING, writes=())
+def is_in_mode(reference: int, flag: int) -> int:
+    """From a weak reference to a module. True also if that has died."""
+    module = load(reference + containers().weak_referent)
+    attributes = _attributes(module) if module != address(None) else 0
+    return find_name(attributes, address(_TRAINING)) == flag if attributes else 1
+
+
+def _version_by_mode(c: Capture, module: nn.Module) -> None:
+    """Programs switch back and forth, so a bet on `training` alone would soon be lost."""
+    versioned, flag = c.stored.setdefault((id(nn.Module), "versioned"), set()), vars(module).get(_TRAINING)
+    if len(versioned) < _MOST_VERSIONED and id(module) not in versioned and type(flag) is bool:
+        versioned.add(id(module))
+        with c.at_entry():
+            is_same = c.b.call(is_in_mode.callee, c.b.object(weakref.ref(module)), c.b.object(flag))
+            c.guard(c.b.op("ne", is_same, 0), "a module has been switched between training and evaluation")
+
+
 @rule(internals.MODULE_CALL, Object)
 def _call(c: Capture, module: Object, /, *args: Value, **keywords: Value) -> Result:
     example = module.example(c)
@@ -119,7 +144,9 @@ def _call(c: Capture, module: Object, /, *args: Value, **keywords: Value) -> Res
     if not _calls_forward_only(example):
         raise Unsupported(f"a call of {module.describe()}, which has hooks")
     c.guard(is_plain, "a module has got hooks", "hooks" if c.may_bet("hooks") else None)
-    c.gain(1000)
+    c.gain(_CALL_GAIN)
+    if len(c.path.frames) <= _VERSIONED_DEPTH:
+        _version_by_mode(c, example)
     return Forward(c.single(c.apply(getattr, module, c.constant("forward"))), args, keywords)
 
 
@@ -209,9 +236,8 @@ def _lift(c: Capture, callee: Value, *args: Value) -> Value | None:
     is_module = is_of_torch(function.python_type) and not isinstance(function, Tensor)
     is_candidate = is_module or example is internals.MODULE_CALL
     is_candidate |= _is_worth_a_twin(example) or _is_worth_a_twin(getattr(example, "__wrapped__", None))
-    if function.python_type is None or not (
-        is_candidate and any(map(_holds_tensors(c), walk((callee, *args))))
-    ):
+    is_candidate |= isinstance(function, Object) and function.cls is None
+    if not (is_candidate and any(map(_holds_tensors(c), walk((callee, *args))))):
         return None
     services = c.profile.tensors
     words = map(c.b.object, (services.is_interruption, with_twin, services.twin))

@@ -52,16 +52,26 @@ def name_of(target: Target) -> str:
     return f"Tensor.{target}" if isinstance(target, str) else str(getattr(target, "__name__", target))
 
 
+def grad_mode(c: Capture) -> bool:
+    """As the code that was captured last has left it. Like a sample, it is a guess that nothing relies on."""
+    return bool(c.stored.get((id(torch), "grad mode"), torch.is_grad_enabled()))
+
+
+def note_grad_mode(c: Capture, is_enabled: bool) -> None:
+    c.stored[id(torch), "grad mode"] = is_enabled
+
+
 def try_out(c: Capture, target: Target, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Trial:
     """On the samples' own memory or, if that is refused or fails, on copies, which are no leaves."""
     why = ""
     for copy in (stand_in, lambda tensor: stand_in(tensor).clone()):
         try:
-            given = sampled(c, (args, kwargs), copy)
-            tensors = list(tensors_in(given))
-            layouts = list(map(Layout.of, tensors))
-            with recorded(tensors if copy is stand_in else ()) as recording:
-                result = invoke(target, *given)
+            with torch.set_grad_enabled(grad_mode(c)):
+                given = sampled(c, (args, kwargs), copy)
+                tensors = list(tensors_in(given))
+                layouts = list(map(Layout.of, tensors))
+                with recorded(tensors if copy is stand_in else ()) as recording:
+                    result = invoke(target, *given)
             return Trial(given[0], given[1], layouts, result, recording)
         except Unsupported:
             raise

@@ -11,11 +11,12 @@ import torch
 
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.operations import BINARY, COMPARISONS, IN_PLACE, UNARY, unpacked
+from bytelift.capture.references import object_of
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, Known, Method, Scalar, Value
+from bytelift.capture.values import NO_EXAMPLE, NONE, Known, Method, Scalar, Value
 from bytelift.library.identities import by_identity, class_attribute
-from bytelift.library.torch import internals, metadata, modules, operations, transforms
+from bytelift.library.torch import dispatch, internals, metadata, modules, operations, stretches, transforms
 from bytelift.library.torch.arguments import argument
 from bytelift.library.torch.values import Stored, Tensor, usual_modes
 
@@ -70,7 +71,7 @@ def _define_operator(function: Any, *patterns: Any) -> None:
 for _function in (*BINARY.values(), *COMPARISONS.values()):
     _define_operator(_function, Tensor, (Tensor, Scalar))
     _define_operator(_function, Scalar, Tensor)
-for _symbol, _function in IN_PLACE.items():
+for _function in IN_PLACE.values():
     if hasattr(torch.Tensor, f"__{_function.__name__}__"):
         _define_operator(_function, Tensor, (Tensor, Scalar))
 
@@ -93,6 +94,16 @@ def _attribute(c: Capture, tensor: Value, name: Value, /) -> Result | None:
     raise Unsupported(f"the attribute {text} of a tensor")
 
 
+@rule(setattr, Tensor, str, (Tensor, type(None)), first=True)
+def _set_gradient(c: Capture, tensor: Value, name: Value, gradient: Value, /) -> Value | None:
+    if c.known(name) != "grad":
+        return None
+    args = argument(c, tensor, {}), "grad", argument(c, gradient, {})
+    stretches.defer(c, operation := stretches.Operation(setattr, args, {}, stretches.Role.EFFECT, c.site))
+    with c.effect(operation):
+        return NONE
+
+
 @rule(unpacked, Tensor)
 def _unpack(c: Capture, tensor: Value, count: Scalar | None = None) -> Result:
     rows = operations.apply(c, "unbind", (tensor,), {})
@@ -113,9 +124,25 @@ for _question, _answer in internals.USUAL_MODES:
 
 @rule(torch.is_grad_enabled, first=True)
 def _is_grad_enabled(c: Capture, /) -> Value:
-    test = c.b.op("ne", c.b.op("and", usual_modes(c), 1), 0)
-    test.hint = int(torch.is_grad_enabled())
+    test = c.b.op("ne", c.b.call(dispatch.is_grad_enabled.callee), 0)
+    test.hint = int(operations.grad_mode(c))
     return c.boolean(test)
+
+
+@rule(internals.set_grad_enabled, bool, first=True)
+def _set_grad_enabled(c: Capture, flag: Scalar, /) -> Value:
+    usual_modes(c)
+    operands = c.b.object(internals.set_grad_enabled), object_of(c, flag)
+    with c.effect():
+        c.b.call_words(dispatch.call_for_effect.callee, *operands)
+    operations.note_grad_mode(c, flag.node.hint != 0)
+    return NONE
+
+
+@rule(getattr, type(internals.FUNCTIONS_BY_NAME), str, first=True)
+def _function_named(c: Capture, holder: Value, name: Value, /) -> Value | None:
+    found = getattr(internals.FUNCTIONS_BY_NAME, c.known(name), None)
+    return Known(found) if type(found) is types.BuiltinFunctionType else None
 
 
 @rule(operator.call, (internals.Overload, internals.Packet), first=True)

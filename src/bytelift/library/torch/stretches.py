@@ -168,7 +168,9 @@ class Stretch:
         self.finish()
         module = fx.GraphModule(nn.Module(), graphs.copy_of(self.graph))
         native = self.runner and self.runner.native
-        module.meta.update(compiled=native.compiles if native else 0, declined=native.declined if native else [])
+        module.meta.update(
+            compiled=native.compiles if native else 0, declined=native.declined if native else []
+        )
         return module
 
     def _start(self, signature: bytes | None, *inputs: Any) -> Any:

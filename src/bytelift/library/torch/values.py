@@ -18,6 +18,7 @@ from bytelift.ir.types import I32
 from bytelift.library.identities import by_identity
 from bytelift.library.torch import dispatch, internals
 from bytelift.library.torch.recording import Layout, stand_in
+from bytelift.library.torch.steadiness import is_setting
 
 #: A larger sample is forgotten but for its layout, so that capture does not hold all of a model's activations.
 _LARGEST_SAMPLE = 1 << 20
@@ -59,7 +60,7 @@ def as_sample(tensor: torch.Tensor) -> torch.Tensor | Layout:
 
 def modes(c: Capture) -> Node | None:
     """None under a mode that must see each operation. The region only runs where that is as it is now."""
-    is_usual = internals.are_modes_usual()
+    is_usual, c.is_setting = internals.are_modes_usual(), is_setting
     with c.at_entry():
         word = c.b.call(dispatch.thread_modes.callee)
         c.guard(c.b.op("ne" if is_usual else "eq", word, dispatch.UNUSUAL), "PyTorch is in another mode")
