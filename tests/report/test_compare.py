@@ -160,6 +160,9 @@ def test_tensors():
     assert bytelift.compare(lambda x: x.add_(torch.rand(4)), x).agree and x.tolist() == [2.0] * 4
     assert bytelift.compare(lambda x: x + 3e-7 * is_compiled(), x).verdict == "within rounding"
     assert bytelift.compare(lambda x: x + 1 * is_compiled(), x).verdict == "different"
+    layer = torch.nn.Linear(4, 2)
+    outcome = bytelift.compare(layer, x)
+    assert outcome.agree and outcome.report.graphs and "linear" in outcome.report.to_html()
 
 
 async def waits():

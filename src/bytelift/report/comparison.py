@@ -178,7 +178,8 @@ def _observations(trial: Trial) -> dict[str, object]:
     return {
         "the exception": trial.exception,
         "result": trial.result,
-        "self": getattr(function, "__self__", function),
+        # The `forward` of a jitted torch.nn.Module is bound to the module that it was made from.
+        "self": getattr(getattr(function, "forward", function), "__self__", None),
         **{f"argument {name}": value for name, value in bound.items()},
         "the warnings": trial.warnings,
         "the output": trial.output.splitlines(keepends=True),

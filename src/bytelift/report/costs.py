@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import BuiltinFunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
@@ -61,7 +61,7 @@ class _Cause:
 class _Ledger:
     def __init__(self, root: Source) -> None:
         self._own_package = package_of(root.code.co_filename)
-        self.costs: dict[tuple[str, int, str], _Cost] = {}
+        self.costs: dict[Hashable, _Cost] = {}
         #: For the code of a library, by its id: the user's call that led there.
         self._callers: dict[int, Place] = {}
 
@@ -78,7 +78,9 @@ class _Ledger:
                 self._callers |= dict.fromkeys([site.code_id, *(each.site.code_id for each in chain)], caller)
                 reason = f"{_subject(caller)} whose code in {package_of(site.filename)} needs the interpreter"
                 site, place = caller.site, caller
-        return self.costs.setdefault((site.filename, site.line, reason), _Cost(site, place, reason, is_cold))
+        # Breaks of one line are told apart by their reasons, and cold code has no reason of its own.
+        key = site if is_cold else site[:2], reason
+        return self.costs.setdefault(key, _Cost(site, place, reason, is_cold))
 
     def cause(self, lifted: Lifted, region: Region, exit_: Exit) -> _Cause:
         serial = region.serials[exit_]
