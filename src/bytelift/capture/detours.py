@@ -12,8 +12,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture.makers import MAKER, make_list
-from bytelift.capture.state import Frame
-from bytelift.capture.values import NONE, NULL, Made, Value
+from bytelift.capture.state import Checkpoint, Frame
+from bytelift.capture.values import NONE, NULL, Known, Made, Method, Value
 from bytelift.cpython.instructions import Instruction
 from bytelift.cpython.layout import layout
 from bytelift.cpython.versions import NULL_BELOW_CALLABLE
@@ -169,6 +169,12 @@ def is_operand(c: Capture, op: str, value: Value) -> bool:
     return any(each is value for each in places)
 
 
+def is_called(c: Capture, function: Any) -> bool:
+    """Whether the current instruction calls this function, perhaps as a method."""
+    callees = (each.function if isinstance(each, Method) else each for each in operands_of(c, "call")[:2])
+    return any(isinstance(each, Known) and each.value is function for each in callees)
+
+
 def through(
     c: Capture, detour: Detour, call: Callable[[], Result], then: Callable[..., Value] | None = None
 ) -> Forks:
@@ -187,3 +193,12 @@ def call_special(c: Capture, op: str, owner: Value, function: Value, *args: Valu
     if not is_operand(c, op, owner):
         return c.call(function, args)
     return through(c, Detour(), lambda: c.call(function, args, resumable=True))
+
+
+def finish_by(c: Capture, rest: Value) -> None:
+    """After a side effect of a call: an exit from here on calls `rest` in place of the callee.
+
+    The call must be resumable, and have its `Detour` on the stack.
+    """
+    frames = (*c.path.callers, c.frame.copy())
+    c.path.rollback = c.path.latest = Checkpoint(frames, ("before", c.frame.index), c.path.saved, rest)

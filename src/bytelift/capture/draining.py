@@ -13,10 +13,10 @@ from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import calls
-from bytelift.capture.detours import Detour, Operands, operands_of, through
+from bytelift.capture.detours import Detour, Operands, is_called, operands_of, through
 from bytelift.capture.source import Source
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import Iterating, Known, Made, Method, Value
+from bytelift.capture.values import Iterating, Known, Made, Value
 from bytelift.cpython.instructions import Instruction
 from bytelift.cpython.landings import Plan
 from bytelift.ir.builder import Builder
@@ -50,12 +50,7 @@ def _source(code: CodeType) -> Source:
 
 def _is_passed(c: Capture, items: Value, callers: Collection[Any]) -> bool:
     """Whether the current instruction passes the iterator straight to one of these."""
-    operands = operands_of(c, "call")
-    functions = [each.function if isinstance(each, Method) else each for each in operands[:2]]
-    is_direct = any(
-        isinstance(each, Known) and each.value is caller for each in functions for caller in callers
-    )
-    return is_direct and operands[2] is items
+    return any(is_called(c, caller) for caller in callers) and operands_of(c, "call")[2] is items
 
 
 def drain(c: Capture, loop: Callable[..., Any], callers: Collection[Any], *args: Value) -> Result:

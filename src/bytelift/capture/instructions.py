@@ -5,7 +5,15 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any
 
-from bytelift.capture import calls, catching, displays, loads, merge, namespaces
+from bytelift.capture import (
+    calls,
+    catching,
+    displays,
+    loads,
+    merge,
+    namespaces,
+    patterns,  # noqa: F401  It registers handlers.
+)
 from bytelift.capture.detours import Detour, through
 from bytelift.capture.handlers import CONTROL, HANDLERS, Several, discard, finish, handles, steers, take
 from bytelift.capture.operations import (
@@ -17,6 +25,7 @@ from bytelift.capture.operations import (
     callable_of,
     operate,
     special,
+    spread,
     stepping,
     unpack,
 )
@@ -335,8 +344,11 @@ def _call_star(c: Capture, slots: int) -> Result:
         and ("before", c.frame.index) in c.frame.activation.source.landings.routes
     )
     named = displays.named_in(c, c.frame.stack.pop()) if slots == 4 else {}
-    args = unpack(c, c.frame.stack.pop())
+    starred = c.frame.stack.pop()
     callee, bound = _callee(c)
+    if not (named or bound) and (result := c.try_rules(spread, (callee, starred))) is not None:
+        return result
+    args = unpack(c, starred)
     return through(c, Detour(), lambda: c.call(callee, (*bound, *args), named, resumable=can_resume))
 
 

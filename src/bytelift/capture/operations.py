@@ -59,6 +59,11 @@ def stepping(iterator: Any) -> Any:
     raise NotImplementedError
 
 
+def spread(function: Any, arguments: Any) -> Any:
+    """Names the operation `function(*arguments)`, for functions that need not know how many there are."""
+    raise NotImplementedError
+
+
 def joined(*texts: str) -> str:
     """Names the operation that puts the pieces of an f-string together."""
     raise NotImplementedError

@@ -149,7 +149,7 @@ def call_procedure(c: Capture, function: Value, source: Source, arguments: dict[
         return []
 
     def unfinished() -> Forks:
-        resumer = b.call(take_resumer.callee, status)
+        resumer = Object(b.call(take_resumer.callee, status), None)
         checkpoint = Checkpoint((*c.path.callers, c.frame.copy()), landing, c.path.saved, unfinished=resumer)
         c.exit(checkpoint, "quiet", "a recursive call that needs the interpreter")
         return []

@@ -89,8 +89,8 @@ class Checkpoint:
     frames: tuple[Frame, ...]
     landing: Landing
     saved: int
-    #: The resumer of a call that the last frame has made, and that native code did not finish.
-    unfinished: Node | None = None
+    #: What finishes a call that the last frame has made, and that native code did not finish.
+    unfinished: Value | None = None
     snapshot: tuple[Plan, tuple[Node, ...]] | None = None
 
 

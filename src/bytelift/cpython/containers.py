@@ -15,6 +15,9 @@ TYPE_HASH, TYPE_GET_ATTRIBUTE, TYPE_SET_ATTRIBUTE = 120, 144, 152
 TYPE_TRAVERSE, TYPE_COMPARE, TYPE_WEAK_LIST, TYPE_NEW = 184, 200, 208, 312
 #: The flag of classes whose instances the collector can traverse.
 COLLECTED = 1 << 14
+LIST_OR_SUBCLASS = 1 << 25
+#: The flags that patterns test.
+MATCHES_AS_SEQUENCE, MATCHES_AS_MAPPING, MATCHES_ITSELF = 1 << 5, 1 << 6, 1 << 22
 #: The ints of which there is only ever one object.
 LOWEST_SHARED_INT, HIGHEST_SHARED_INT = -5, 256
 #: A set tries this many neighbours of an entry before it jumps.

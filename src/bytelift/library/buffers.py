@@ -5,7 +5,6 @@ import operator
 from typing import Any, NamedTuple
 
 from bytelift.capture.context import Capture
-from bytelift.capture.makers import make_by_call
 from bytelift.capture.operations import unpacked
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
@@ -14,6 +13,7 @@ from bytelift.cpython.containers import BYTES_DATA, containers
 from bytelift.cpython.memory import read_word
 from bytelift.ir.nodes import ARRAY_DATA, FROZEN, Callee, Node, Symbol
 from bytelift.ir.types import F32, F64, I8, I64, INTEGERS, VOID, Type
+from bytelift.library.evaluation import made_by
 from bytelift.library.integers import OVERFLOW, within
 from bytelift.library.iterators import iterates_by_index
 from bytelift.library.numbers import INTEGRAL, REAL, as_float, as_index, real
@@ -99,18 +99,13 @@ def _set_item(c: Capture, buffer: Object, key: Value, value: Scalar) -> Value | 
     return NONE
 
 
-def _made(c: Capture, function: Any, example: Any, *args: Value) -> Value:
-    node = c.b.call_words(make_by_call.callee, c.b.object(function), *map(c.build, args))
-    return c.heap_object(c.checked(node, f"{function.__name__} raised an error"), example)
-
-
 def _like(c: Capture, function: Any, buffer: Object, other: Value) -> Value | None:
     example = buffer.example(c)
-    return None if example is NO_EXAMPLE else _made(c, function, example[:64], buffer, other)
+    return None if example is NO_EXAMPLE else made_by(c, function, (buffer, other), example[:64])
 
 
 rule(operator.mul, BUFFER, int)(lambda c, buffer, count: _like(c, operator.mul, buffer, count))
-rule(bytearray, int)(lambda c, size, /: _made(c, bytearray, bytearray(1), size))
+rule(bytearray, int)(lambda c, size, /: made_by(c, bytearray, (size,), bytearray(1)))
 
 
 @rule(operator.getitem, BUFFER, Slice)
@@ -140,4 +135,4 @@ def _set_slice(c: Capture, buffer: Object, key: Slice, source: Object) -> Value 
 def _array(c: Capture, code: Value, numbers: ListDisplay, /) -> Value | None:
     if c.known(code) not in tuple("bBhHiIlLqQfd") or any(n.python_type not in REAL for n in numbers.items):
         return None
-    return _made(c, array.array, array.array(c.known(code), [0]), code, numbers)
+    return made_by(c, array.array, (code, numbers), array.array(c.known(code), [0]))

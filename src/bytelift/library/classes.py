@@ -13,7 +13,7 @@ from bytelift.capture import loads, merge, namespaces
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.makers import make_by_call
 from bytelift.capture.rules import recognizes, rule, rules_for
-from bytelift.capture.values import NO_EXAMPLE, Known, Made, Method, Object, Plain, Value
+from bytelift.capture.values import NO_EXAMPLE, NONE, Known, Made, Method, Object, Plain, Value
 from bytelift.cpython.containers import TYPE_GET_ATTRIBUTE, TYPE_SET_ATTRIBUTE, containers
 from bytelift.cpython.memory import read_word
 from bytelift.ir.builder import Builder
@@ -102,7 +102,9 @@ def _recognize_class(c: Capture, node: Node, cls: type, example: Any) -> Value |
 def class_constant(c: Capture, cls: type, value: Any) -> Value:
     """Something that the class, or a base of it, holds."""
     pinned(c, cls)
-    if type(value) in _CONSTANTS:
+    if type(value) in _CONSTANTS or (
+        type(value) is tuple and all(type(each) in _CONSTANTS for each in value)
+    ):
         return c.constant(value)
     with c.at_entry():
         return loads.unbox(c, unowned(c.b, value), type(value), value)
@@ -133,6 +135,10 @@ def bound(c: Capture, cls: type, found: Any, owner: Value | None) -> Result | No
         return Method(class_constant(c, cls, found.__func__), class_value(c, cls))
     if kind is property and owner and found.fget:
         return c.call(class_constant(c, cls, found.fget), (owner,))
+    getter = class_attribute(kind, "__get__")
+    if type(getter) is types.FunctionType:
+        descriptor = class_constant(c, cls, found)
+        return c.call(class_constant(c, kind, getter), (descriptor, owner or NONE, class_value(c, cls)))
     return None if found is NO_EXAMPLE or defines(found, "__get__") else class_constant(c, cls, found)
 
 

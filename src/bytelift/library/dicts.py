@@ -16,37 +16,34 @@ from bytelift.capture.entries import (
     set_entry,
     value_at,
 )
-from bytelift.capture.makers import make_by_call, make_table
+from bytelift.capture.makers import make_table
 from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, dies_quietly, object_of
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import (
     NO_EXAMPLE,
     NONE,
-    Known,
     Object,
     Scalar,
     Table,
     Value,
     literal_text,
 )
-from bytelift.capture.variants import Several
+from bytelift.capture.variants import Several, narrowed
 from bytelift.cpython.containers import containers
 from bytelift.cpython.layout import layout
-from bytelift.ir.exits import Recipe
 from bytelift.ir.intrinsics import c_int, load
 from bytelift.ir.nodes import DICTS, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64, OBJECT
 from bytelift.library import keyword_tables  # noqa: F401  Its rules come first.
-from bytelift.library.classes import pinned
-from bytelift.library.keys import find_key
+from bytelift.library.evaluation import made_by
+from bytelift.library.keys import find_key, refuse_own_hash
 from bytelift.library.positions import LONGEST
 
 DICT = (dict, defaultdict, Counter)
 #: An OrderedDict is looked into as any dict is, but keeps its order elsewhere.
 READABLE = (*DICT, OrderedDict)
-_EMPTY: dict[type, Any] = {int: 0, float: 0.0, bool: False, str: "", list: None, dict: None, set: None}
 _MOST_SEARCHED = 256
 _UNSET = object()
 _INHERITED = {"__getitem__", "__setitem__", "__contains__", "__len__", "__bool__", "__iter__"}
@@ -92,12 +89,17 @@ def entry_example(c: Capture, table: Value, part: str, name: str | None = None) 
     return c.stored.get((id(example), part), NO_EXAMPLE) if first is NO_EXAMPLE else first
 
 
-def _note(c: Capture, table: Object, key: Value, value: Value) -> None:
-    example, content = table.example(c), c.concrete(value).example(c)
+def note_entry(c: Capture, table: Object, key: Any, value: Any) -> None:
+    example = table.example(c)
     if example is not NO_EXAMPLE:
-        c.stored[id(example), "any key"] = c.concrete(key).example(c)
-        c.stored[id(example), "any value"] = c.stored[id(example), literal_text(c, key)] = content
-        note_stored(c, example, "any value", content)
+        c.stored[id(example), "any key"], c.stored[id(example), "any value"] = key, value
+        note_stored(c, example, "any value", value)
+
+
+def _note(c: Capture, table: Object, key: Value, value: Value) -> None:
+    content = c.concrete(value).example(c)
+    note_entry(c, table, c.concrete(key).example(c), content)
+    c.stored[id(table.example(c)), literal_text(c, key)] = content
 
 
 def _value(c: Capture, table: Object, key: Value, slot: Node, guess: Value | None = None) -> Result:
@@ -108,24 +110,16 @@ def _value(c: Capture, table: Object, key: Value, slot: Node, guess: Value | Non
     # A fixed name picks a field of a record, whose other values say nothing.
     is_field = literal_text(c, key) is not None and example is not NO_EXAMPLE
     others = () if is_field else (*contents(table.example(c)), *stored_in(c, table.example(c), "any value"))
-    return c.loaded(value_at(c, table.node, slot, DICTS), Several([example, *others]))
+    return c.loaded(value_at(c, table.node, slot, DICTS), Several([example, *others]), literal_text(c, key))
 
 
 # Entries
 
 
-@rule(Counter)
-def _counter(c: Capture) -> Value:
-    cls = pinned(c, Counter)
-    return c.heap_object(c.make(Recipe(make_by_call.callee, (c.b.object(dict.__new__), cls))), Counter())
-
-
-@rule(defaultdict, Known)
-def _defaultdict(c: Capture, factory: Known, /) -> Value | None:
-    if not callable(factory.value):
-        return None
-    node = c.make(Recipe(make_by_call.callee, (c.b.object(defaultdict), c.build(factory))))
-    return c.heap_object(node, defaultdict(factory.value))
+@rule(defaultdict, Value)
+def _defaultdict(c: Capture, factory: Value, /) -> Value | None:
+    example = factory.example(c)
+    return made_by(c, defaultdict, (factory,), defaultdict(example)) if callable(example) else None
 
 
 def _has(c: Capture, table: Object, key: Value, slot: Node) -> Node:
@@ -157,13 +151,11 @@ def _get_item(c: Capture, value: Value, key: Value) -> Result:
     def missing() -> Result:
         factory = c.b.load(OBJECT, table.node, containers().default_factory, DICTS)
         example = getattr(table.example(c), "default_factory", NO_EXAMPLE)
-        if not any(example is each for each in _EMPTY):
-            raise Unsupported("the default of a defaultdict")
-        c.guard(c.b.op("eq", factory, c.b.object(example)), "another default", "default")
-        empty = _EMPTY[example]
-        return _inserted(
-            c, table, slot, key, c.single(c.apply(example)) if empty is None else c.constant(empty)
+        maker = c.single(
+            narrowed(c, c.single(c.loaded(c.checked(factory, "a key that is missing"), example, "default")))
         )
+        made = c.call(maker, ())
+        return c.then(made, lambda default: _inserted(c, table, find_key(c, table.node, key), key, default))
 
     # The missing key comes first, so that what it inserts is an example of the others.
     return c.choose(c.b.op("eq", slot, ABSENT), missing, lambda: _value(c, table, key, _found(c, slot)))
@@ -175,6 +167,7 @@ def _found(c: Capture, slot: Node) -> Node:
 
 
 def _inserted(c: Capture, table: Object, slot: Node, key: Value, value: Value) -> Value:
+    refuse_own_hash(c, key)
     value = c.shareable(value)
     set_entry(c, table.node, slot, key, value)
     _note(c, table, key, value)
@@ -230,6 +223,7 @@ def delete_entry(table: int, slot: int, key: int) -> int:
 
 
 def _delete(c: Capture, table: Object, slot: Node, key: Value, result: Value) -> Value:
+    refuse_own_hash(c, key)
     node = object_of(c, c.concrete(key))
     with c.effect():
         c.checked(c.b.call(delete_entry.callee, table.node, slot, node), NOISY_DEATH)

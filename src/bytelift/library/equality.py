@@ -4,13 +4,16 @@ import operator
 from typing import Any
 
 from bytelift.capture.context import Capture
+from bytelift.capture.detours import Detour, detour_of
 from bytelift.capture.entries import same_text
 from bytelift.capture.references import object_of
+from bytelift.capture.state import Unsupported
 from bytelift.capture.values import Value
-from bytelift.cpython.containers import TYPE_COMPARE, TYPE_HASH
+from bytelift.cpython.containers import LIST_OR_SUBCLASS, TYPE_COMPARE, TYPE_HASH
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import address, c_int, c_word, load, load32, load_float
 from bytelift.ir.nodes import LISTS, Node
+from bytelift.ir.records import record
 from bytelift.ir.routines import routine
 
 #: The answer where only CPython can give one.
@@ -29,7 +32,7 @@ MISSING = -2
 
 @routine()
 def items_of(sequence: int) -> int:
-    if load(sequence + layout().object_type) == address(list):
+    if load(load(sequence + layout().object_type) + layout().type_flags) & LIST_OR_SUBCLASS:
         return load(sequence + layout().list_items)
     return sequence + layout().tuple_items
 
@@ -57,6 +60,13 @@ def is_plain(value: int, depth: int, hashed: int) -> int:
         if not is_plain(load(place), depth - 1, hashed):
             return 0
     return 1
+
+
+@routine(reads=LISTS, writes=())
+def is_key(value: int) -> int:
+    """Whether C code hashes and compares it."""
+    cls = load(value + layout().object_type)
+    return 1 if cls == address(int) or cls == address(str) else is_plain(value, DEEPEST, 1)
 
 
 @routine()
@@ -148,11 +158,42 @@ def is_less(one: int, other: int) -> int:
     return compare_plain(one, other, _LESS)
 
 
+@routine()
+def _lead(sequence: int) -> int:
+    return load(items_of(sequence)) if load(sequence + layout().var_size) else sequence
+
+
+@routine()
+def _mark(number: int, cls: int) -> int:
+    """Ints, or floats, that are equal have the same mark."""
+    if cls == address(float):
+        return load(number + layout().float_value) << 1 | 1
+    return load32(number + layout().int_digits) << 1 | 1
+
+
+@routine()
+def _has_mark(value: int, cls: int) -> int:
+    """Zero need not have a digit, and a NaN is for CPython to find."""
+    if cls == address(float):
+        return load_float(value + layout().float_value) == load_float(value + layout().float_value)
+    return c_int.PyObject_IsTrue(value) if cls == address(int) else 0
+
+
 @routine(reads=LISTS, writes=())
 def search(sequence: int, item: int, counting: int) -> int:
     """The first index of an item in a list or a tuple, or else how often it occurs."""
-    items, count = items_of(sequence), 0
+    items, count, cls = items_of(sequence), 0, load(item + layout().object_type)
+    # Most items are passed over by their class and a word or two of their first part.
+    is_nested = (cls == address(tuple)) | (cls == address(list))
+    lead = _lead(item) if is_nested else item
+    kind = load(lead + layout().object_type)
+    mark = _mark(lead, kind) if _has_mark(lead, kind) else 0
     for index in range(load(sequence + layout().var_size)):
+        other = load(items + 8 * index)
+        if mark and load(other + layout().object_type) == cls:
+            other = _lead(other) if is_nested else other
+            if load(other + layout().object_type) == kind and _mark(other, kind) != mark:
+                continue
         answer = are_equal(load(items + 8 * index), item)
         if answer == UNDECIDED:
             return UNDECIDED
@@ -162,19 +203,38 @@ def search(sequence: int, item: int, counting: int) -> int:
     return count if counting else MISSING
 
 
+@record
+class Hiding(Detour):
+    """Holds a list that is in the middle of a change."""
+
+
 def decided(c: Capture, answer: Node) -> Node:
     c.guard(c.b.op("ne", answer, UNDECIDED), NOT_PLAIN)
     return answer
 
 
+def hidden_lists(c: Capture) -> list[Node]:
+    """Those that CPython would have emptied or changed by now, and that native code therefore must not read."""
+    detours = filter(None, map(detour_of, c.path.callers))
+    return [c.build(each.held[0]) for each in detours if isinstance(each, Hiding)]
+
+
+def visible(c: Capture, node: Node) -> Node:
+    for hidden in hidden_lists(c):
+        c.guard(c.b.op("ne", node, hidden), "a list that is read while it is sorted or extended")
+    return node
+
+
 def compare_objects(c: Capture, function: Any, x: Value, y: Value) -> Value:
+    if hidden_lists(c) and x.python_type is not str:
+        raise Unsupported("comparing containers while a list is sorted or extended")
     one = object_of(c, x)
     answer = c.b.call(compare_plain.callee, one, object_of(c, c.concrete(y)), OPERATIONS.index(function))
     return c.boolean(c.b.op("ne", decided(c, answer), 0))
 
 
 def find_item(c: Capture, sequence: Value, item: Value, *, counting: bool = False) -> Node:
-    node = c.build(sequence)
+    node = visible(c, c.build(sequence))
     return decided(c, c.b.call(search.callee, node, object_of(c, c.concrete(item)), int(counting)))
 
 
@@ -186,5 +246,5 @@ def plain_object(c: Capture, value: Value) -> Node:
 
 def hashable_object(c: Capture, value: Value) -> Node:
     node = object_of(c, value)
-    c.checked(c.b.call(is_plain.callee, node, DEEPEST, 1), NOT_PLAIN)
+    c.checked(c.b.call(is_key.callee, node), NOT_PLAIN)
     return node

@@ -1,14 +1,22 @@
-"""Calls a pure built-in function on boxed operands: no faster than CPython, but exact, and no break."""
+"""Calls a built-in function on boxed operands: no faster than CPython, but exact, and no break."""
 
 from typing import Any
 
 from bytelift.capture import loads
 from bytelift.capture.context import Capture
 from bytelift.capture.makers import make_by_call
-from bytelift.capture.values import NO_EXAMPLE, Value
+from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, may_die_noisily, object_of
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import NO_EXAMPLE, NONE, Object, Value
+from bytelift.cpython.containers import TYPE_TRAVERSE
+from bytelift.cpython.layout import layout
+from bytelift.ir.intrinsics import call_int, entry_point, load, release
+from bytelift.ir.nodes import EVERYTHING, Node
+from bytelift.ir.routines import routine
 
 #: The example of a string that the region computes.
 SOME_TEXT = "some text"
+_SMALL = 64
 
 
 def evaluate(c: Capture, function: Any, args: tuple[Value, ...], result: type) -> Value:
@@ -16,3 +24,42 @@ def evaluate(c: Capture, function: Any, args: tuple[Value, ...], result: type) -
     node = c.b.call_words(make_by_call.callee, c.b.object(function), *map(c.build, args))
     c.checked(node, f"{function.__name__} raised an error")
     return loads.unbox(c, node, result, SOME_TEXT if result is str else NO_EXAMPLE)
+
+
+def made_by(c: Capture, function: Any, args: tuple[Value, ...], example: Any) -> Object:
+    """As `evaluate`, for a container like the example."""
+    node = c.b.call_words(make_by_call.callee, c.b.object(function), *map(c.build, args))
+    return c.heap_object(c.checked(node, f"{function.__name__} raised an error"), example)
+
+
+@routine(writes=(EVERYTHING,))
+def change_by_call(words: int, count: int) -> int:
+    result = make_by_call(words, count)
+    release(result)
+    return result
+
+
+def perform(c: Capture, function: Any, *args: Value) -> Value:
+    """Call a built-in function for its effect. It must run no Python code, and fail only before it begins."""
+    nodes = [object_of(c, c.concrete(arg)) for arg in args]
+    with c.effect():
+        done = c.b.call_words(change_by_call.callee, c.b.object(function), *nodes)
+        c.checked(done, f"{function.__name__} raised an error")
+    return NONE
+
+
+def require_small(c: Capture, size: Node, what: str) -> None:
+    """Checking a container takes about as long as CPython's own work on it. A break is cheaper if it is large."""
+    if not c.bet("small container", c.b.op("le", size, _SMALL), f"a large {what}"):
+        raise Unsupported(f"a large {what}, for which CPython is as fast")
+
+
+@routine(reads=EVERYTHING, writes=())
+def empties_quietly(container: int) -> int:
+    traverse = load(load(container + layout().object_type) + TYPE_TRAVERSE)
+    return call_int(traverse, container, entry_point(may_die_noisily), SEARCH_DEPTH) == 0
+
+
+def clear(c: Capture, function: Any, container: Value) -> Value:
+    c.checked(c.b.call(empties_quietly.callee, c.build(container)), NOISY_DEATH)
+    return perform(c, function, container)

@@ -187,6 +187,8 @@ def _zip(c: Capture, *iterables: Value, strict: Value | None = None) -> Value:
 
 # Iterators that a port finds on the stack
 
+_MOST_ZIPPED = 8
+
 
 def claim(c: Capture, iterator: Object) -> bool:
     """Guard that nothing else refers to an iterator, so that its state can move into registers."""
@@ -265,7 +267,7 @@ def _adopt_enumerate(c: Capture, iterator: Object) -> Value | None:
 @rule(adopt, zip)
 def _adopt_zip(c: Capture, iterator: Object) -> Value | None:
     inners = held_by(c, iterator, layout().zip_iterators) if claim(c, iterator) else None
-    if not isinstance(inners, Object) or not inners.example(c):
+    if not isinstance(inners, Object) or not 0 < len(inners.example(c)) <= _MOST_ZIPPED:
         return None
     count, strict = len(inners.example(c)), read_uint32(id(iterator.example(c)) + layout().zip_strict)
     c.guard(c.b.op("eq", field(c, inners, layout().var_size), count), "zip of another number of iterators")

@@ -17,7 +17,9 @@ from bytelift.capture.entries import (
     find_string,
 )
 from bytelift.capture.references import object_of
-from bytelift.capture.values import Scalar, Tuple, Value
+from bytelift.capture.rules import rule
+from bytelift.capture.state import Unsupported
+from bytelift.capture.values import Scalar, Tuple, Value, walk
 from bytelift.cpython.containers import SET_NEIGHBOURS, containers
 from bytelift.cpython.layout import layout
 from bytelift.ir.builder import Builder
@@ -25,8 +27,11 @@ from bytelift.ir.intrinsics import Intrinsic, address, c_word, load, load8, load
 from bytelift.ir.nodes import FROZEN, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64
+from bytelift.library.classes import special_method
 from bytelift.library.equality import DEEPEST, UNDECIDED, are_equal, is_plain
+from bytelift.library.identities import class_attribute
 from bytelift.library.integers import read_int, within
+from bytelift.library.numbers import as_index
 
 SETS = "sets"
 _LONGEST_KEY = 8
@@ -136,9 +141,23 @@ def _part(c: Capture, value: Value) -> tuple[Node, Node]:
         if c.bet("short key", within(b, value.node, -largest, largest), "a key that is a very large int"):
             return value.node, b.select(b.op("eq", value.node, -1), -2, value.node)
     node = object_of(c, c.concrete(value))
+    method = special_method(c, value, "__hash__")
+    if method and class_attribute(value.python_type or object, "__eq__") is object.__eq__:
+        # As a member of an enumeration does, it hashes itself and equals nothing else.
+        own = as_index(c, c.single(c.call(method, ())))
+        return node, b.select(b.op("eq", own, -1), -2, own)
     hashed = b.call(plain_hash.callee, node)
     c.guard(b.op("ne", hashed, UNDECIDED), UNSURE_KEY)
     return node, hashed
+
+
+rule(hash, (str, int))(lambda c, value, /: c.integer(_part(c, value)[1]))
+
+
+def refuse_own_hash(c: Capture, key: Value) -> None:
+    """CPython would call the method again, to add or remove the key."""
+    if any(special_method(c, part, "__hash__") for part in walk(key)):
+        raise Unsupported("adding or removing a key that has a `__hash__` of its own")
 
 
 def _tuple_hash(c: Capture, hashes: tuple[Node, ...]) -> Node:
@@ -151,7 +170,7 @@ def _tuple_hash(c: Capture, hashes: tuple[Node, ...]) -> Node:
 
 
 def find_key(c: Capture, table: Node, key: Value, *, in_set: bool = False) -> Node:
-    """An address, or `ABSENT`. CPython can then repeat the search without running any Python code."""
+    """An address, or `ABSENT`. Unless the key has its own hash, CPython can repeat the search with no Python code."""
     is_tuple = isinstance(key, Tuple) and 0 < len(key.items) <= _LONGEST_KEY
     values = key.items if isinstance(key, Tuple) and is_tuple else (key,)
     parts, hashes = zip(*(_part(c, value) for value in values), strict=True)

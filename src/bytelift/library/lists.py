@@ -21,7 +21,7 @@ from bytelift.ir.intrinsics import c_int, c_word, load, release, retain, store
 from bytelift.ir.nodes import LISTS, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64, OBJECT
-from bytelift.library.equality import MISSING, OPERATIONS, compare_objects, find_item
+from bytelift.library.equality import MISSING, OPERATIONS, compare_objects, find_item, visible
 from bytelift.library.iterators import iterates_by_index
 from bytelift.library.numbers import as_index
 from bytelift.library.positions import position
@@ -39,10 +39,12 @@ _SHORT_MOVE = 16
 def on_heap(c: Capture, items: Value) -> Object:
     result = c.shareable(c.concrete(items))
     assert isinstance(result, Object)
+    visible(c, result.node)
     return result
 
 
 def list_length(c: Capture, items: Object) -> Node:
+    visible(c, items.node)
     return heap_length(c, items, LIST_SHAPES)
 
 
@@ -127,8 +129,7 @@ def insert_item(target: int, item: int, index: int) -> int:
         return 0
     items = load(target + layout().list_items)
     place = items + 8 * (max(index + length, 0) if index < 0 else min(index, length))
-    for later in range(items + 8 * length, place, -8):
-        store(later, load(later - 8))
+    c_word.memmove(place + 8, place, items + 8 * length - place)
     store(place, item)
     return 1
 
@@ -152,13 +153,11 @@ def remove_item(target: int, index: int) -> int:
     return 1
 
 
-def add_to(
-    c: Capture, adder: Any, holder: Object, value: Value, *operands: Node, failure: str = "memory ran out"
-) -> Value:
+def add_to(c: Capture, adder: Any, holder: Object, value: Value, *operands: Node) -> Value:
     """Call a routine that puts an object into a container, unless it returns 0."""
     node = object_of(c, value)
     with c.effect():
-        c.checked(c.b.call(adder.callee, holder.node, node, *operands), failure)
+        c.checked(c.b.call(adder.callee, holder.node, node, *operands))
     note_value(c, holder, value)
     return NONE
 
@@ -219,3 +218,7 @@ for _function in OPERATIONS:
 
 def new_list(c: Capture) -> Object:
     return on_heap(c, ListDisplay(()))
+
+
+for _method in (list.__getitem__, dict.__getitem__):
+    rule(_method, _method.__objclass__, Value)(lambda c, items, key, /: c.apply(operator.getitem, items, key))

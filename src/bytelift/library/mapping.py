@@ -12,17 +12,20 @@ from bytelift.capture.values import NULL, Iterating, Known, Made, Tuple, Value
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.records import record
-from bytelift.library.iterators import iterate
+from bytelift.library.iterators import Zip, iterate
 
 
 @record
 class Mapped(Iterating):
     function: Value
     inner: Iterating
+    #: The inner iterator zips several together.
+    is_zipped: bool = False
     python_type: ClassVar[type] = map
 
     def recipe(self, b: Builder, made: Made) -> Recipe:
-        return Recipe(make_by_call.callee, (b.object(map), made(self.function), made(self.inner)))
+        inners = self.inner.inners if self.is_zipped and isinstance(self.inner, Zip) else (self.inner,)
+        return Recipe(make_by_call.callee, (b.object(map), made(self.function), *map(made, inners)))
 
     def advance(self, c: Capture) -> Result:
         def applied(step: Any) -> Result:
@@ -30,8 +33,11 @@ class Mapped(Iterating):
                 return NULL
             item, inner = step.items
             assert isinstance(inner, Iterating)
-            rest = Mapped(self.function, inner)
-            return c.then(c.call(self.function, (item,)), lambda value: Tuple((c.shareable(value), rest)))
+            rest = Mapped(self.function, inner, self.is_zipped)
+            args = item.items if self.is_zipped and isinstance(item, Tuple) else (item,)
+            result = calls.inline_library(c, _call, (self.function, Tuple(args)), {})
+            assert result is not None
+            return c.then(result, lambda value: Tuple((c.shareable(value), rest)))
 
         return c.then(self.inner.advance(c), applied)
 
@@ -64,6 +70,11 @@ class _Trailed(Iterating):
         )
 
 
+def _call(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    """As an instruction, a call tells apart the classes of its operands."""
+    return function(*args)
+
+
 def _search(accepts: Callable[[Any], Any] | None, steps: Iterator[tuple[Any, Any]]) -> Any:
     for step in steps:
         if step[0] if accepts is None else accepts(step[0]):
@@ -76,8 +87,9 @@ def _found(function: Value, step: Any) -> Value:
 
 
 @rule(map, Value, Value)
-def _map(c: Capture, function: Value, items: Value, /) -> Value:
-    return Mapped(c.shareable(function), iterate(c, items))
+def _map(c: Capture, function: Value, *iterables: Value) -> Value:
+    inners = tuple([iterate(c, items) for items in iterables])
+    return Mapped(c.shareable(function), Zip(inners, False) if inners[1:] else inners[0], len(inners) > 1)
 
 
 @rule(filter, Value, Value)

@@ -2,16 +2,25 @@
 
 import cmath
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from bytelift.capture.context import Capture
-from bytelift.capture.rules import rule
-from bytelift.capture.values import Object, Scalar, Value
-from bytelift.ir.nodes import Node
+from bytelift.capture.context import Capture, Result
+from bytelift.capture.operations import unpack
+from bytelift.capture.rules import implements, rule
+from bytelift.capture.values import Object, Scalar, Tuple, Value
+from bytelift.capture.variants import narrowed
+from bytelift.cpython.layout import layout
+from bytelift.ir.intrinsics import address, load
+from bytelift.ir.nodes import FROZEN, LISTS, Node
+from bytelift.ir.routines import routine
+from bytelift.ir.target import HAS_FMA
+from bytelift.ir.types import F64, I64
 from bytelift.library import floats
+from bytelift.library.equality import items_of
 from bytelift.library.evaluation import evaluate
-from bytelift.library.numbers import INTEGRAL, as_float, as_int, real
+from bytelift.library.numbers import INTEGRAL, as_float, as_index, as_int, real
+from bytelift.library.slices import as_sequence
 
 #: CPython hands these to the C library, and only looks at a result that is not finite.
 _FROM_C = {
@@ -19,11 +28,13 @@ _FROM_C = {
     "tan tanh",
     2: "atan2 fmod",
 }
+#: Keeps a divisor from being zero, and changes no other.
+_TINY = 1e-300
 #: CPython computes these itself, so it is asked.
 _BY_CPYTHON = {
-    float: "gamma lgamma hypot remainder nextafter ulp ldexp",
+    float: "gamma lgamma remainder nextafter ulp ldexp",
     tuple: "modf frexp",
-    int: "gcd lcm isqrt factorial comb perm",
+    int: "lcm factorial comb perm",
 }
 
 
@@ -109,3 +120,101 @@ _on_floats(math.radians, 1, lambda c, x: real(c.b.op("fmul", x, math.pi / 180.0)
 _on_floats(math.isfinite, 1, lambda c, x: c.boolean(c.b.op("finite", x)))
 _on_floats(math.isnan, 1, lambda c, x: c.boolean(c.b.op("fne", x, x)))
 _on_floats(math.isinf, 1, lambda c, x: c.boolean(c.b.op("feq", c.b.op("fabs", x), math.inf)))
+
+
+@routine(reads=FROZEN, writes=())
+def common_divisor(x: int, y: int) -> int:
+    while y:
+        x, y = y, x % y
+    return x
+
+
+@rule(math.gcd, int, int)
+def _gcd(c: Capture, first: Value, *others: Value) -> Value:
+    result = as_index(c, c.single(c.apply(abs, first)))
+    for other in others:
+        result = c.b.call(
+            common_divisor.callee, result, as_index(c, c.single(c.apply(abs, c.integer(as_index(c, other)))))
+        )
+    return c.integer(result)
+
+
+rule(math.gcd)(_by_cpython(math.gcd, int))
+
+
+@rule(math.isqrt, Scalar)
+def _integer_root(c: Capture, value: Value, /) -> Value:
+    """The root of a double is off by one at most."""
+    b, n = c.b, as_index(c, value)
+    c.guard(b.op("ult", n, 1 << 62), "the root of a negative or very large int")
+    root = b.convert("fptosi", b.op("sqrt", b.convert("sitofp", n, F64)), I64)
+    root = b.select(b.op("lt", n, b.mul(root, root)), b.sub(root, 1), root)
+    above = b.add(root, 1)
+    return c.integer(b.select(b.op("le", b.mul(above, above), n), above, root).narrow(0, 1 << 31))
+
+
+@rule(math.hypot, Scalar)
+def _norm(c: Capture, *coordinates: Value) -> Result:
+    """CPython works to twice the precision, so it rounds correctly unless the exact norm is close to a tie."""
+    b, numbers = c.b, [as_float(c, each) for each in coordinates]
+
+    def by_cpython() -> Value:
+        return evaluate(c, math.hypot, tuple(map(real, numbers)), float)
+
+    if not HAS_FMA:
+        return by_cpython()
+    total, error = b.node(0.0), b.node(0.0)
+    for x in numbers:
+        square = b.op("fmul", x, x)
+        added = b.op("fadd", total, square)
+        taken = b.op("fsub", added, total)
+        lost = b.op("fadd", b.op("fsub", total, b.op("fsub", added, taken)), b.op("fsub", square, taken))
+        total, error = added, b.op("fadd", error, b.op("fadd", lost, b.op("fma", x, x, b.op("fneg", square))))
+    root = b.op("sqrt", total)
+    residue = b.op("fadd", b.op("fma", b.op("fneg", root), root, total), error)
+    step = b.op("fdiv", residue, b.op("fma", root, 2.0, _TINY))
+    low, high = (b.op("fma", step, factor, root) for factor in (1 - 1e-6, 1 + 1e-6))
+    in_range = b.all(b.op("flt", 1e-200, total), b.op("flt", total, 1e200))
+    is_sure = b.any(b.all(in_range, b.op("feq", low, high)), b.all(*(b.op("feq", x, 0.0) for x in numbers)))
+    return c.choose(is_sure, lambda: real(low), by_cpython, protects=False)
+
+
+@rule(math.dist, (tuple, list), (tuple, list))
+def _distance(c: Capture, p: Value, q: Value, /) -> Result | None:
+    xs, ys = unpack(c, p), unpack(c, q)
+
+    def onward(numbers: Tuple) -> Result:
+        rest = (xs + ys)[len(numbers.items) :]
+        if rest:
+            converted = c.then(
+                narrowed(c, rest[0], len(rest)), lambda x: Tuple((*numbers.items, real(as_float(c, x))))
+            )
+            return c.then(converted, onward)
+        pairs = zip(numbers.items[: len(xs)], numbers.items[len(xs) :], strict=True)
+        return _norm(c, *(real(c.b.op("fsub", as_float(c, x), as_float(c, y))) for x, y in pairs))
+
+    return onward(Tuple(())) if len(xs) == len(ys) > 0 else None
+
+
+@routine(reads=LISTS, writes=())
+def are_real(sequence: int) -> int:
+    items = items_of(sequence)
+    for place in range(items, items + 8 * load(sequence + layout().var_size), 8):
+        cls = load(load(place) + layout().object_type)
+        if cls != address(float) and cls != address(int):
+            return 0
+    return 1
+
+
+@rule(math.fsum, Value)
+def _exact_sum(c: Capture, numbers: Value, /) -> Value:
+    sequence = as_sequence(c, numbers)
+    c.checked(c.b.call(are_real.callee, sequence.node), "fsum of something other than ints and floats")
+    return evaluate(c, math.fsum, (sequence,), float)
+
+
+@implements(math.prod, Value)
+def _product(factors: Iterable[Any], /, *, start: Any = 1) -> Any:
+    for factor in factors:
+        start = start * factor
+    return start

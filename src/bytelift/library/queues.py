@@ -19,7 +19,7 @@ from bytelift.ir.nodes import Node
 from bytelift.ir.records import record
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64, OBJECT
-from bytelift.library.evaluation import evaluate
+from bytelift.library.evaluation import clear, evaluate, perform
 from bytelift.library.iterators import claim, field, held_by
 from bytelift.library.lists import add_to, item_example, item_guesses, note_item
 from bytelift.library.numbers import as_index
@@ -205,3 +205,11 @@ def _adopt(c: Capture, iterator: Object) -> Value | None:
         return None
     block, index, state, left = (field(c, iterator, start + offset) for offset in (0, 8, 24, 32))
     return DequeIterator(block, index, queue, state, left)
+
+
+rule(deque.clear, deque)(lambda c, queue, /: clear(c, deque.clear, queue))
+rule(deque.rotate, deque)(
+    lambda c, queue, steps=None, /: perform(
+        c, deque.rotate, queue, c.integer(as_index(c, steps) if steps else 1)
+    )
+)

@@ -183,3 +183,11 @@ def _adopt(c: Capture, iterator: Object) -> Value | None:
             c.guard(within(b, node, -SMALL, SMALL), "a long range")
             node.narrow(-SMALL, SMALL)
     return _iterate(c, current, stop, step)
+
+
+@rule(operator.contains, range, int)
+def _contains(c: Capture, value: Value, number: Scalar) -> Value | None:
+    b, numbers = c.b, _as_range(c, value)
+    if numbers.step.constant != 1:
+        return None
+    return c.boolean(b.all(b.op("le", numbers.start, number.node), b.op("lt", number.node, numbers.stop)))

@@ -1,6 +1,7 @@
 """Sets and frozensets. Iteration is in `tables`."""
 
 import operator
+from functools import partial
 from typing import Any
 
 from bytelift.capture.context import Capture, Result
@@ -16,8 +17,9 @@ from bytelift.ir.nodes import LISTS, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64
 from bytelift.library.consumers import collected_keys
-from bytelift.library.equality import DEEPEST, NOT_PLAIN, is_plain, items_of
-from bytelift.library.keys import SETS, find_key
+from bytelift.library.equality import NOT_PLAIN, OPERATIONS, is_key, items_of
+from bytelift.library.evaluation import clear, empties_quietly, evaluate, made_by, perform, require_small
+from bytelift.library.keys import SETS, find_key, refuse_own_hash
 from bytelift.library.lists import item_example, note_item
 from bytelift.library.positions import LONGEST
 from bytelift.library.slices import as_sequence
@@ -58,7 +60,7 @@ def make_set(cls: int, source: int) -> int:
 def are_keys(sequence: int) -> int:
     items = items_of(sequence)
     for index in range(load(sequence + layout().var_size)):
-        if not is_plain(load(items + 8 * index), DEEPEST, 1):
+        if not is_key(load(items + 8 * index)):
             return 0
     return 1
 
@@ -94,6 +96,7 @@ def discard_member(table: int, key: int, entry: int) -> int:
 @rule(set.add, set, Value)
 def _add(c: Capture, table: Object, key: Value, /) -> Result:
     def add() -> Value:
+        refuse_own_hash(c, key)
         node = object_of(c, c.concrete(key))
         with c.effect():
             c.checked(c.b.call(add_member.callee, table.node, node))
@@ -104,6 +107,7 @@ def _add(c: Capture, table: Object, key: Value, /) -> Result:
 
 
 def _discard_entry(c: Capture, table: Object, key: Value, entry: Node) -> Value:
+    refuse_own_hash(c, key)
     c.checked(entry, "a key that is missing")
     node = object_of(c, c.concrete(key))
     with c.effect():
@@ -120,21 +124,62 @@ def _discard(c: Capture, table: Object, key: Value, /) -> Result:
     return c.choose(c.b.op("ne", entry, ABSENT), lambda: _discard_entry(c, table, key, entry), lambda: NONE)
 
 
-@routine(**_CHANGES)
-def fill_set(table: int, source: int) -> int:
-    result = c_word.PyNumber_InPlaceOr(table, source)
-    c_word.Py_DecRef(result)
+@routine(reads=SETS, writes=())
+def has_plain_members(table: int) -> int:
+    entries = load(table + containers().set_table)
+    for entry in range(entries, entries + 16 * load(table + containers().set_mask) + 1, 16):
+        if load(entry) and load(entry + 8) != -1 and not is_key(load(entry)):
+            return 0
+    return 1
+
+
+def _require_plain(c: Capture, *tables: Object) -> None:
+    """CPython compares members whose hashes are the same."""
+    for table in tables:
+        if table.node.op == "symbol" and all(type(each) in (int, str, bool) for each in table.example(c)):
+            continue
+        require_small(c, set_size(c, table), "set")
+        c.checked(c.b.call(has_plain_members.callee, table.node), NOT_PLAIN)
+
+
+def _combined(function: Any, c: Capture, *tables: Value) -> Value | None:
+    operands = [table for table in tables if isinstance(table, Object) and table.cls in SET]
+    if len(operands) < len(tables):
+        return None
+    _require_plain(c, *operands)
+    cls = function if function in SET else operands[0].cls
+    assert cls
+    result = made_by(c, function, tables, cls())
+    for table in operands:
+        note_item(c, result, member_example(c, table))
     return result
 
 
-@rule(set.update, set, frozenset)
-def _fill(c: Capture, table: Object, source: Object, /) -> Value | None:
-    """How a display of constants is built."""
-    members = source.example(c) if source.node.op == "symbol" else [NO_EXAMPLE]
-    if any(type(member) not in (int, str, float, bool) for member in members):
-        return None
-    c.guard(c.b.op("eq", set_size(c, table), 0), "updating a set")
-    with c.effect():
-        c.checked(c.b.call(fill_set.callee, table.node, source.node))
-    note_item(c, table, member_example(c, source))
-    return NONE
+def _compared(function: Any, c: Capture, one: Object, other: Object) -> Value:
+    _require_plain(c, one, other)
+    return evaluate(c, function, (one, other), bool)
+
+
+def _changed(function: Any, c: Capture, table: Object, other: Object) -> Value:
+    """Plain members may still have weak references, so a change that drops any is checked."""
+    _require_plain(c, table, other)
+    c.checked(c.b.call(empties_quietly.callee, table.node), NOISY_DEATH)
+    perform(c, function, table, other)
+    note_item(c, table, member_example(c, other))
+    return NONE if type(function) is type(set.add) else table
+
+
+_ALGEBRA = {"and": "intersection", "or": "union", "sub": "difference", "xor": "symmetric_difference"}
+for _symbol, _name in _ALGEBRA.items():
+    for _function in (getattr(operator, f"__{_symbol}__"), getattr(set, _name), getattr(frozenset, _name)):
+        rule(_function, SET, SET)(partial(_combined, _function))
+    for _function in (getattr(operator, f"i{_symbol}"), getattr(set, f"{_name}_update", set.update)):
+        rule(_function, set, SET)(partial(_changed, _function))
+for _function in (set, frozenset, set.copy):
+    rule(_function, SET)(partial(_combined, _function))
+for _function in (
+    *OPERATIONS,
+    *(getattr(cls, f"is{name}") for cls in SET for name in ("disjoint", "subset", "superset")),
+):
+    rule(_function, SET, SET)(partial(_compared, _function))
+rule(set.clear, set)(lambda c, table, /: clear(c, set.clear, table))

@@ -1,4 +1,4 @@
-"""Lists and tuples in bulk: slices, copies, joining, repeating, reversing and sorting."""
+"""Lists and tuples in bulk: slices, copies, joining, repeating and reversing."""
 
 import itertools
 import operator
@@ -6,6 +6,7 @@ from typing import Any
 
 from bytelift.capture import merge
 from bytelift.capture.context import Capture, Result
+from bytelift.capture.detours import through
 from bytelift.capture.makers import MAKER, box_int, copy_references, make_by_call
 from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, may_die_noisily
 from bytelift.capture.rules import rule
@@ -29,7 +30,7 @@ from bytelift.ir.intrinsics import address, c_int, c_word, load, load32, release
 from bytelift.ir.nodes import Node
 from bytelift.ir.records import record
 from bytelift.ir.routines import routine
-from bytelift.library.equality import items_of, plain_object
+from bytelift.library.equality import Hiding, items_of
 from bytelift.library.iterators import Reversed
 from bytelift.library.lists import RESIZES, item_example, list_length, new_list, note_item, on_heap
 from bytelift.library.numbers import as_index
@@ -38,7 +39,6 @@ from bytelift.library.ranges import Range
 from bytelift.library.tuples import MOST_ITEMS, heap_length
 
 SEQUENCE = (list, tuple)
-_LONGEST_SORTED = 32
 _FEW_ITEMS = 512
 _EVERYTHING = Slice(NONE, NONE, NONE)
 
@@ -81,8 +81,20 @@ def replace_span(target: int, start: int, length: int, source: int, first: int, 
     places = load(target + layout().list_items) + 8 * start
     for place in range(places, places + 8 * length, 8):
         item = load(place)
-        if load32(item) <= length and may_die_noisily(item, SEARCH_DEPTH):
+        cls = load(item + layout().object_type)
+        if cls == address(float) or cls == address(int) or load32(item) > length:
+            continue
+        if may_die_noisily(item, SEARCH_DEPTH):
             return 0
+    origin = items_of(source) + 8 * first
+    if count == length and source != target:
+        for offset in range(0, 8 * count, 8):
+            item, new = load(places + offset), load(origin + offset * step)
+            if item != new:
+                retain(new)
+                store(places + offset, new)
+                release(item)
+        return 1
     if count != length or count > _FEW_ITEMS:
         copy = source
         if step == 1 and count == load(source + layout().var_size):
@@ -92,7 +104,7 @@ def replace_span(target: int, start: int, length: int, source: int, first: int, 
         is_done = c_int.PyList_SetSlice(target, start, start + length, copy) == 0 if copy else 0
         release(copy)
         return is_done
-    held, origin = scratch(8 * _FEW_ITEMS), items_of(source) + 8 * first
+    held = scratch(8 * _FEW_ITEMS)
     for offset in range(0, 8 * count, 8):
         item = load(origin + offset * step)
         retain(item)
@@ -270,7 +282,12 @@ def _extended(c: Capture, target: Value, value: Value) -> Value | None:
     return items
 
 
-rule(list.extend, list, Value)(lambda c, items, value, /: _extended(c, items, value) and NONE)
+@rule(list.extend, list, Value)
+def _extend(c: Capture, target: Value, value: Value, /) -> Value | None:
+    items = on_heap(c, target)
+    if value.python_type not in SEQUENCE:
+        value = c.single(through(c, Hiding(held=(items,)), lambda: c.apply(list, value)))
+    return _extended(c, items, value) and NONE
 
 
 @rule(list.reverse, list)
@@ -307,32 +324,3 @@ def _repeat(c: Capture, items: Value, count: Scalar) -> Result:
 
 
 rule(operator.mul, int, SEQUENCE)(lambda c, count, items: _repeat(c, items, count))
-
-
-@routine(**RESIZES)
-def sort_list(target: int, descending: int) -> int:
-    """If it fails, the order is lost."""
-    if descending:
-        c_int.PyList_Reverse(target)
-    if c_int.PyList_Sort(target):
-        return 0
-    if descending:
-        c_int.PyList_Reverse(target)
-    return 1
-
-
-@rule(sorted, Value)
-def _sorted(c: Capture, iterable: Value, /, *, reverse: Value | None = None) -> Value:
-    descending = c.b.const(0) if reverse is None else as_index(c, reverse)
-    result = on_heap(c, c.single(c.apply(list, iterable)))
-    c.checked(c.b.call(sort_list.callee, plain_object(c, result), descending), "items that have no order")
-    return result
-
-
-@rule(list.sort, list)
-def _sort(c: Capture, target: Value, /, *, reverse: Value | None = None) -> Value:
-    items = on_heap(c, target)
-    c.guard(
-        c.b.op("le", _length(c, items), _LONGEST_SORTED), "a long list, which CPython sorts without a copy"
-    )
-    return _replace(c, items, _EVERYTHING, _sorted(c, items, reverse=reverse))

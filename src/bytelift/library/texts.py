@@ -49,6 +49,7 @@ def _evaluated(function: Any, result: type, *patterns: Any) -> None:
 for _result, _names in _METHODS.items():
     for _name in _names.split():
         _evaluated(getattr(str, _name), _result, str)
+rule(str)(lambda c: c.constant(""))
 rule((str, format), str)(lambda c, text, /: text)
 for _function in (str, repr, ascii, format):
     _evaluated(_function, str, _SIMPLE)

@@ -128,14 +128,22 @@ def _below(c: Capture, generator: Object, n: Scalar) -> Value | None:
 
 
 @rule(random.Random.randrange, Object, Scalar)
-def _from_range(c: Capture, generator: Object, start: Scalar, stop: Value = NONE) -> Result | None:
+def _from_range(
+    c: Capture, generator: Object, start: Scalar, stop: Value = NONE, step: Value | None = None
+) -> Result | None:
     """Not inlined, since its source asks whether one number `is` another."""
-    first, end = (
-        (c.b.const(0), as_index(c, start)) if stop is NONE else (as_index(c, start), as_index(c, stop))
-    )
+    b = c.b
+    if step and stop is NONE:
+        return None
+    first, end = (b.const(0), as_index(c, start)) if stop is NONE else (as_index(c, start), as_index(c, stop))
+    stride = as_index(c, step) if step else b.const(1)
     width = integers.checked(c, "sub", end, first)
+    if stride.constant != 1:
+        width = as_index(
+            c, c.single(c.apply(len, c.single(c.apply(range, *map(c.integer, (first, end, stride))))))
+        )
     match _method(c, generator, "_randbelow"):
         case Method(Known(function), Object() as owner) if function is _BELOW:
             drawn = _below(c, owner, c.integer(width))
-            return c.integer(c.b.add(first, drawn.node)) if isinstance(drawn, Scalar) else None
+            return c.integer(b.add(first, b.mul(drawn.node, stride))) if isinstance(drawn, Scalar) else None
     return None

@@ -13,13 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator, RandomState
 
-from bytelift.capture.context import Capture
+from bytelift.capture.context import Capture, Result
+from bytelift.capture.detours import Detour, finish_by, is_called, through
 from bytelift.capture.rules import F, recognizes, refused_arguments, rule, rules_for
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Known, Method, Object, Scalar, Value
+from bytelift.cpython.layout import layout
 from bytelift.cpython.memory import WORD, read_word, read_words
 from bytelift.ir.builder import Operand
 from bytelift.ir.intrinsics import (
+    address,
     c_double,
     call,
     call_float,
@@ -30,15 +33,19 @@ from bytelift.ir.intrinsics import (
     store32,
     store_float,
 )
-from bytelift.ir.nodes import EVERYTHING, Node, Symbol
+from bytelift.ir.nodes import EVERYTHING, LISTS, Node, Symbol
 from bytelift.ir.routines import routine
 from bytelift.ir.target import ARCHITECTURE
 from bytelift.ir.types import I64, VOID
 from bytelift.library import integers
+from bytelift.library.equality import items_of
+from bytelift.library.evaluation import made_by
 from bytelift.library.floats import c_math
 from bytelift.library.identities import by_identity
 from bytelift.library.numbers import as_float, as_index, real
 from bytelift.library.numpy.values import NumpyScalar
+from bytelift.library.partials import Partial
+from bytelift.library.slices import as_sequence
 from bytelift.library.twister import RANDOM_STATE
 
 #: In a `bitgen_t`: where the function that gives a double is, and its size.
@@ -47,6 +54,8 @@ _NEXT_DOUBLE, _BITS_SIZE = 3 * WORD, 5 * WORD
 _HAS_SPARE, _SPARE = _BITS_SIZE + WORD, _BITS_SIZE + 2 * WORD
 _BINOMIAL_SIZE = 17 * WORD
 _DRAW_COST = 300
+#: Well within what NumPy allows the sum of probabilities to be off by.
+_SURELY_ONE = 1e-9
 _DRAW: dict[str, Any] = {"reads": RANDOM_STATE, "writes": (RANDOM_STATE,)}
 _BAD_PARAMETER = "a parameter of a distribution that is out of range"
 
@@ -307,6 +316,67 @@ def _legacy_exponential(c: Capture, generator: Object, scale: Value | float = 1.
     b, mean = c.b, _positive(c, scale)
     logarithm = b.call(c_math("log"), b.op("fsub", 1.0, _draw(c, generator, draw_fraction)))
     return real(b.op("fmul", mean, b.op("fneg", logarithm)))
+
+
+@routine(reads=LISTS, writes=())
+def total_probability(weights: int, count: int) -> float:
+    """Zero unless the list has so many floats, none negative."""
+    items, total = items_of(weights), 0.0
+    if load(weights + layout().var_size) != count:
+        return 0.0
+    for place in range(items, items + 8 * count, 8):
+        if load(load(place) + layout().object_type) != address(float):
+            return 0.0
+        if load_float(load(place) + layout().float_value) < 0.0:
+            return 0.0
+        total += load_float(load(place) + layout().float_value)
+    return total
+
+
+@routine(reads=LISTS, writes=())
+def place_of_fraction(weights: int, total: float, fraction: float) -> int:
+    items, index, so_far = items_of(weights), -1, 0.0
+    while so_far / total <= fraction:
+        index += 1
+        so_far += load_float(load(items + 8 * index) + layout().float_value)
+    return index
+
+
+def _weights(c: Capture, p: Value) -> Node:
+    if p.python_type in (list, tuple):
+        return as_sequence(c, p).node
+    example = c.concrete(p).example(c)
+    if type(example) is not np.ndarray or example.dtype != np.float64:
+        raise Unsupported(f"probabilities that are {p.describe()}")
+    return made_by(c, np.ndarray.tolist, (p,), []).node
+
+
+@_method(Generator, "choice")
+@_method(RandomState, "choice")
+def _choice(c: Capture, generator: Object, a: Value, *, p: Value = NONE) -> Result | None:
+    b, is_count = c.b, isinstance(a, Scalar)
+    if not is_count and not is_called(c, vars(generator.cls)["choice"]):
+        return None
+    items = a if is_count or a.python_type is np.ndarray else c.single(c.apply(np.array, a))
+    items = c.concrete(items)
+    if not is_count and getattr(items.example(c), "ndim", None) != 1:
+        return None
+    count = as_index(c, a if is_count else c.single(c.apply(len, items)))
+    if p is NONE:
+        index = _bounded(c, generator, c.integer(count), NONE, closed=False)
+    else:
+        weights = _weights(c, p)
+        total = b.call(total_probability.callee, weights, count)
+        c.guard(b.op("flt", b.op("fabs", b.op("fsub", total, 1.0)), _SURELY_ONE), _BAD_PARAMETER)
+        index = b.call(place_of_fraction.callee, weights, total, _draw(c, generator, draw_fraction))
+    if is_count:
+        return c.integer(index)
+
+    def pick() -> Result:
+        finish_by(c, Partial(Known(operator.getitem), (items, c.integer(index)), (), ()))
+        return c.apply(operator.getitem, items, c.integer(index))
+
+    return through(c, Detour(), pick)
 
 
 @rule(getattr, (Generator, RandomState), str)
