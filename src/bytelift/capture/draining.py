@@ -13,7 +13,7 @@ from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import calls
-from bytelift.capture.detours import Detour, Operands, is_called, operands_of, through
+from bytelift.capture.detours import Detour, Operands, finish_by, is_called, operands_of, through
 from bytelift.capture.source import Source
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import Iterating, Known, Made, Value
@@ -53,8 +53,19 @@ def _is_passed(c: Capture, items: Value, callers: Collection[Any]) -> bool:
     return any(is_called(c, caller) for caller in callers) and operands_of(c, "call")[2] is items
 
 
-def drain(c: Capture, loop: Callable[..., Any], callers: Collection[Any], *args: Value) -> Result:
-    """Inline a loop over the first argument. `callers` are the functions that begin by doing just that."""
+def drain(
+    c: Capture, loop: Callable[..., Any], callers: Collection[Any], *args: Value, collects: bool = False
+) -> Result:
+    """Inline a loop over the first argument. `callers` are the functions that begin by doing just that.
+
+    If it `collects` the items in a list, they can go on with checks that lead to a call on that list.
+    """
+
+    def drained(result: Value) -> Value:
+        if collects:
+            finish_by(c, result)
+        return result
+
     mark, before, exits = c.b.mark(), c.here().copy(), len(c.exits)
     try:
         result = calls.inline_library(c, loop, args, {})
@@ -66,7 +77,7 @@ def drain(c: Capture, loop: Callable[..., Any], callers: Collection[Any], *args:
         del c.exits[exits:]
         others = operands_of(c, "call")
         del others[2]
-        return through(c, _Again(held=tuple(others)), lambda: _run(c, loop, args))
+        return through(c, _Again(held=tuple(others)), lambda: c.then(_run(c, loop, args), drained))
     assert result is not None
     return result
 

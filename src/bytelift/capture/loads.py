@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import variants
-from bytelift.capture.rules import RECOGNIZERS
+from bytelift.capture.rules import recognizer_for
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, NULL, Object, Value, class_of, walk
 from bytelift.cpython import frames
@@ -46,7 +46,7 @@ def unbox(c: Capture, node: Node, cls: type, example: Any) -> Value:
     if example is not NO_EXAMPLE:
         c.examples[node] = example
     # Classes with a metaclass of their own are still classes.
-    recognize = RECOGNIZERS.get(type if issubclass(cls, type) else cls)
+    recognize = recognizer_for(type if issubclass(cls, type) else cls)
     return (recognize and recognize(c, node, cls, example)) or Object(node, cls)
 
 

@@ -34,7 +34,7 @@ class Source:
         self.ports = port_sites(self.listing, self.polled)
         self.polled &= set(self.ports)
         #: The runtime's state for this code, by its options.
-        self.lifted: dict[bool, Any] = {}
+        self.lifted: dict[object, Any] = {}
         self.introspects = not _INTROSPECTION.isdisjoint(code.co_names)
 
     @cached_property

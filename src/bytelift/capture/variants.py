@@ -12,7 +12,7 @@ from types import BuiltinFunctionType, FunctionType, NoneType
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import census, loads
-from bytelift.capture.rules import RECOGNIZERS
+from bytelift.capture.rules import recognizer_for
 from bytelift.capture.state import Path
 from bytelift.capture.values import (
     NO_EXAMPLE,
@@ -135,7 +135,7 @@ def is_reference(cls: type | None) -> bool:
     """Whether telling it apart again costs no more than a look at its class."""
     if cls is None or cls is NoneType:
         return cls is NoneType
-    return not (is_builtin_class(cls) or cls in RECOGNIZERS or issubclass(cls, type))
+    return not (is_builtin_class(cls) or recognizer_for(cls) or issubclass(cls, type))
 
 
 def has_varied(c: Capture, slot: int, example: Any) -> bool:

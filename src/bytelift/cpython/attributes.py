@@ -9,7 +9,7 @@ import ctypes
 import functools
 import sys
 import types
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from bytelift.cpython.frames import NULL
 from bytelift.cpython.layout import layout, require
@@ -23,7 +23,8 @@ _DICT_OFFSET = -3 * WORD
 SHARED_VALUES = WORD if sys.version_info >= (3, 13) else 0
 
 
-class AttributePlace(NamedTuple):
+@dataclass(frozen=True)
+class AttributePlace:
     """How to reach one attribute in any instance of one class::
 
         word = load(instance + state)

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from bytelift.cpython.depth import remaining_frames_offset
 from bytelift.cpython.memory import WORD, c_function, read_byte, read_uint32, read_word, read_words
 
 # The two low bits of a frame slot, where `Layout.tagged_slots` holds.
@@ -244,21 +245,8 @@ def _probe_thread(frame_data: int) -> dict[str, Any]:
         "eval_breaker": eval_breaker,
         "eval_breaker_mask": mask,
         "thread_tracing": (tracing,),
-        "recursion_remaining": _probe_recursion(thread),
+        "recursion_remaining": remaining_frames_offset(),
     }
-
-
-def _probe_recursion(thread: int) -> int:
-    def counters(deeper: int) -> list[int]:
-        if deeper:
-            return counters(deeper - 1)
-        return (ctypes.c_int32 * (2 * _THREAD_STATE_WORDS)).from_address(thread)[:]
-
-    changes = [near - far for near, far in zip(counters(0), counters(3), strict=True)]
-    require(3 in changes, "a count of remaining frames")
-    index = changes.index(3)
-    require(counters(0)[index + 1] == sys.getrecursionlimit(), "the recursion limit after its count")
-    return 4 * index
 
 
 def _probe_numbers() -> dict[str, Any]:

@@ -178,7 +178,9 @@ def _list(items: Iterable[Any], are_keys: Any) -> list[Any]:
 
 
 rule(list, Iterating)(
-    lambda c, items, /: drain(c, _list, (list, tuple, sorted, str.join), items, c.boolean(False))
+    lambda c, items, /: drain(
+        c, _list, (list, tuple, sorted, str.join), items, c.boolean(False), collects=True
+    )
 )
 
 
@@ -186,7 +188,7 @@ def collected_keys(c: Capture, items: Value) -> Value:
     """An iterator's items in a list, for a function that hashes each in turn."""
     if not isinstance(items, Iterating):
         return items
-    return c.single(drain(c, _list, (set, frozenset, Counter), items, c.boolean(True)))
+    return c.single(drain(c, _list, (set, frozenset, Counter), items, c.boolean(True), collects=True))
 
 
 @rule(tuple, Iterating)

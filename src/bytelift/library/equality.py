@@ -214,7 +214,7 @@ def decided(c: Capture, answer: Node) -> Node:
 
 
 def hidden_lists(c: Capture) -> list[Node]:
-    """Those that CPython would have emptied or changed by now, and that native code therefore must not read."""
+    """Those that CPython would have emptied or changed by now, so that native code must not read them."""
     detours = filter(None, map(detour_of, c.path.callers))
     return [c.build(each.held[0]) for each in detours if isinstance(each, Hiding)]
 

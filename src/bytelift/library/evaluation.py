@@ -49,7 +49,7 @@ def perform(c: Capture, function: Any, *args: Value) -> Value:
 
 
 def require_small(c: Capture, size: Node, what: str) -> None:
-    """Checking a container takes about as long as CPython's own work on it. A break is cheaper if it is large."""
+    """Checking a large container before CPython works on it would cost more than a break."""
     if not c.bet("small container", c.b.op("le", size, _SMALL), f"a large {what}"):
         raise Unsupported(f"a large {what}, for which CPython is as fast")
 

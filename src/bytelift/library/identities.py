@@ -127,6 +127,8 @@ def _is(c: Capture, x: Value, y: Value) -> Value | None:
     classes = x.python_type, y.python_type
     if x is y or (isinstance(x, Known) and isinstance(y, Known)):
         return c.boolean(x is y or x.example(c) is y.example(c))
+    if any(isinstance(each, Method) for each in (x, y)) and type(None) in classes:
+        return c.boolean(False)
     if None not in classes and classes[0] is not classes[1]:
         return c.boolean(False)
     if isinstance(x, Scalar) and isinstance(y, Scalar) and x.node.type.bits == 1:

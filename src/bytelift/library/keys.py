@@ -170,7 +170,7 @@ def _tuple_hash(c: Capture, hashes: tuple[Node, ...]) -> Node:
 
 
 def find_key(c: Capture, table: Node, key: Value, *, in_set: bool = False) -> Node:
-    """An address, or `ABSENT`. Unless the key has its own hash, CPython can repeat the search with no Python code."""
+    """An address, or `ABSENT`. Repeating the search runs no Python code but the key's own `__hash__`."""
     is_tuple = isinstance(key, Tuple) and 0 < len(key.items) <= _LONGEST_KEY
     values = key.items if isinstance(key, Tuple) and is_tuple else (key,)
     parts, hashes = zip(*(_part(c, value) for value in values), strict=True)

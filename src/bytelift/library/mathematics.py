@@ -155,7 +155,7 @@ def _integer_root(c: Capture, value: Value, /) -> Value:
 
 @rule(math.hypot, Scalar)
 def _norm(c: Capture, *coordinates: Value) -> Result:
-    """CPython works to twice the precision, so it rounds correctly unless the exact norm is close to a tie."""
+    """CPython works to twice the precision, so it rounds correctly unless the norm is close to a tie."""
     b, numbers = c.b, [as_float(c, each) for each in coordinates]
 
     def by_cpython() -> Value:

@@ -133,7 +133,7 @@ def _in_order(c: Capture, items: Object, key: Value, reverse: Value | None) -> V
         options: dict[str, Value] = {"reverse": c.boolean(c.b.op("ne", descending, 0))}
         plain_object(c, keys)
         if key is not NONE:
-            # CPython asks for the keys in order, and `next` ignores the item as a default that it does not need.
+            # CPython asks for the keys in order, and `next` takes the item for a default.
             options["key"] = Partial(Known(next), (evaluate(c, iter, (keys,), type(iter([]))),), (), ())
         node = c.b.call_words(
             call_with_keywords.callee,
