@@ -222,7 +222,8 @@ class Walker:
         c.b.undo(mark)
         c.enter(before)
         if isinstance(reason, CannotLeave) and c.frame.activation.atomic:
-            raise reason
+            # Not `reason` itself: with this frame it would make a cycle, which holds the user's frame too.
+            raise CannotLeave(str(reason), reason.site)
         self.leave("break", reason)
         return []
 
