@@ -74,10 +74,10 @@ def iterating(numbers, words):
     queue.rotate(2)
     return (
         [b - a for a, b in itertools.pairwise(itertools.accumulate(numbers))],
-        list(zip(itertools.count(3), itertools.islice(queue, 4), itertools.repeat("x", 9))),
+        list(zip(itertools.count(3), itertools.islice(queue, 4), itertools.repeat("x", 9), strict=False)),
         sum(a * b for a, b in itertools.combinations(range(7), 2)),
         list(itertools.product("ab", repeat=2)),
-        list(zip(*[[i, -i] for i in range(9)])),
+        list(zip(*[[i, -i] for i in range(9)])),  # noqa: B905
         list(map(operator.mul, numbers, range(5))),
     )
 

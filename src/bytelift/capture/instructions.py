@@ -6,7 +6,6 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import (
-    calls,
     catching,
     displays,
     loads,
@@ -177,7 +176,7 @@ def _take_local(c: Capture, slot: int) -> Value:
 
 @handles
 def _make_cell(c: Capture, slot: int) -> None:
-    _assign(c, slot, calls.new_cell(c, merge.variable(c, c.frame, slot)))
+    _assign(c, slot, namespaces.new_cell(c, merge.variable(c, c.frame, slot)))
 
 
 @handles
@@ -192,7 +191,7 @@ def _load_cell(c: Capture, slot: int) -> Result:
 
 @handles
 def _store_cell(c: Capture, slot: int) -> None:
-    namespaces.store_cell(c, namespaces.cell(c, slot), c.frame.stack.pop())
+    namespaces.store_cell(c, slot, c.frame.stack.pop())
 
 
 @handles

@@ -13,7 +13,6 @@ from bytelift.cpython import frames
 from bytelift.cpython.attributes import is_builtin_class as is_builtin_class
 from bytelift.cpython.attributes import type_version
 from bytelift.cpython.layout import INT_TAG, TAG_BITS, UNCOUNTED_TAG, layout
-from bytelift.ir.exits import Bet
 from bytelift.ir.nodes import CLASSES, Node
 from bytelift.ir.types import I32, I64, OBJECT
 
@@ -100,7 +99,7 @@ def loaded(c: Capture, node: Node, example: Any, part: Hashable) -> Result:
         for each in (example if type(example) is variants.Several else [example])
         if each is not NO_EXAMPLE
     ]
-    bet = Bet("class", (c.site, part))
+    bet = variants.bet_at(c, part)
     examples += variants.learnt(c, bet.site)
     kinds = variants.by_kind(c, examples)
     if len(kinds) != 1 or bet in c.profile.lost_bets or c.profile.lessons[bet.site] > 1:

@@ -17,10 +17,12 @@ from bytelift.capture.entries import (
     set_entry,
     value_at,
 )
+from bytelift.capture.makers import make_cell
 from bytelift.capture.references import replace_reference
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, Known, Object, Scalar, Tuple, Value
+from bytelift.capture.values import NO_EXAMPLE, NULL, Cell, Known, Object, Scalar, Tuple, Value, walk
 from bytelift.cpython.layout import layout
+from bytelift.ir.exits import Recipe
 from bytelift.ir.intrinsics import load
 from bytelift.ir.nodes import CELLS, Node
 from bytelift.ir.routines import routine
@@ -95,7 +97,24 @@ def load_global(c: Capture, name: str) -> Result:
     return load_name(c, table, name)
 
 
-def cell(c: Capture, slot: int) -> Object:
+def new_cell(c: Capture, content: Value, *, is_settled: bool = False) -> Value:
+    if is_settled:
+        return Cell(_lasting(c, content))
+    node = c.b.const(0, OBJECT) if content is NULL else c.build(content)
+    cell = c.heap_object(c.make(Recipe(make_cell.callee, (node,))), CellType())
+    if content is not NULL:
+        c.stored[id(cell.example(c)), "cell"] = content.example(c)
+    return cell
+
+
+def _lasting(c: Capture, value: Value) -> Value:
+    """A running function holds its cells outside its frame, where building their contents would miss them."""
+    if any(part.is_virtual for part in walk(value)):
+        c.build(value)
+    return c.concrete(c.concrete(value))
+
+
+def cell(c: Capture, slot: int) -> Object | Cell:
     activation = c.frame.activation
     free = slot - activation.source.slot_count + len(activation.source.code.co_freevars)
     if activation.function is None or free < 0 or slot in c.frame.variables:
@@ -108,12 +127,16 @@ def cell(c: Capture, slot: int) -> Object:
             assert isinstance(cells, Object)
             node = c.b.load(OBJECT, cells.node, layout().tuple_items + 8 * free)
             found = c.heap_object(node, cells.example(c)[free])
-    if not isinstance(found, Object) or found.cls is not CellType:
+    if not isinstance(found, Object | Cell) or found.python_type is not CellType:
         raise Unsupported("a cell that has not been made")
     return found
 
 
-def load_cell(c: Capture, holder: Object) -> Result:
+def load_cell(c: Capture, holder: Object | Cell) -> Result:
+    if isinstance(holder, Cell):
+        if holder.content is NULL:
+            raise Unsupported("a closure variable is unbound")
+        return holder.content
     example = holder.example(c)
     content = c.stored.get((id(example), "cell"), NO_EXAMPLE)
     if content is NO_EXAMPLE and example is not NO_EXAMPLE:
@@ -123,6 +146,11 @@ def load_cell(c: Capture, holder: Object) -> Result:
     return c.loaded(c.checked(node, "a closure variable is unbound"), content)
 
 
-def store_cell(c: Capture, holder: Object, value: Value) -> None:
+def store_cell(c: Capture, slot: int, value: Value) -> None:
+    holder = cell(c, slot)
+    if isinstance(holder, Cell):
+        changed = Cell(_lasting(c, value))
+        c.frame.variables, c.frame.dirty = {**c.frame.variables, slot: changed}, c.frame.dirty | {slot}
+        return
     replace_reference(c, holder.node, holder.node, layout().cell_value, CELLS, value)
     c.stored[id(holder.example(c)), "cell"] = value.example(c)

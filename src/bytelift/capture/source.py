@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from functools import cached_property
 from itertools import pairwise
@@ -75,6 +76,26 @@ class Source:
             if step.op == "return"
         )
 
+    @cached_property
+    def settled_cells(self) -> set[int]:
+        """The slots of its own cells that get their last value before any function refers to them."""
+        first_use: dict[int, tuple[int, int]] = {}
+        last_change: dict[int, tuple[float, int]] = {}
+        for block, rank in self.ranks.items():
+            is_in_loop = any(True for _ in self.flow.loops.around(block))
+            for index, step in enumerate(block.instructions, block.start):
+                if step.op in ("load_closure", "load_local"):
+                    first_use.setdefault(step.arg, (rank, index))
+                elif step.op in ("store_cell", "delete_cell", *_ASSIGNMENTS) and index >= self.listing.start:
+                    change = rank if step.op == "store_cell" and not is_in_loop else math.inf
+                    last_change[step.arg] = max((change, index), last_change.get(step.arg, (0, 0)))
+        shared = _assigned_from_within(self.code)
+        return {
+            slot
+            for slot in self.listing.cell_slots & first_use.keys()
+            if last_change.get(slot, (0, 0)) < first_use[slot] and self.listing.slot_names[slot] not in shared
+        }
+
     def live(self, index: int) -> int:
         """The slots that may be read from this instruction on, as a bit mask."""
         return self.flow.live_before(index) | self._cells
@@ -94,6 +115,16 @@ class Source:
     def site(self, index: int) -> Site:
         line = self.listing.instructions[index].position.lineno or self.code.co_firstlineno
         return Site(self.code.co_filename, line, id(self), index)
+
+
+def _assigned_from_within(code: CodeType) -> set[str]:
+    """The free variables that the functions inside it, at any depth, assign or delete."""
+    names: set[str] = set()
+    for inner in (each for each in code.co_consts if isinstance(each, CodeType)):
+        listing = source_of(inner).listing
+        changed = (step.arg for step in listing.instructions if step.op in ("store_cell", "delete_cell"))
+        names |= {listing.slot_names[slot] for slot in changed} | _assigned_from_within(inner)
+    return names
 
 
 # By identity: equal code objects may come from different files.

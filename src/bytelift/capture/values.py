@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from types import FunctionType
+from types import CellType, FunctionType, MethodDescriptorType, MethodType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from bytelift.capture import functions, makers
@@ -309,8 +309,32 @@ class Method(Value):
     def recipe(self, b: Builder, made: Made) -> Recipe:
         return Recipe(makers.make_method.callee, (made(self.function), made(self.owner)))
 
+    def example(self, c: Capture) -> Any:
+        function, owner = self.function.example(c), self.owner.example(c)
+        if type(function) is MethodDescriptorType and issubclass(type(owner), function.__objclass__):
+            return function.__get__(owner)
+        is_known = type(function) is FunctionType and owner is not NO_EXAMPLE and owner is not None
+        return MethodType(function, owner) if is_known else NO_EXAMPLE
+
     def describe(self) -> str:
         return self.function.describe()
+
+
+@record
+class Cell(Value):
+    """A cell that nothing changes once a function refers to it, so that a copy is as good."""
+
+    content: Value
+    python_type: ClassVar[type] = CellType
+
+    def recipe(self, b: Builder, made: Made) -> Recipe:
+        return Recipe(makers.make_cell.callee, (made(self.content),))
+
+    def built_as(self, node: Node) -> Value:
+        return Object(node, CellType)
+
+    def example(self, c: Capture) -> Any:
+        return CellType() if self.content is NULL else CellType(self.content.example(c))
 
 
 @record

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Hashable, Iterable
+from itertools import takewhile
 from numbers import Number
 from types import BuiltinFunctionType, FunctionType, NoneType
 from typing import TYPE_CHECKING, Any
@@ -85,6 +86,12 @@ def by_kind(c: Capture, guesses: Iterable[Any]) -> list[Any]:
             met = () if is_builtin_class(guess.cls) else census.census(c).instances.get(guess.cls, ())
             kinds.append(next(iter(met), guess))
     return kinds
+
+
+def bet_at(c: Capture, part: Hashable) -> Bet:
+    """The library's code that one instruction runs may load many things."""
+    inside = takewhile(lambda frame: frame.activation.trusted, reversed(c.path.frames))
+    return Bet("class", (c.site, part, *(frame.index for frame in inside)))
 
 
 def learnt(c: Capture, site: Hashable) -> list[Any]:
@@ -194,7 +201,7 @@ def narrowed(
     """A path for each kind that a value may be. `name` is an attribute that it is going to be asked for."""
     if not isinstance(value, Object) or not is_mixed(value):
         return value
-    bet = Bet("class", (c.site, "use", part))
+    bet = bet_at(c, ("use", part))
     guesses = [each for each in guesses_for(c, value) if may_be_none or class_of(each) is not NoneType]
     if prefers_numbers:
         guesses = [each for each in guesses if issubclass(class_of(each), Number)] or guesses
