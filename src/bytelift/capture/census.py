@@ -75,7 +75,7 @@ def peers(c: Capture, example: Any) -> list[Any]:
     """The example, and other objects of its class that may come in its place."""
     if example is NO_EXAMPLE:
         return []
-    return [example, *c.stored.get((id(example), "peers"), ())]
+    return [example, *c.stored.get((id(example), peers), ())]
 
 
 def note_peers(c: Capture, examples: list[Any]) -> None:
@@ -84,7 +84,7 @@ def note_peers(c: Capture, examples: list[Any]) -> None:
         found = {
             id(each): each for example in examples[:SAMPLE] for each in peers(c, example) if each is not first
         }
-        c.stored[id(first), "peers"] = list(found.values())[: 2 * SAMPLE]
+        c.stored[id(first), peers] = list(found.values())[: 2 * SAMPLE]
 
 
 def note_stored(c: Capture, holder: object, place: object, example: Any) -> None:

@@ -18,7 +18,7 @@ from bytelift.capture import calls, loops, variants, walker
 from bytelift.capture.detours import detour_of
 from bytelift.capture.makers import MAKER
 from bytelift.capture.source import Source
-from bytelift.capture.state import Checkpoint, Linked, Unsupported
+from bytelift.capture.state import Checkpoint, Linked, Path, Unsupported
 from bytelift.capture.values import Known, Object, Plain, Scalar, Tuple, Value, fields_of, form, with_fields
 from bytelift.cpython.layout import layout
 from bytelift.ir.exits import Bet
@@ -135,6 +135,9 @@ def call_procedure(c: Capture, function: Value, source: Source, arguments: dict[
     passed = tuple([_passable(c, value) for value in (function, *map(arguments.get, slots)) if value])
     passed = tuple([_general(c, value) for value in passed])
     procedure = _procedure(c, source, slots, passed)
+    for depth, frame in enumerate(c.path.frames):
+        # What follows belongs to the call again, and not to the procedure that has just been captured.
+        c.profile.trail.tread(Path(b.block, c.path.frames[:depth], frame))
     area = b.append("scratch", I64, (), 8 * _MOST_RESULT_WORDS)
     controls = _guard_room(c, procedure, area)
     entry = b.load(I64, b.symbol(Symbol("procedure", ctypes.addressof(procedure.entry), _kept(procedure))), 0)
