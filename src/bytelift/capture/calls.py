@@ -6,12 +6,11 @@ import inspect
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from types import CellType, CodeType, FunctionType
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from bytelift.capture import generators, prospects, recursion, walker
+from bytelift.capture import generators, namespaces, prospects, recursion, walker
 from bytelift.capture.loads import is_builtin_class
-from bytelift.capture.makers import make_cell
 from bytelift.capture.rules import rules_for
 from bytelift.capture.source import Source, source_of
 from bytelift.capture.state import Activation, Checkpoint, Frame, Path, Unsupported
@@ -30,7 +29,6 @@ from bytelift.capture.values import (
 )
 from bytelift.cpython.instructions import stack_effect
 from bytelift.cpython.layout import layout
-from bytelift.ir.exits import Recipe
 from bytelift.ir.nodes import CLASSES
 from bytelift.ir.types import OBJECT, VOID
 
@@ -116,20 +114,12 @@ def _bind(
     return bound
 
 
-def new_cell(c: Capture, content: Value) -> Object:
-    node = c.b.const(0, OBJECT) if content is NULL else c.build(content)
-    cell = c.make(Recipe(make_cell.callee, (node,)))
-    value = c.heap_object(cell, CellType())
-    if content is not NULL:
-        c.stored[id(c.examples[cell]), "cell"] = content.example(c)
-    return value
-
-
 def new_frame(c: Capture, activation: Activation, variables: dict[int, Value]) -> Frame:
     listing = activation.source.listing
     for step in listing.instructions[: listing.start]:
         if step.op == "make_cell":
-            variables[step.arg] = new_cell(c, variables.get(step.arg, NULL))
+            content, is_settled = variables.get(step.arg, NULL), step.arg in activation.source.settled_cells
+            variables[step.arg] = namespaces.new_cell(c, content, is_settled=is_settled)
     return Frame(activation, listing.start, variables, frozenset(variables), [])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -72,6 +73,10 @@ def _number(c: Capture, value: Scalar, decided: dict[Node, bool], *, is_operand:
     return Input(number, Use.NOTHING if varies(c, node) else Use.VALUE)
 
 
+def _is_tuple_of_ints(example: object) -> bool:
+    return type(example) is tuple and all(type(item) is int for item in example)
+
+
 def argument(c: Capture, value: Value, decided: dict[Node, bool], *, is_operand: bool = False) -> Any:
     """An operand of arithmetic may be any number of its type without changing what the operation does."""
 
@@ -94,12 +99,16 @@ def argument(c: Capture, value: Value, decided: dict[Node, bool], *, is_operand:
         return {name: part(item) for name, item in value.entries.items()}
     if isinstance(value, ListDisplay) or (type(example) is list and 0 < len(example) <= _LONGEST_LIST):
         return [part(item) for item in unpack(c, value)]
+    if isinstance(value, Object) and (type(example) is str or _is_tuple_of_ints(example)):
+        # A layer keeps its options, so one test does for all that is in them.
+        if c.bet("options", c.b.op("eq", value.node, c.b.object(example)), "an option has changed"):
+            return example
+        if type(example) is str:
+            is_equal = c.truth(c.single(c.apply(operator.eq, value, c.constant(example))))
+            if c.bet("text", is_equal, "an option has changed"):
+                return example
     if isinstance(value, Tuple) or value.python_type in (tuple, torch.Size):
         return tuple(map(part, unpack(c, value)))
-    if isinstance(value, Object) and type(example) is str:
-        if c.bet("text", c.b.op("eq", value.node, c.b.object(example)), "an option has changed"):
-            return example
-        raise Unsupported("a tensor operation with an option that varies")
     if type(example) is torch.Generator:
         return Input(value, Use.NOTHING)
     raise Unsupported(f"{value.describe()} in a tensor operation")

@@ -16,6 +16,7 @@ from torch import nn
 
 from bytelift.capture import calls
 from bytelift.capture.context import Capture, Result
+from bytelift.capture.entries import NAME_VALUES
 from bytelift.capture.namespaces import find_name
 from bytelift.capture.prospects import is_of_torch, is_users
 from bytelift.capture.rules import Forward, rule
@@ -72,7 +73,7 @@ def calls_forward_only(module: int) -> int:
     return 1
 
 
-@routine(result=OBJECT, reads=EVERYTHING, writes=(), borrows=True)
+@routine(result=OBJECT, reads=NAME_VALUES, writes=(), borrows=True)
 def find_member(module: int, name: int) -> int:
     """A parameter, buffer or submodule. Null if there is none, or one of the tables is no dict."""
     attributes = _attributes(module)
