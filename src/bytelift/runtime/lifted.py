@@ -18,6 +18,7 @@ from bytelift.cpython.host import build_host, build_resumer
 from bytelift.cpython.originals import note_original
 from bytelift.cpython.sites import end_sites
 from bytelift.runtime import compiling
+from bytelift.runtime.copies import Arrival, shared_state
 from bytelift.runtime.ports import Port
 from bytelift.runtime.stopwatch import Stopwatch
 from bytelift.runtime.tensors import Tensors
@@ -65,7 +66,7 @@ class Lifted:
         self._resumer: weakref.ref[CodeType] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return lifted_of, (self.source.code, self.strict, self.backend)
+        return shared_state, (self.source.code, self.strict, self.backend)
 
     @cached_property
     def profile(self) -> Profile:
@@ -261,5 +262,5 @@ def lifted_behind(function: FunctionType) -> Lifted | None:
     code = function.__code__
     states = SOURCES[id(code)].lifted.values() if id(code) in SOURCES else ()
     serving = (lifted for lifted in states if id(function) in lifted.users)
-    copied = (constant.lifted for constant in code.co_consts if isinstance(constant, Port))
+    copied = (constant.lifted for constant in code.co_consts if isinstance(constant, Port | Arrival))
     return next(serving, None) or next(copied, None)

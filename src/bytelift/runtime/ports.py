@@ -18,6 +18,7 @@ from bytelift.capture.prospects import calls_loop
 from bytelift.cpython.frames import FrameValues, classes_in, function_of, read_frame
 from bytelift.cpython.observers import is_observed
 from bytelift.runtime import compiling, tensors
+from bytelift.runtime.copies import Arrival
 from bytelift.runtime.errors import GraphBreak
 from bytelift.runtime.stopwatch import Account
 
@@ -353,5 +354,6 @@ def _largest(values: list[object]) -> int:
     return max((array.size for array in _arrays(values)), default=0)
 
 
-def _port_of(lifted: Lifted, index: int) -> Port:
-    return lifted.ports[index]
+def _port_of(lifted: Lifted, index: int) -> Port | Arrival:
+    port = lifted.ports[index]
+    return Arrival(port) if port._is_entry else port
