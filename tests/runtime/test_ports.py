@@ -276,3 +276,19 @@ def test_a_large_array_that_is_not_used_does_not_keep_raising_the_alarm():
     with mock.patch.object(ports.Port, "_survey", autospec=True, side_effect=ports.Port._survey) as survey:
         assert {fast(1.0, 2.0, large) for _ in range(5000)} == {3.0}
     assert entries(fast) == 1 and survey.call_count < 50
+
+
+def test_compiling_leaves_no_collection_pending():
+    program = """
+        import bytelift
+
+        def total(n):
+            s = 0
+            for i in range(n):
+                s += i
+            return s
+
+        fast = bytelift.jit(total)
+        print(fast(10_000), len(bytelift.explain(fast).regions))
+    """
+    assert run(program) == "49995000 1"

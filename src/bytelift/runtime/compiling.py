@@ -53,9 +53,16 @@ def exclusively() -> Iterator[None]:
             yield
         finally:
             if pauses_collector:
-                gc.enable()
+                _resume_collector()
             note_pause(began)
             _clock.compiler, _clock.lag = None, time.process_time_ns() - _clock.stopped_at
+
+
+def _resume_collector() -> None:
+    """A collection that was left pending would make the new region leave at its first poll."""
+    gc.enable()
+    if gc.get_count()[0] > gc.get_threshold()[0] > 0:
+        gc.collect(0)
 
 
 def program_time() -> int:
