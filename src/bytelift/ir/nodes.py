@@ -145,6 +145,8 @@ class Callee:
     unit: str | None = None
     #: Any thread may call it at any time, without the GIL, although it has effects.
     concurrent: bool = False
+    #: It takes references to its arguments before it writes anything, so its caller need not.
+    holds_arguments: bool = False
     #: For an allocator: a function that makes a pool, and a twin that takes such a pool as its first word.
     recycling: tuple[Callee, Callee] | None = None
     #: Its speed does not matter, so it and what it calls are compiled quickly rather than well.

@@ -80,7 +80,8 @@ def _endangered(references: _References) -> int:
                     else borrowed.get(memory, 0) | borrowed.get(EVERYTHING, 0)
                 )
                 # A callee may drop the reference that one of its own arguments was borrowed from.
-                found |= exposed & (after if node.op == "store" else before)
+                is_careful = node.op == "store" or getattr(node.attr, "holds_arguments", False)
+                found |= exposed & (after if is_careful else before)
     return found
 
 
