@@ -23,8 +23,9 @@ from bytelift.report.text import duration, line_in_words, printable
 from bytelift.report.trials import Call, Trial, as_plain_python, random_streams, run_trial
 from bytelift.runtime.jit import jit
 
-#: Each version runs again until so many seconds have passed, and at most so often.
-_TIMING_SECONDS, _MOST_RUNS = 0.3, 20
+#: Each version runs again until so many seconds have passed, and at most so often. That is enough
+#: for a function to settle: to have its parts compiled, or to get its own code back.
+_TIMING_SECONDS, _MOST_RUNS = 0.3, 300
 _MOST_LISTED, _MOST_EXAMINED = 10, 100_000
 #: The operations that the promise lets round differently. A sum may only if NumPy would buffer it.
 _PRODUCTS = {"@", "@=", "matmul", "dot", "vdot", "inner", "einsum", "tensordot", "norm", "cov"}
