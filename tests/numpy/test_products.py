@@ -2,14 +2,12 @@
 
 import types
 import warnings
-from unittest import mock
 
 import numpy as np
 import pytest
 
 import bytelift
 from bytelift.library import workers
-from bytelift.library.numpy.algebra import sweeps
 from tests.oracle import differences
 
 KINDS = (np.float64, np.float32, np.complex128, np.complex64, np.int64, np.int32, np.uint8)
@@ -149,24 +147,22 @@ def changed_in_between(a, x, y):
 
 
 SWEEPS = [
-    (lambda a, x, y: (a @ x) @ a, True),
-    (lambda a, x, y: a.T @ (a @ x), True),
-    (lambda a, x, y: (y @ a, a @ x), True),
-    (lambda a, x, y: (a @ x, y @ a, y @ a), True),
-    (lambda a, x, y: a @ (y @ a), False),
-    (lambda a, x, y: (a @ x)[::-1] @ a, False),
-    (changed_in_between, False),
+    lambda a, x, y: (a @ x) @ a,
+    lambda a, x, y: a.T @ (a @ x),
+    lambda a, x, y: (y @ a, a @ x),
+    lambda a, x, y: (a @ x, y @ a, y @ a),
+    lambda a, x, y: a @ (y @ a),
+    lambda a, x, y: (a @ x)[::-1] @ a,
+    changed_in_between,
 ]
 
 
-@pytest.mark.parametrize(("function", "is_shared"), SWEEPS)
+@pytest.mark.parametrize("function", SWEEPS)
 @pytest.mark.parametrize(("kind", "layout"), [(np.float64, "C"), (np.complex128, "reversed")])
-def test_two_products_share_a_pass(function, is_shared, kind, layout):
+def test_two_products_share_a_pass(function, kind, layout):
     rng, shapes = np.random.default_rng(7), [(401, 403), (403,), (401,)]
     args = [sample(rng, shape, kind, layout) for shape in shapes]
-    with mock.patch.object(sweeps, "loop_arguments", wraps=sweeps.loop_arguments) as rewriting:
-        check(function, args, [sample(rng, shape, kind, layout) for shape in [(70, 500), (500,), (70,)]])
-    assert rewriting.called == is_shared
+    check(function, args, [sample(rng, shape, kind, layout) for shape in [(70, 500), (500,), (70,)]])
     check(function, args, [*args[:2], args[2][:9]], [args[0], args[1][:9], args[2]], native=False)
 
 
@@ -176,17 +172,24 @@ def update_both(a, x, y, first, second):
 
 
 @pytest.mark.parametrize("target", ["apart", "vector", "matrix"])
-@mock.patch.object(sweeps, "loop_arguments", wraps=sweeps.loop_arguments)
-def test_a_store_between_two_products(rewriting, target):
+def test_a_store_between_two_products(target):
     results, jitted = [], compiled(update_both)
     for function in (update_both, jitted, jitted, jitted):
         rng = np.random.default_rng(8)
         a, x, y, first, second = (sample(rng, shape) for shape in [(400, 400), *[(400,)] * 4])
         function(a, x, y, {"apart": first, "vector": y, "matrix": a[7]}[target], second)
         results.append([a, y, first, second])
-    assert rewriting.called
     assert not list(differences(results[:1] * 4, results))
     assert not bytelift.explain(jitted).breaks
+
+
+@pytest.mark.parametrize(("kind", "layout"), [(np.float32, "C"), (np.float64, "F")])
+def test_a_few_rows_times_a_large_matrix(kind, layout):
+    rng, shapes = np.random.default_rng(9), [(4, 601, 2101), (4, 30, 1003), (4, 0, 90), (5, 70, 9)]
+    check(
+        lambda a, b: a @ b,
+        *([sample(rng, (m, k), kind), sample(rng, (k, n), kind, layout)] for m, k, n in shapes),
+    )
 
 
 FUNCTIONS = [

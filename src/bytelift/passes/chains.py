@@ -17,6 +17,7 @@ from bytelift.library.numpy import abi, chains, jobs
 from bytelift.library.numpy.launches import (
     Launch,
     copy_of,
+    in_place_of,
     is_allocation,
     is_launch,
     launch_of,
@@ -134,14 +135,14 @@ class _Chain:
             apart = new_operand(b, result.operands[0].kind, result.shape, guard)
             kernel = result.kernel._replace(watched=None)
             stages[-1] = result._replace(kernel=kernel, operands=(apart, *result.operands[1:]))
-        flags = b.call_words(chains.run_chain.callee, *self.words(b, stages))
+        flags = in_place_of(self.last, b.call_words(chains.run_chain.callee, *self.words(b, stages)))
         owners = (
             each.owner for stage in stages for each in stage.operands if each.owner not in self.temporaries
         )
         b.append("keep", check.type, tuple(dict.fromkeys(owners)))
         guard(b.op("eq", b.op("and", flags, reported_by(b, stages)), 0))
         if is_visible:
-            copy_of(b, result.shape, result.operands[0], stages[-1].operands[0])
+            in_place_of(self.last, copy_of(b, result.shape, result.operands[0], stages[-1].operands[0]))
         self.block.nodes += [node for node in nodes[place:] if node not in dropped]
 
     def offset(self, b: Builder, address: Node) -> Node:

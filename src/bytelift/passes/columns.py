@@ -17,7 +17,7 @@ from bytelift.library.numpy import driver, jobs
 from bytelift.library.numpy.algebra.kernels import Dot, run_dots
 from bytelift.library.numpy.dtypes import facts, store_element
 from bytelift.library.numpy.kernels import Kernel, Step
-from bytelift.library.numpy.launches import Launch, Operand, is_launch, launch_of, words_of
+from bytelift.library.numpy.launches import Launch, Operand, in_place_of, is_launch, launch_of, words_of
 from bytelift.passes.linear import Linear, Rehearsal, SimpleLoop, Unfit, rehearse, simple_loops
 
 #: The iterations of a round, and the fewest in the call being captured for which one is compiled.
@@ -75,8 +75,10 @@ class _Batcher(Rehearsal):
         self.each_iteration(
             self.trips, lambda value, index: self.note_scalars(launch, value, index), is_trial=True
         )
-        if wide:
-            self.require(b.op("eq", b.call_words(driver.run_job.callee, *words_of(b, wide)), 0))
+        if call and wide:
+            self.require(
+                b.op("eq", in_place_of(call, b.call_words(driver.run_job.callee, *words_of(b, wide))), 0)
+            )
             b.append("keep", VOID, tuple(each.owner for each in wide.operands))
         self.each_iteration(self.trips, lambda *_: None, is_trial=False)
         b.jump(header, self.counters_after(self.trips))

@@ -26,6 +26,7 @@ from bytelift.library.numpy.launches import (
     Operand,
     copy_of,
     dense_strides,
+    in_place_of,
     is_allocation,
     is_launch,
     launch_of,
@@ -92,7 +93,9 @@ class _Tiler(Rehearsal):
         )
         words = self.words(b.mul(cost, self.trips))
         saved = [self.save(view) for view in self.written]
-        flags = b.call_words(planes.run_planes.callee, *words)
+        flags = in_place_of(
+            next(filter(is_launch, self.body)), b.call_words(planes.run_planes.callee, *words)
+        )
         b.append("keep", VOID, tuple(view.owner for view in self.read | self.written))
         b.block, failed = b.branch(b.op("eq", b.op("and", flags, reported_by(b, self.launches)), 0))
         b.jump(header, self.counters_after(self.trips))

@@ -393,8 +393,6 @@ class Job:
     def run(self, traits: int) -> None:
         c, b = self.c, self.b
         status = b.call_words(driver.run_job.callee, *self.words(traits))
-        # For whoever asks what has been written since some point: this call changes no other array.
-        b.remember(("writes only", status), status, Node("param", VOID, (), self.operands[0][0]))
         self.keep_alive()
         c.guard(b.op("eq", status, 0), errors.FLOATING_POINT_ERROR)
 

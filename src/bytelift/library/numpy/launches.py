@@ -91,12 +91,19 @@ def new_operand(b: Builder, kind: type, shape: tuple[Node, ...], require: Callab
     return Operand(kind, owner, b.load(I64, owner, abi.DATA), dense_strides(b, kind, shape))
 
 
-def copy_of(b: Builder, shape: tuple[Node, ...], target: Operand, source: Operand) -> None:
+def copy_of(b: Builder, shape: tuple[Node, ...], target: Operand, source: Operand) -> Node:
     """They must lie apart."""
     zero, kernel = b.const(0), Kernel(0, (), (), (Step("operand", source.kind, 1),))
     launch = Launch(kernel, jobs.FRESH, 3, None, zero, zero, shape, (target, source), ())
-    b.call_words(driver.run_job.callee, *words_of(b, launch))
+    call = b.call_words(driver.run_job.callee, *words_of(b, launch))
     b.append("keep", VOID, (target.owner, source.owner))
+    return call
+
+
+def in_place_of(original: Node, call: Node) -> Node:
+    """`explain` finds the lines whose work a call does by its serial number."""
+    call.id = original.id
+    return call
 
 
 def _error_policies(node: Node) -> list[Node]:
@@ -119,10 +126,14 @@ def is_launch(node: Node) -> bool:
     return node.op == "call_words" and node.attr is driver.run_job.callee
 
 
-def launch_of(call: Node) -> Launch:
-    """The call is followed by a node that keeps the owner of each operand alive."""
+def kept_by(call: Node) -> tuple[Node, ...]:
+    """The owner of each operand, which the node after the call keeps alive."""
     assert call.block
-    keep = call.block.nodes[call.block.nodes.index(call) + 1]
+    return call.block.nodes[call.block.nodes.index(call) + 1].args
+
+
+def launch_of(call: Node) -> Launch:
+    owners = kept_by(call)
     plan: Plan = call.args[1].attr.owner[0]
     kernel, ndim = plan.kernel, plan.kernel.ndim
     shape, *groups = (call.args[4 + ndim * row :][:ndim] for row in range(1 + len(kernel.strides)))
@@ -130,6 +141,6 @@ def launch_of(call: Node) -> Launch:
     kinds = {0: kernel.steps[-1].kind} | {
         step.attr: step.kind for step in kernel.steps if step.op == "operand"
     }
-    operands = tuple(Operand(kinds[n], keep.args[n], rest[n], groups[g]) for n, g in enumerate(kernel.groups))
+    operands = tuple(Operand(kinds[n], owners[n], rest[n], groups[g]) for n, g in enumerate(kernel.groups))
     head = kernel, plan.traits, plan.cost, plan.warn
     return Launch(*head, call.args[2], call.args[3], shape, operands, rest[len(operands) :])

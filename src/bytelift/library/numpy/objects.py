@@ -75,6 +75,15 @@ def edge_of(array: int, is_end: int) -> int:
     return edge
 
 
+@routine(reads=FROZEN, writes=(), rare=True)
+def lies_within(owner: int, first: int, reach: int, other_reach: int, size: int) -> int:
+    """Whether an object is an array whose memory holds all items that two axes reach from the first."""
+    if load(owner + layout().object_type) != address(np.ndarray):
+        return 0
+    low, high = first + min(reach, 0) + min(other_reach, 0), first + max(reach, 0) + max(other_reach, 0)
+    return (edge_of(owner, 0) <= low) & (high + size <= edge_of(owner, 1))
+
+
 @routine(reads=FROZEN, writes=())
 def lie_apart(one: int, other: int) -> int:
     """Whether two objects are arrays that share no memory."""

@@ -34,7 +34,8 @@ def usual_lengths(c: Capture, kind: type, shape: tuple[Extent, ...]) -> Lengths 
     is_fixed = (c.b.node(length).op == "const" for length in shape)
     if any(length > _LONGEST_AXIS and not fixed for length, fixed in zip(lengths, is_fixed, strict=True)):
         return None
-    return lengths if 0 < math.prod(lengths) * facts(kind).count <= _MOST_NUMBERS else None
+    is_few = min(lengths, default=1) > 0 and math.prod(lengths) * facts(kind).count <= _MOST_NUMBERS
+    return lengths if is_few else None
 
 
 def bet_on_lengths(c: Capture, shape: tuple[Extent, ...], lengths: Lengths) -> bool:

@@ -16,12 +16,21 @@ from bytelift.capture.values import Value
 from bytelift.ir.nodes import Node
 from bytelift.ir.types import I64
 from bytelift.library.numpy import abi, errors, jobs
-from bytelift.library.numpy.algebra import driver, kernels, sweeps
+from bytelift.library.numpy.algebra import driver, kernels
 from bytelift.library.numpy.algebra.gufuncs import call_gufunc, keep_alive, loop_arguments, stack_together
-from bytelift.library.numpy.algebra.kernels import HEIGHT, ROWS, TILES, Form
+from bytelift.library.numpy.algebra.kernels import DOTS, HEIGHT, ROWS, TILES, Form
 from bytelift.library.numpy.algebra.lanes import Lanes
 from bytelift.library.numpy.algebra.layouts import dense, is_one
-from bytelift.library.numpy.algebra.problems import Problem, form_for, known_stride, simplified, with_vector
+from bytelift.library.numpy.algebra.problems import (
+    FEW_LINES,
+    Problem,
+    between_matrices,
+    form_for,
+    form_for_slabs,
+    known_stride,
+    simplified,
+    with_vector,
+)
 from bytelift.library.numpy.algebra.registers import multiply_in_registers
 from bytelift.library.numpy.attributes import permuted
 from bytelift.library.numpy.broadcasting import in_memory
@@ -75,7 +84,6 @@ def multiply(
             return scalar
     has_kernel = has_kernel and not _is_as_fast_in_blas(c, x, y)
     left, right, producer = _operands(c, x, y, may_fuse=has_kernel and not conjugate)
-    has_whole_vector = any(each.whole and len(each.shape) == 1 for each in (left, right))
     if len(x.shape) == 1:
         left = left.view(shape=(1, *left.shape), strides=(0, *left.strides), order=(1,))
     if len(y.shape) == 1:
@@ -88,7 +96,7 @@ def multiply(
         _run_fused(c, problem, producer, is_left=left.data.op == "const")
     else:
         problem = simplified(c, problem)
-        if not (has_kernel and _run_kernel(c, problem, conjugate, has_whole_vector)):
+        if not (has_kernel and _run_kernel(c, problem, conjugate)):
             _run_numpy(c, problem, is_matmul)
     return result if into else as_scalar(c, result)
 
@@ -175,10 +183,10 @@ def _operands(c: Capture, x: ArrayLike, y: ArrayLike, *, may_fuse: bool) -> tupl
     return in_memory(c, x), in_memory(c, y), None
 
 
-def _run_kernel(c: Capture, problem: Problem, conjugate: bool, has_whole_vector: bool) -> bool:
+def _run_kernel(c: Capture, problem: Problem, conjugate: bool) -> bool:
     """False if BLAS would be faster."""
     b, (m, k, n), kind = c.b, problem.lengths, problem.out.kind
-    scheme, problem = with_vector(problem) if 1 in (m, n) else (TILES, problem)
+    scheme, problem = with_vector(problem) if 1 in (m, n) else between_matrices(c, problem)
     arguments, outer = loop_arguments(problem, problem.stacked, problem.lengths)
     is_small = not outer and None not in (usual_length(c, length) for length in (*problem.out.shape, k))
     is_small = is_small and c.bet("small product", b.op("le", problem.work(c), _SMALL), _LARGE)
@@ -191,13 +199,19 @@ def _run_kernel(c: Capture, problem: Problem, conjugate: bool, has_whole_vector:
         keep_alive(c, *problem)
         c.guard(b.op("eq", status, 0), _NOT_FINITE, "finite product")
         return True
-    if 1 not in (m, n) and not facts(kind).is_integer:
+    if (
+        scheme == DOTS
+        and 1 not in (m, n)
+        and not c.bet("thin product", b.op("le", problem.lengths[2], FEW_LINES), _LARGE)
+    ):
+        return False
+    if scheme == TILES and 1 not in (m, n) and (slabs := form_for_slabs(c, form, problem)):
+        form = slabs
+    elif scheme == TILES and 1 not in (m, n) and not facts(kind).is_integer:
         is_thin = b.any(is_shallow, b.op("le", product(c, (m, k, n)), _SMALL))
         fits = b.all(b.op("le", form.height, m), b.op("le", form.width, n))
         if not c.bet("thin product", b.all(is_thin, fits), _LARGE):
             return False
-    if has_whole_vector and sweeps.join(c, form, problem):
-        return True
     is_reread = scheme != ROWS and (b.node(problem.lengths[0]).hint or 0) > 2 * HEIGHT
     if is_reread and form.strides[1] is None and not problem.stacked:
         # Every group of rows would gather its items again.
@@ -218,18 +232,15 @@ def _drive(c: Capture, form: Form, problem: Problem, producer: Job | None) -> No
     b, item = c.b, facts(form.kind)
     arguments, outer = loop_arguments(problem, problem.stacked, problem.lengths)
     cost = form.cost + (producer.cost if producer else 0)
-    spare = None if producer else sweeps.spare_result(c, form, problem)
     status = b.call_words(
         driver.multiply.callee,
         *arguments,
         b.address_of(kernels.kernel(form)),
         0 if form.scheme == TILES else b.address_of(kernels.collector(form.kind)),
-        *(form.scheme, item.size, cost),
+        *(form.scheme, item.size, cost, form.width, 0),
         *([driver.FUSED, *producer.words(jobs.FRESH)] if producer else [len(outer) // 4, *outer]),
     )
-    keep = keep_alive(c, *problem)
-    if spare:
-        sweeps.offer(c, sweeps.Sweep(form, problem, spare, status, keep))
+    keep_alive(c, *problem)
     c.guard(b.op("eq", b.op("and", status, driver.NOT_FINITE | FAILED), 0), _NOT_FINITE, "finite product")
     if producer:
         producer.keep_alive()

@@ -24,6 +24,7 @@ from bytelift.library.numpy.algebra.kernels import (
     OUT_N,
     OUT_STEP,
     ROWS,
+    SLABS,
     TILES,
     A,
     B,
@@ -35,8 +36,11 @@ from bytelift.library.numpy.errors import take_own_flags
 from bytelift.library.numpy.scalars import FAILED
 from bytelift.library.workers import share_work
 
-#: `_COST` is in sixteenths of a nanosecond for each multiplication. `_AXES` is FUSED where a job follows.
-_KERNEL, _COLLECTOR, _SCHEME, _ITEM_SIZE, _COST, _AXES, _REST = range(JOB_SIZE, JOB_SIZE + 7 * 8, 8)
+#: `_COST` is in sixteenths of a nanosecond for each multiplication. `READY` is null, or where the result has
+#: already been computed. `AXES` is FUSED where a job follows.
+KERNEL, _COLLECTOR, _SCHEME, _ITEM_SIZE, _COST, _TILE_WIDTH, READY, AXES, _REST = range(
+    JOB_SIZE, JOB_SIZE + 72, 8
+)
 FUSED = -1
 #: In the status, beside the flags of an elementwise kernel.
 NOT_FINITE = 2 * FAILED
@@ -49,6 +53,8 @@ _GRAIN, _MOST_PIECES, MOST_PARTIALS = 32_768, 64, 16
 #: Parts of these sizes reuse what they have brought into the cache.
 _PART_HEIGHT, _PART_WIDTH = 64, 256
 _STRIP = 8192
+#: The rows of a slab, which are read side by side, and the bytes of each.
+_SLAB_DEPTH, _SLAB_WIDTH = 12, 8192
 
 
 @routine()
@@ -101,10 +107,38 @@ def _by_strips(words: int, job: int, first_row: int, first_column: int) -> int:
                 store(job + B_K, width * size)
                 store(job + A, vector + row * load(job + A_K))
                 store(job + OUT, out + column * size)
-            call(load(words + _KERNEL), job)
+            call(load(words + KERNEL), job)
             column += width
         row += height
     return status | take_own_flags()
+
+
+@routine(rare=True)
+def _add_slabs(kernel: int, job: int, columns: int, depth: int) -> None:
+    """Set the first columns of the output, with so many rows of `b` at a time."""
+    slab = scratch(JOB_SIZE)
+    c_word.memcpy(slab, job, JOB_SIZE)
+    store(slab + N, columns)
+    for row in range(load(job + M)):
+        c_word.memset(load(job + OUT) + row * load(job + OUT_M), 0, columns * load(job + OUT_N))
+    first = 0
+    while first < load(job + K):
+        store(slab + A, load(job + A) + first * load(job + A_K))
+        store(slab + B, load(job + B) + first * load(job + B_K))
+        store(slab + K, min(depth, load(job + K) - first))
+        call(kernel, slab)
+        first += depth
+
+
+@routine(rare=True)
+def _by_slabs(words: int, job: int) -> None:
+    """A tile that overlaps another would add to it twice, so a ragged end is done apart."""
+    width, columns = load(words + _TILE_WIDTH), load(job + N)
+    _add_slabs(load(words + KERNEL), job, columns - columns % width, _SLAB_DEPTH)
+    if columns % width:
+        store(job + B, load(job + B) + (columns - width) * load(job + B_N))
+        store(job + OUT, load(job + OUT) + (columns - width) * load(job + OUT_N))
+        _add_slabs(load(words + KERNEL), job, width, load(job + K))
 
 
 @routine()
@@ -127,11 +161,14 @@ def _run_unit(plan: int, unit: int) -> int:
     )
     partial += first * load(job + OUT_STEP) + row * load(job + OUT_M) + column * load(job + OUT_N)
     store(job + OUT, load(job + OUT) + partial)
-    if load(words + _AXES) == FUSED:
+    if load(words + AXES) == FUSED:
         is_left = load(words + _SCHEME) == DOTS
         return _by_strips(words, job, row if is_left else depth, depth if is_left else column)
-    advance(job, words + _REST, load(words + _AXES), unit // load(plan + COUNT))
-    return call(load(words + _KERNEL), job) * NOT_FINITE
+    if load(words + _SCHEME) == SLABS:
+        _by_slabs(words, job)
+        return 0
+    advance(job, words + _REST, load(words + AXES), unit // load(plan + COUNT))
+    return call(load(words + KERNEL), job) * NOT_FINITE
 
 
 @routine()
@@ -151,16 +188,21 @@ def _parts(wanted: int, most: int) -> int:
 def multiply(words: int, count: int) -> int:
     """Returns NOT_FINITE, FAILED and the flags of a fused kernel."""
     m, k, n, scheme = load(words + M), load(words + K), load(words + N), load(words + _SCHEME)
-    outer = stack_size(words + _REST, load(words + _AXES))
+    outer = stack_size(words + _REST, load(words + AXES))
     pairs, out, plan = outer * load(words + COUNT), load(words + OUT), scratch(_PLAN_SIZE)
     if pairs * m * n == 0:
         return 0
+    if load(words + READY):
+        return call(load(words + _COLLECTOR), out, load(words + READY), 1, m * n) * NOT_FINITE
     wanted = _parts(m * k * n // _GRAIN, _MOST_PIECES // pairs)
     # Partial sums are kept for a single product only.
     m_parts, k_parts, n_parts, most_partials = 1, 1, 1, (MOST_PARTIALS if pairs == 1 else 1)
     if scheme == TILES:
         m_parts, n_parts = max(m // _PART_HEIGHT, 1), max(n // max(_PART_WIDTH, _GRAIN // (m * k + 1)), 1)
         m_parts = _parts(m * k * n // n_parts // _GRAIN, m_parts)
+    elif scheme == SLABS:
+        n_parts = _parts(wanted, n * load(words + _ITEM_SIZE) // _SLAB_WIDTH)
+        k_parts = _parts(min(min(wanted, MOST_PARTIALS) // n_parts, k // (4 * _PART_HEIGHT)), most_partials)
     elif scheme == ROWS:
         k_parts = _parts(min(wanted, k // _PART_HEIGHT), most_partials)
         n_parts = _parts(wanted // k_parts, n // (8 * _PART_WIDTH))
@@ -181,7 +223,7 @@ def multiply(words: int, count: int) -> int:
     store(words + OUT, partials)
     nanoseconds = pairs * m * n * max(k, 1) * load(words + _COST) >> 4
     status = share_work(entry_point(_run_piece), plan, load(plan + _PIECES), nanoseconds)
-    if k_parts > 1 or scheme == ROWS or load(words + _AXES) == FUSED:
+    if k_parts > 1 or (scheme == ROWS) | (scheme == SLABS) or load(words + AXES) == FUSED:
         status |= call(load(words + _COLLECTOR), out, partials, k_parts, pairs * m * n) * NOT_FINITE
     if k_parts > 1:
         c_word.free(partials)

@@ -21,6 +21,7 @@ from bytelift.library.numpy.values import Array, Extent
 _MOST_OPERANDS = 3
 AXIS_SIZE = 8 * (1 + _MOST_OPERANDS)
 _INFO, _WORK, _OPERANDS, _DIMENSIONS, _AXES, _POINTERS = range(0, 6 * 8, 8)
+MATMUL_HEADER = _POINTERS
 #: Multiplications from which the GIL is released.
 _WORTH_RELEASING = 200_000
 
@@ -66,6 +67,18 @@ def _run_loop(words: int, count: int) -> int:
     return flags
 
 
+@routine(rare=True)
+def run_matmul(job: int, info: int, work: int) -> int:
+    """For one pair of matrices. There is room for a header before the job."""
+    words = job - MATMUL_HEADER
+    store(words + _INFO, info)
+    store(words + _WORK, work)
+    store(words + _OPERANDS, 3)
+    store(words + _DIMENSIONS, 4)
+    store(words + _AXES, 0)
+    return _run_loop(words, 0)
+
+
 def loop_arguments(
     operands: Sequence[Array], stacked: int, lengths: Shape
 ) -> tuple[list[Extent], list[Extent]]:
@@ -79,8 +92,9 @@ def loop_arguments(
     return [*(each.data for each in operands), count, *lengths, *steps, *inner], outer
 
 
-def keep_alive(c: Capture, *arrays: Array) -> Node:
-    return c.b.append("keep", VOID, tuple(dict.fromkeys(array.owner for array in arrays)))
+def keep_alive(c: Capture, *arrays: Array) -> None:
+    """Passes find the owner of each operand here."""
+    c.b.append("keep", VOID, tuple(array.owner for array in arrays))
 
 
 def call_gufunc(

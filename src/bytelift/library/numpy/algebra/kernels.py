@@ -9,7 +9,7 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from bytelift.ir.builder import Builder
+from bytelift.ir.builder import Builder, Operand
 from bytelift.ir.nodes import ARRAY_DATA, Callee, Function, Node
 from bytelift.ir.records import record
 from bytelift.ir.types import I64, VOID
@@ -19,13 +19,15 @@ from bytelift.library.numpy.dtypes import facts
 A, B, OUT, COUNT, M, K, N, A_STEP, B_STEP, OUT_STEP, A_M, A_K, B_K, B_N, OUT_M, OUT_N, JOB_SIZE = range(
     0, 17 * 8, 8
 )
-#: How a kernel runs through memory. DOTS takes a few rows of `a` at a time, and needs n to be 1. ROWS adds up
-#: multiples of the rows of `b`, needs m to be 1, and leaves the check of its results to `collector`. TILES
-#: keeps a rectangle of results in registers.
-DOTS, ROWS, TILES = range(3)
+#: How a kernel runs through memory. DOTS takes a few rows of `a` at a time, with each column of `b` in turn.
+#: ROWS adds up multiples of the rows of `b`, needs m to be 1, and leaves the check of its results to
+#: `collector`. TILES keeps a rectangle of results in registers. SLABS adds such rectangles, which must not
+#: overlap, to the output, and is given a few rows of `b` at a time.
+DOTS, ROWS, TILES, SLABS = range(4)
 #: The rows that share each load of a vector.
 HEIGHT = 4
-UNKNOWN_LENGTHS = (None,) * 4
+#: Vectors that are evenly spaced: the address of the first, their distance, and the stride of each.
+Lines = tuple[Node, Node, Node]
 
 
 class Form(NamedTuple):
@@ -37,7 +39,7 @@ class Form(NamedTuple):
     #: Of a tile, in items.
     width: int = 0
     #: The count, m, k and n, where they are known.
-    lengths: tuple[int | None, ...] = UNKNOWN_LENGTHS
+    lengths: tuple[int | None, ...] = (None,) * 4
     #: It adds to what the output holds.
     accumulates: bool = False
     #: `b` stands for its complex conjugate.
@@ -47,7 +49,7 @@ class Form(NamedTuple):
     def cost(self) -> int:
         """Sixteenths of a nanosecond for each multiplication, which mostly go on the items that it loads."""
         item = facts(self.kind)
-        return max(item.size * item.count // (8 if self.scheme == TILES else 2 if self.height == 1 else 4), 1)
+        return max(item.size * item.count // (8 if self.scheme >= TILES else 2 if self.height == 1 else 4), 1)
 
 
 def _finish(b: Builder, name: str, result: Node) -> Function:
@@ -117,27 +119,46 @@ def dot(kind: type, strides: tuple[int | None, int | None], conjugate: bool) -> 
 def run_dots(
     b: Builder,
     kind: type,
-    lines: tuple[Node, Node, Node],
+    lines: Lines,
     vector: tuple[Node, Node],
     count: Node,
     length: Node,
     out: Node,
 ) -> None:
-    """The products of one vector with `count` others. `lines` is their address, distance and stride."""
-    (first, distance, stride), (data, step), size = lines, vector, facts(kind).size
-    if distance.constant == size:
-        form = Form(ROWS, kind, (None, size), lengths=(1, 1, None, None))
-        job = (data, first, out, 1, 1, length, count, 0, 0, 0, 0, step, stride, size, 0, size)
+    """The products of one vector with `count` others."""
+    size = facts(kind).size
+    if lines[1].constant == size:
+        form, job = Form(ROWS, kind, (None, size), lengths=(1, 1, None, None)), rows_job
     else:
-        known = (size if each.constant == size else None for each in (stride, step))
-        form = Form(DOTS, kind, (next(known), next(known)), lengths=(1, None, None, 1))
-        job = (first, data, out, 1, count, length, 1, 0, 0, 0, distance, stride, step, 0, size, 0)
-    b.call_words(kernel(form), *job)
+        known = (size if each.constant == size else None for each in (lines[2], vector[1]))
+        form, job = Form(DOTS, kind, (next(known), next(known)), lengths=(1, None, None, 1)), dots_job
+    b.call_words(kernel(form), *job(size, lines, vector, count, length, out))
+
+
+def dots_job(
+    size: int, lines: Lines, vector: tuple[Node, Node], count: Node, length: Node, out: Node
+) -> list[Operand]:
+    return [lines[0], vector[0], out, 1, count, length, 1, 0, 0, 0, lines[1], lines[2], vector[1], 0, size, 0]
+
+
+def rows_job(
+    size: int, lines: Lines, vector: tuple[Node, Node], count: Node, length: Node, out: Node
+) -> list[Operand]:
+    return [vector[0], lines[0], out, 1, 1, length, count, 0, 0, 0, 0, vector[1], lines[2], lines[1], 0, size]
+
+
+@record
+class Product(Callee):
+    """The callee of a kernel, for passes to recognise."""
+
+    form: Form = Form(DOTS, object, (None, None))
 
 
 @cache
-def kernel(form: Form) -> Callee:
-    return Callee("product", I64, ARRAY_DATA, (ARRAY_DATA,), define=lambda: _Generator(form).function())
+def kernel(form: Form) -> Product:
+    return Product(
+        "product", I64, ARRAY_DATA, (ARRAY_DATA,), define=lambda: _Generator(form).function(), form=form
+    )
 
 
 @cache
@@ -182,7 +203,7 @@ class _Generator:
         b = self.b
         for field in range(0, JOB_SIZE, 8):
             self.word(field)
-        multiply: Callable[..., Node] = (self.dots, self.rows, self.tiles)[self.form.scheme]
+        multiply: Callable[..., Node] = (self.dots, self.rows, self.tiles, self.tiles)[self.form.scheme]
 
         def pair(index: Node, seen: Node) -> list[Node]:
             places = (b.add(self.word(at), b.mul(index, self.word(at + A_STEP))) for at in (A, B, OUT))
@@ -209,12 +230,18 @@ class _Generator:
 
         def group(numbers: list[Node], seen: Node) -> Node:
             rows = [b.add(left, b.mul(number, self.word(A_M))) for number in numbers]
-            results = _dots(lanes, rows, stride, right, x_stride, self.word(K))
-            for number, result in zip(numbers, results, strict=True):
-                place = b.mul(number, self.word(OUT_M))
-                earlier = [lanes.load(out, place, stride, 1)] if self.form.accumulates else []
-                lanes.store(out, place, lanes.add(*earlier, result))
-            return lanes.add(seen, lanes.add(*results))
+
+            def column(index: Node, seen: Node) -> list[Node]:
+                vector = b.add(right, b.mul(index, self.word(B_N)))
+                results = _dots(lanes, rows, stride, vector, x_stride, self.word(K))
+                for number, result in zip(numbers, results, strict=True):
+                    place = b.add(b.mul(number, self.word(OUT_M)), b.mul(index, self.word(OUT_N)))
+                    earlier = [lanes.load(out, place, stride, 1)] if self.form.accumulates else []
+                    lanes.store(out, place, lanes.add(*earlier, result))
+                return [lanes.add(seen, lanes.add(*results))]
+
+            columns = self.word(N) if self.form.lengths[3] == 1 else b.load(I64, self.job, N)
+            return loop(b, 0, columns, 1, [seen], column)[1][0]
 
         return self.by_heights(self.word(M), seen, group)
 
@@ -249,7 +276,7 @@ class _Generator:
     def tiles(self, left: Node, right: Node, out: Node, seen: Node) -> Node:
         b, height, width = self.b, self.form.height, self.form.width
         fits, ends = b.all(b.op("le", height, self.word(M)), b.op("le", width, self.word(N))), []
-        if height == width == 1 or fits.constant == 1:
+        if height == width == 1 or fits.constant == 1 or self.form.scheme == SLABS:
             return self.cover(left, right, out, seen, height, width)
         for block, tile in zip(b.branch(fits), ((height, width), (1, 1)), strict=True):
             b.block = block
@@ -280,10 +307,15 @@ class _Generator:
                     factors = [lanes.uniform_factor(row, along, width) for row in rows]
                     return lanes.accumulate(sums, [(f, items) for f in factors for items in vectors])
 
-                _, sums = loop(b, 0, self.word(K), 1, lanes.zeros(width, height * len(columns)), step)
-                results = lanes.finish(sums)
-                for (target, column), result in zip(product(targets, columns), results, strict=True):
-                    lanes.store(target, b.mul(column, lanes.size), result)
+                places = [(target, b.mul(column, lanes.size)) for target, column in product(targets, columns)]
+                sums = lanes.zeros(width, len(places))
+                if self.form.scheme == SLABS:
+                    sums = [lanes.load(*place, b.const(lanes.size), width) for place in places]
+                results = lanes.finish(loop(b, 0, self.word(K), 1, sums, step)[1])
+                for place, result in zip(places, results, strict=True):
+                    lanes.store(*place, result)
+                if self.form.scheme == SLABS:
+                    return [seen]
                 return [lanes.add(seen, lanes.add(*results))]
 
             return loop(b, 0, b.add(n, tile_width - 1), tile_width, [seen], tile)[1]

@@ -7,13 +7,18 @@ from typing import NamedTuple
 
 from bytelift.capture.context import Capture
 from bytelift.ir.nodes import Node
-from bytelift.library.numpy.algebra.kernels import DOTS, HEIGHT, ROWS, Form
+from bytelift.library.numpy.algebra.kernels import DOTS, HEIGHT, ROWS, SLABS, TILES, Form
 from bytelift.library.numpy.algebra.lanes import UNROLLED, native_width
 from bytelift.library.numpy.algebra.layouts import dense, is_one, joined
 from bytelift.library.numpy.attributes import permuted
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.pieces import product
 from bytelift.library.numpy.values import Array, Extent, usual_length
+
+#: With no more lines than this on one side, our kernels are faster than BLAS.
+FEW_LINES = 6
+#: The vectors in a dot product that repays adding up its lanes.
+_LONG_DOT, _REGISTERS_FOR_SUMS = 4, 12
 
 
 class Problem(NamedTuple):
@@ -25,7 +30,9 @@ class Problem(NamedTuple):
 
     @property
     def lengths(self) -> tuple[Extent, Extent, Extent]:
-        return self.out.shape[-2], self.a.shape[-1], self.out.shape[-1]
+        """The summed length is the matrix's if `a` is a vector, so that products with one matrix agree."""
+        m, n = self.out.shape[-2:]
+        return m, self.b.shape[-2] if m == 1 else self.a.shape[-1], n
 
     @property
     def stacked(self) -> int:
@@ -72,6 +79,28 @@ def with_vector(problem: Problem) -> tuple[int, Problem]:
     m, _, n = problem.lengths
     upright = problem if n == 1 else problem.transposed()
     return (DOTS, upright) if m == n or _runs_along_rows(upright.a) else (ROWS, upright.transposed())
+
+
+def between_matrices(c: Capture, problem: Problem) -> tuple[int, Problem]:
+    """Rows times columns that both have adjacent items are dot products. The fewer are taken in turn."""
+    (m, k, n), item = (usual_length(c, length) or 0 for length in problem.lengths), facts(problem.out.kind)
+    strides = (c.b.node(stride).hint for stride in (problem.a.strides[-1], problem.b.strides[-2]))
+    if item.is_integer or k < _LONG_DOT * native_width(problem.out.kind) or set(strides) != {item.size}:
+        return TILES, problem
+    return DOTS, problem.transposed() if m < n else problem
+
+
+def form_for_slabs(c: Capture, form: Form, problem: Problem) -> Form | None:
+    """For a few rows times a large matrix, which BLAS would spend its time copying."""
+    (m, k, _), item = (usual_length(c, length) or 0 for length in problem.lengths), facts(form.kind)
+    if problem.stacked or item.family != "f" or form.strides[1] != item.size or not 1 < m <= FEW_LINES + 2:
+        return None
+    height = HEIGHT if m % HEIGHT == 0 else m
+    width = native_width(form.kind) * min(_REGISTERS_FOR_SUMS // height, 4)
+    fits = c.b.all(c.b.op("eq", problem.lengths[0], m), c.b.op("le", 2 * width, problem.lengths[2]))
+    if k < _LONG_DOT * HEIGHT or not c.bet("few rows", fits, "another shape"):
+        return None
+    return form._replace(scheme=SLABS, height=height, width=width, lengths=(1, m, None, None))
 
 
 def _tiny_length(c: Capture, length: Extent) -> int | None:
