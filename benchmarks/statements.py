@@ -24,8 +24,9 @@ _FUNCTIONS = {
     "(a, b)": "array column_stack concatenate dstack hstack stack vstack",
     "a, 2": "array_split delete full_like partition repeat roll split tile",
     "a, b[:5]": "convolve correlate",
+    "b": "cumulative_sum",
     "ones": "cumprod nancumprod nanprod prod",
-    "m": "diag diagonal fliplr flipud ravel rot90 squeeze trace transpose tril triu",
+    "m": "asfortranarray diag diagonal fliplr flipud ravel rot90 squeeze trace transpose tril triu",
     "m, 0, 1": "moveaxis swapaxes",
     "m, 1": "expand_dims pad",
     "m[0], k[0]": "meshgrid outer",
@@ -45,12 +46,13 @@ _METHODS = {
     "tolist var",
     "ones.{}()": "cumprod prod",
     "m.{}()": "diagonal flatten ravel squeeze trace transpose",
-    "m.{}": "T dtype imag itemsize nbytes ndim real shape size strides",
+    "m.{}": "T dtype imag itemsize mT nbytes ndim real shape size strides",
     "m.{}(axis=0)": "argmax cumsum max mean std sum",
     "m.{}(axis=1)": "argmax cumsum max mean std sum",
 }
 _OTHERS = """
 np.arange(len(a), dtype=a.dtype)
+np.astype(a, np.float64)
 np.bincount(i)
 np.clip(a, 2, 5)
 np.copyto(a, b)
@@ -64,6 +66,7 @@ np.full(len(a), 3, a.dtype)
 np.histogram(a, 20)
 np.iinfo(np.int32).max
 np.indices(m.shape)
+np.insert(a, 2, 1)
 np.interp(a, b[:2], b[:2])
 np.issubdtype(a.dtype, np.integer)
 m[np.ix_(i[: len(m)] % len(m), i[: len(m)] % len(m))]
@@ -72,6 +75,7 @@ np.linalg.solve(p, p[0])
 [x for _, x in np.ndenumerate(m[:300, :300])]
 [m[index] for index in np.ndindex(m[:300, :300].shape)]
 np.polyval(b[:4], a)
+np.putmask(a, mask, 1)
 np.reshape(a, (2, -1))
 np.searchsorted(b[:2], a)
 np.select([mask, a > 4], [a, b])

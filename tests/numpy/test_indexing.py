@@ -20,6 +20,18 @@ INDEXED = (
 
 CASES = [
     (
+        "a[:, b] += 1; a[:, b, 1:], a.take(b, 1, mode='wrap'), np.take(a, b * 99, mode='clip')",
+        "*[3,4,5] i8[3]<4",
+        "*[0,4,5] i8[3]<4",
+    ),
+    (
+        "np.histogram(a, b, density=True), np.histogram(a, 7, (-1, 2.2))",
+        "f4[3000] 50",
+        "*[300] 9",
+        "f4[9] 60000",
+    ),
+    ("np.histogram(a, np.sort(b))", "*[300] f8[6]", "f4[300] f4[2]", "f8[5] f8[1]", "i8[99] np.arange(5.0)"),
+    (
         "a[b], a[b:], a[::-1, b], a[None, ..., 1:b:2], a[b, -1]",
         "*[4,5] 2",
         "*[4,5] -4",

@@ -201,6 +201,8 @@ def test_a_broadcast_product_summed_over_several_axes():
         "a.max(initial=-np.inf), a.min(2, initial=-1.0), b[:0].max(initial=7), a[0, 0].sum(initial=0.1)",
         "b.sum(where=a > 0), a.max(1, where=b[0] > 0, initial=0.5), np.all(a > 1, where=b > 90)",
         "np.sum(a[0, 0, 0]), np.any(b[0, 0, 0] > 0), np.min((1, 2.5)), np.add.reduce([b[0], b[1]])",
+        "a.std(dtype='f4'), np.var(a.astype('f4'), 1, np.float64), np.var(b, correction=1)",
+        "np.linalg.norm(a[0], 1), np.linalg.norm(a, np.inf, (2, 0)), np.linalg.norm(b, -np.inf, (0, 1), 1)",
         "a.sum(0, out=np.empty(a.shape[1:])), a.argmax(2, np.empty(a.shape[:2], np.intp))",
     ],
 )

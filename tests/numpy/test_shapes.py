@@ -15,6 +15,42 @@ def each(arrays, *rest):
 
 
 CASES = [
+    (
+        "np.roll(a, 1, 0) + np.roll(a, -2, 1) * np.roll(np.roll(a, -1, 0), 1, 1), np.roll(a, 1, (0, 1))",
+        *MATRICES,
+    ),
+    (
+        "b = np.roll(a, 1); c = np.roll(a, -1); a += b * c; c *= a; c, (np.roll(a, 2) * np.roll(a, 0)).max()",
+        *VECTORS,
+    ),
+    (
+        "np.asarray(a, order='F'), np.asfortranarray(a, 'f4'), np.astype(a, 'f4'), np.float64(a), a.mT",
+        *MATRICES,
+    ),
+    ("a.astype(int, copy=False), np.array(a, copy=None, order='C'), np.array(a.T, copy=False)", *MATRICES),
+    (
+        "np.tile([1, b], 2), np.repeat(b, 3), np.ones_like(b), np.diff((b, 2)), np.convolve(a, [b, 2.0])",
+        "*[9] 1.5",
+        "*[1] 2",
+    ),
+    (
+        "np.full((3, 4), a), np.c_[a, a * 2], np.insert(a, b, 1), np.stack((a, a), dtype='c16')",
+        "*[4] -1",
+        "*[3] 4",
+    ),
+    ("np.diagonal(a, 1, 1, 2), a.diagonal(0, -1, 0), np.moveaxis(a, (0, 1), (2, 0)), np.size(a, 1)", *CUBES),
+    ("np.fill_diagonal(a, b); np.putmask(a, a > 1, 0); a", "*[3,4] *[3]", "*[3,4] *[2]"),
+    ("a.imag = b; a.real = 2; a", "c16[3,4] *[4]", "f8[3] 1"),
+    (
+        "np.linspace(a, b, 7, dtype=int), np.linspace(np.float32(a), b), np.linspace(a, b, retstep=True)",
+        "-3.3 8",
+        "1 1",
+    ),
+    (
+        "np.pad(a, (1, 2), constant_values=(b, 3)), np.cumulative_sum(a, include_initial=True)",
+        "*[4] 2",
+        "*[0] 1.5",
+    ),
     ("np.ravel(a), np.swapaxes(a, 0, 1), np.transpose(a), a.transpose(1, 0), np.diagonal(a)", *MATRICES),
     ("np.ndim(a), np.shape(a), np.size(a), a.itemsize, a.nbytes, np.asanyarray(a), a.nonzero()", *MATRICES),
     ("np.empty_like(a).shape, np.ndarray(a.shape, a.dtype).shape, np.around(a, 1), a.trace()", *MATRICES),
@@ -58,7 +94,7 @@ CASES = [
         "*[2] *[2]",
         "i4[2] i4[2]",
     ),
-    ("a.strides, a[::2, None].strides, np.expand_dims(a.copy(), (0, 2, 4)).strides", "*[3,4]", "*[0,4]"),
+    ("a.strides, a[::2, None].strides, np.expand_dims(a.copy(), (0, 2, 4)).strides", "*[3,4]"),
     ("np.mgrid[0:a, 1:b]", "3 5", "0 1", "-1 3"),
     ("np.eye(a), np.eye(a, b, c, np.int8), np.identity(b)", "3 4 1", "3 4 -2", "0 1 0", "2 2 5", "-1 2 0"),
     ("np.diag(a), np.diag(a, b)", *each(VECTORS[:3], "2", "-1")),

@@ -30,6 +30,7 @@ def size_of(c: Capture, array: ArrayLike) -> Node:
 rule((_ndarray.shape, np.shape), ARRAYS)(lambda c, a: Tuple(tuple(map(c.integer, a.shape))))
 rule((_ndarray.ndim, np.ndim), ARRAYS)(lambda c, a: c.integer(len(a.shape)))
 rule((_ndarray.size, np.size), ARRAYS)(lambda c, a: c.integer(size_of(c, a)))
+rule(np.size, ARRAYS, int)(lambda c, a, axis: c.integer(a.shape[axis_number(c, axis, len(a.shape))]))
 rule(_ndarray.dtype, ARRAYS)(lambda c, a: Known(facts(a.kind).dtype))
 rule(_ndarray.itemsize, ARRAYS)(lambda c, a: c.integer(facts(a.kind).size))
 rule(_ndarray.nbytes, ARRAYS)(lambda c, a: c.integer(c.b.mul(size_of(c, a), facts(a.kind).size)))
@@ -113,6 +114,9 @@ def _swap_axes(c: Capture, a: ArrayLike, axis1: Value, axis2: Value, /) -> Value
     axes[first], axes[second] = second, first
     c.gain(VIEW_GAIN)
     return permuted(in_memory(c, a), axes)
+
+
+rule(_ndarray.mT, ARRAYS)(lambda c, a: _swap_axes(c, a, c.integer(-1), c.integer(-2)))
 
 
 def _component(functions: tuple[Any, ...], index: int) -> None:

@@ -4,17 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from bytelift.capture.context import Capture
+from bytelift.capture.context import Capture, Result
 from bytelift.capture.operations import unpack
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NONE, Scalar, Value
+from bytelift.capture.values import NONE, Known, Scalar, Value
 from bytelift.library.numbers import as_index
 from bytelift.library.numpy import jobs
 from bytelift.library.numpy.broadcasting import Shape, broadcast, in_memory, result_order
 from bytelift.library.numpy.conversions import NATURAL_KINDS, convert, requested_kind
+from bytelift.library.numpy.dtypes import KINDS, facts
 from bytelift.library.numpy.expressions import ArrayLike, converted, run
 from bytelift.library.numpy.indexing import store_all
+from bytelift.library.numpy.pieces import guard_same_shape
 from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS
 from bytelift.library.numpy.values import Array, Order, allocate, extent
 
@@ -41,8 +43,10 @@ def requested_order(
 
 
 def new_array(c: Capture, kind: type, shape: Shape, order: Order, fill: Value | None) -> Array:
-    """An array with every element set to a scalar, or left as it is."""
+    """An array with every element set from a scalar or an array, or left as it is."""
     c.gain(_CREATION_GAIN)
+    if isinstance(fill, ARRAYS) and fill.kind is kind and order:
+        return in_memory(c, converted(c, broadcast(c, fill, shape), kind, order))
     if fill is not None and not isinstance(fill, Scalar):
         raise Unsupported(f"filling an array with {fill.describe()}")
     element = None if fill is None else convert(c, fill, kind)
@@ -62,7 +66,7 @@ def _zeros(c: Capture, shape: Value, dtype: Value = NONE, order: Value = NONE) -
 
 @rule(np.full)
 def _full(c: Capture, shape: Value, fill_value: Any, dtype: Value = NONE, order: Value = NONE) -> Value:
-    lengths, natural = requested_shape(c, shape), fill_value and fill_value.python_type
+    lengths, natural = requested_shape(c, shape), getattr(fill_value, "kind", None)
     kind = requested_kind(c, dtype, NATURAL_KINDS.get(natural, natural))
     return new_array(c, kind, lengths, requested_order(c, order, lengths, "C"), fill_value)
 
@@ -72,7 +76,7 @@ def _full_like(
     c: Capture, a: Any, fill_value: Any, dtype: Value = NONE, order: Value = NONE, *, shape: Value = NONE
 ) -> Value:
     lengths = a.shape if shape is NONE else requested_shape(c, shape)
-    if shape is not NONE and len(lengths) == len(a.shape) > 1 and a.order != tuple(sorted(a.order or ())):
+    if shape is not NONE and len(lengths) == len(a.shape) > 1 and a.order != tuple(sorted(a.order)):
         raise Unsupported("a new shape for an array that is not in C order")
     layout = requested_order(c, order, lengths, *(("K", a) if shape is NONE else ("C",)))
     return new_array(c, requested_kind(c, dtype, a.kind), lengths, layout, fill_value)
@@ -107,20 +111,47 @@ rule(np.ndarray.copy, ARRAYS)(lambda c, a, order=NONE: _copy(c, a, a.kind, order
 rule(np.copy, ARRAYS)(lambda c, a, order=NONE: _copy(c, a, a.kind, order, "K"))
 
 
-@rule((np.ndarray.astype, np.array), ARRAYS)
+def _as_asked(c: Capture, a: ArrayLike, dtype: Value, order: Value, copy: Any) -> Result | None:
+    """`copy` is true, None for only if need be, or false for never."""
+    kind = requested_kind(c, dtype, a.kind)
+    if copy or kind is not a.kind:
+        return None if copy is False else _copy(c, a, kind, order, "K")
+    letter = "K" if order is NONE else c.known(order)
+    if letter == "K" or (letter in ("C", "F") and not a.shape):
+        return a
+    if letter not in ("C", "F") or copy is False:
+        return None
+    return c.apply(np.ascontiguousarray if letter == "C" else np.asfortranarray, a)
+
+
+@rule(np.ndarray.astype, ARRAYS)
 def _as_type(
-    c: Capture, a: ArrayLike, dtype: Value = NONE, *, order: Value = NONE, copy: Value | None = None
-) -> Value | None:
-    kind = requested_kind(c, dtype, a.kind)
-    if copy is None or c.known(copy):
-        return _copy(c, a, kind, order, "K")
-    return a if kind is a.kind and order is NONE else None
+    c: Capture, a: Any, dtype: Value, order: Value = NONE, *, copy: Value | None = None
+) -> Result | None:
+    return _as_asked(
+        c, a, Known(float) if dtype is NONE else dtype, order, copy is None or c.known(copy) or None
+    )
 
 
-@rule((np.asarray, np.asanyarray), ARRAYS)
-def _as_array(c: Capture, a: ArrayLike, dtype: Value = NONE) -> Value:
-    kind = requested_kind(c, dtype, a.kind)
-    return a if kind is a.kind else _copy(c, a, kind, NONE, "K")
+@rule(np.array, ARRAYS)
+def _array(
+    c: Capture, a: Any, /, dtype: Value = NONE, *, order: Value = NONE, copy: Value | None = None
+) -> Any:
+    return _as_asked(c, a, dtype, order, copy is None or (None if copy is NONE else bool(c.known(copy))))
+
+
+rule(np.astype, ARRAYS)(lambda c, x, dtype, /, *, copy=None: _as_type(c, x, dtype, copy=copy))
+rule((np.asarray, np.asanyarray), ARRAYS)(
+    lambda c, a, dtype=NONE, order=NONE: _as_asked(c, a, dtype, order, None)
+)
+
+
+def _define_cast(kind: type) -> None:
+    rule(kind, ARRAYS)(lambda c, a, /: _as_asked(c, a, Known(kind), NONE, None) if a.shape else None)
+
+
+for _kind in KINDS:
+    _define_cast(_kind)
 
 
 @rule(np.ndarray.fill, ARRAYS, Scalar)
@@ -146,3 +177,17 @@ def _copy_to(c: Capture, dst: ArrayLike, src: Any, /, *, where: Value | None = N
         src = c.single(c.apply(np.where, broadcast(c, where, dst.shape), src, target))
     store_all(c, target, src)
     return NONE
+
+
+@rule(setattr, ARRAYS, str, OPERANDS)
+def _set_component(c: Capture, z: ArrayLike, name: Value, value: Value, /) -> Value | None:
+    if c.known(name) not in ("real", "imag") or facts(z.kind).family != "c":
+        return None
+    store_all(c, in_memory(c, c.single(c.apply(getattr, z, name))), value)
+    return NONE
+
+
+@rule(np.putmask, ARRAYS, ARRAYS, Scalar)
+def _put_mask(c: Capture, a: ArrayLike, mask: ArrayLike, values: Value, /) -> Value | None:
+    guard_same_shape(c, a.shape, mask.shape)
+    return _copy_to(c, a, values, where=mask)

@@ -6,10 +6,11 @@ import numpy as np
 
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.rules import rule
-from bytelift.capture.values import NONE, Scalar, Value
+from bytelift.capture.values import NONE, Scalar, Tuple, Value
 from bytelift.ir.nodes import Node
 from bytelift.library.integers import within
 from bytelift.library.numbers import as_index
+from bytelift.library.numpy.attributes import axis_numbers, permuted
 from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.conversions import convert, requested_kind
 from bytelift.library.numpy.creation import requested_shape
@@ -18,13 +19,16 @@ from bytelift.library.numpy.indexing import store_all
 from bytelift.library.numpy.pieces import (
     PYTHON_GAIN,
     VIEW_GAIN,
+    are_apart,
     blank,
     c_order,
     fill,
+    guard_same_shape,
+    is_c_ordered,
     section,
 )
 from bytelift.library.numpy.steps import composite, expect
-from bytelift.library.numpy.ufuncs import ARRAYS
+from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS
 from bytelift.library.numpy.values import Array, extent
 
 _FARTHEST = 1 << 30
@@ -39,29 +43,33 @@ def _offset(c: Capture, k: Value | None) -> Node:
 
 
 def diagonal(c: Capture, matrix: Array, offset: Node) -> Array:
-    b, (rows, columns), (down, across) = c.b, matrix.shape, matrix.strides
+    """Of the last two axes."""
+    b, (*outer, rows, columns), (*steps, down, across) = c.b, matrix.shape, matrix.strides
     row, column = b.op("smax", b.sub(0, offset), 0), b.op("smax", offset, 0)
     length = b.op("smax", b.op("smin", b.sub(rows, row), b.sub(columns, column)), 0)
     skipped = b.select(b.op("eq", length, 0), 0, b.add(b.mul(row, down), b.mul(column, across)))
-    shape = (extent(length),)
-    order = None if matrix.order is None else c_order(shape)
+    shape = (*outer, extent(length))
+    is_ordered = is_c_ordered(matrix) if outer else matrix.order is not None
     return matrix.view(
-        data=b.add(matrix.data, skipped), shape=shape, strides=(b.add(down, across),), order=order
+        data=b.add(matrix.data, skipped),
+        shape=shape,
+        strides=(*steps, b.add(down, across)),
+        order=c_order(shape) if is_ordered else None,
     )
 
 
 @rule((np.diagonal, np.ndarray.diagonal), ARRAYS)
-def _diagonal(c: Capture, a: ArrayLike, offset: Value | None = None) -> Value | None:
-    if len(a.shape) != 2:
-        return None
+def _diagonal(c: Capture, a: Any, offset: Value | None = None, axis1: Any = None, axis2: Any = None) -> Value:
+    pair = axis_numbers(c, Tuple((axis1 or c.integer(0), axis2 or c.integer(1))), len(a.shape))
     c.gain(VIEW_GAIN)
-    return diagonal(c, in_memory(c, a), _offset(c, offset)).view(writeable=c.b.truth(False))
+    stack = permuted(in_memory(c, a), [*(axis for axis in range(len(a.shape)) if axis not in pair), *pair])
+    return diagonal(c, stack, _offset(c, offset)).view(writeable=c.b.truth(False))
 
 
 @rule(np.diag, ARRAYS)
 def _diag(c: Capture, v: ArrayLike, k: Value | None = None) -> Value | None:
     if len(v.shape) != 1:
-        return _diagonal(c, v, k)
+        return _diagonal(c, v, k) if len(v.shape) == 2 else None
     c.gain(PYTHON_GAIN)
     b, offset = c.b, _offset(c, k)
     side = b.add(v.shape[0], b.op("smax", offset, b.sub(0, offset)))
@@ -84,12 +92,18 @@ def _eye(c: Capture, N: Value, M: Value = NONE, k: Value | None = None, dtype: V
 rule(np.identity, Scalar)(lambda c, n, dtype=NONE: _eye(c, n, dtype=dtype))
 
 
-@rule(np.fill_diagonal, ARRAYS, Scalar)
-def _fill_diagonal(c: Capture, a: ArrayLike, val: Value) -> Value | None:
+@rule(np.fill_diagonal, ARRAYS, OPERANDS)
+def _fill_diagonal(c: Capture, a: ArrayLike, val: Any) -> Value | None:
     if len(a.shape) != 2:
         return None
     c.gain(PYTHON_GAIN)
-    store_all(c, diagonal(c, in_memory(c, a), c.b.const(0)), val)
+    target = diagonal(c, in_memory(c, a), c.b.const(0))
+    if not isinstance(val, Scalar):
+        # NumPy repeats values that are too few, and reads them as it writes.
+        val = in_memory(c, val)
+        guard_same_shape(c, target.shape, val.shape)
+        c.guard(are_apart(c, target, val), "an operand that overlaps the target")
+    store_all(c, target, val)
     return NONE
 
 

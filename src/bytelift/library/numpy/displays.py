@@ -21,7 +21,7 @@ from bytelift.library.numbers import as_index
 from bytelift.library.numpy import abi
 from bytelift.library.numpy.broadcasting import Shape, in_memory
 from bytelift.library.numpy.conversions import NATURAL_KINDS, requested_kind
-from bytelift.library.numpy.dtypes import facts, kind_of
+from bytelift.library.numpy.dtypes import KINDS, facts, kind_of
 from bytelift.library.numpy.expressions import ArrayLike
 from bytelift.library.numpy.indexing import is_basic, key_parts, locate, store_all
 from bytelift.library.numpy.lookups import call_numpy, sample
@@ -168,3 +168,26 @@ def _call_on_displays(c: Capture, ufunc: Known, *args: Value, **options: Value) 
         return None
     arrays = (as_array(c, arg) if arg.python_type in SEQUENCES else arg for arg in inputs)
     return c.call(ufunc, (*arrays, *outputs), options)
+
+
+def _accept_array_likes(function: Any, places: tuple[int, ...], kinds: tuple[Any, ...]) -> None:
+    @rule(function)
+    def convert_first(c: Capture, *args: Value, **options: Value) -> Result | None:
+        given = {place for place in places if place < len(args) and args[place].python_type in kinds}
+        if not given:
+            return None
+        arrays = [as_array(c, arg) if place in given else arg for place, arg in enumerate(args)]
+        return c.try_rules(function, arrays, options)
+
+
+#: Functions that begin by making arrays of the arguments in these places.
+for _places, _names in {
+    (0,): "argsort argwhere average bincount diag diff flatnonzero flip gradient median nonzero pad ravel "
+    "reshape roll round sort take transpose tril triu unique",
+    (0, 1): "allclose array_equal convolve correlate cross digitize dot inner meshgrid outer searchsorted",
+    (0, 1, 2): "interp where",
+}.items():
+    for _name in _names.split():
+        _accept_array_likes(getattr(np, _name), _places, SEQUENCES)
+for _name in ["copy", "empty_like", "full_like", "ones_like", "repeat", "tile", "zeros_like"]:
+    _accept_array_likes(getattr(np, _name), (0,), (*SEQUENCES, *NATURAL_KINDS, *KINDS))

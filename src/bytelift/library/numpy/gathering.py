@@ -15,7 +15,7 @@ from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Known, Scalar, Slice, Tuple, Value
 from bytelift.library.numpy import masks, moves
-from bytelift.library.numpy.attributes import axis_number, permuted
+from bytelift.library.numpy.attributes import axis_number, permuted, size_of
 from bytelift.library.numpy.broadcasting import Shape, broadcast, common_shape, in_memory
 from bytelift.library.numpy.conversions import NATURAL_KINDS, convert
 from bytelift.library.numpy.displays import as_array
@@ -137,10 +137,19 @@ def _axes(array: Array, start: int, stop: int | None = None) -> Array:
     return array.view(shape=array.shape[start:stop], strides=array.strides[start:stop], order=None)
 
 
-def _row_stride(c: Capture, chosen: Selection) -> Extent:
-    even, stride = spacing(c, _axes(chosen.array, len(chosen.indexes)))
-    c.guard(even, "indexing that leaves several axes whose items are not evenly spaced")
-    return stride
+def _rows(c: Capture, chosen: Selection) -> tuple[Array, int, Extent]:
+    """The offset of each row, how many of the other axes count among the rows, and the step within one."""
+    array, offsets = chosen.array, _offsets(c, chosen)
+    for taken, axis in enumerate(range(len(chosen.indexes), len(array.shape) + 1)):
+        even, stride = spacing(c, _axes(array, axis))
+        if c.bet("evenly spaced", even, "an array whose items lie differently"):
+            return offsets, taken, stride
+        spread = blank(c, np.int64, [c.b.mul(offsets.shape[0], array.shape[axis])])
+        call_template(
+            c, moves.spread_offsets, spread, offsets, offsets.shape[0], array.shape[axis], array.strides[axis]
+        )
+        offsets = spread
+    raise AssertionError("a single item is evenly spaced")
 
 
 def _is_simple(chosen: Selection) -> bool:
@@ -157,8 +166,9 @@ def gathered(c: Capture, chosen: Selection) -> Array:
         failed = call_in_pieces(c, moves.gather, count, count, *arguments, kind=index.kind, size=size)
         c.guard(c.b.op("eq", failed, 0), OUT_OF_RANGE)
     else:
-        width, offsets = product(c, chosen.rest), _offsets(c, chosen)
-        rows = (array, offsets, offsets.shape[0], width, _row_stride(c, chosen))
+        offsets, taken, stride = _rows(c, chosen)
+        width = product(c, chosen.rest[taken:])
+        rows = (array, offsets, offsets.shape[0], width, stride)
         call_template(
             c,
             moves.move_at_offsets,
@@ -199,8 +209,24 @@ def _get(c: Capture, source: ArrayLike, key: Value) -> Value | None:
     return permuted(result, chosen.result_axes) if chosen.place else result
 
 
+def _within_axis(c: Capture, a: ArrayLike, indices: Value, axis: Value, mode: Any) -> Value:
+    if mode not in ("wrap", "clip") or not (
+        isinstance(indices, ARRAYS) and indices.shape and indices.kind is np.intp
+    ):
+        raise Unsupported(f"the mode {mode!r} with {indices.describe()}")
+    length = c.integer(size_of(c, a) if axis is NONE else a.shape[axis_number(c, axis, len(a.shape))])
+    c.guard(c.b.op("ne", length.node, 0), OUT_OF_RANGE)
+    last = c.integer(c.b.sub(length.node, 1))
+    found: Value = (
+        step(c, np.mod, indices, length) if mode == "wrap" else step(c, np.clip, indices, c.integer(0), last)
+    )
+    return found
+
+
 @rule((np.take, np.ndarray.take), ARRAYS)
-def _take(c: Capture, a: ArrayLike, indices: Value, axis: Value = NONE) -> Value | None:
+def _take(c: Capture, a: ArrayLike, indices: Value, axis: Value = NONE, *, mode: Value | None = None) -> Any:
+    if mode and c.known(mode) != "raise":
+        return _take(c, a, _within_axis(c, a, indices, axis, c.known(mode)), axis)
     if indices.python_type is int and axis is NONE:
         return c.single(c.apply(operator.getitem, flat(c, a), indices))
     index = as_array(c, indices)
@@ -270,6 +296,10 @@ def _set_indexed(c: Capture, chosen: Selection, value: Any, action: np.ufunc | s
             c.guard(c.b.op("le", 0, index.strides[0]), "assigning by reversed indexes")
     values = stored_values(c, value, array.kind, tuple(shape[axis] for axis in axes))
     values = permuted(values, [axes.index(axis) for axis in range(len(axes))])
+    if not _is_simple(chosen):
+        offsets, taken, stride = _rows(c, chosen)
+        rows = (array, offsets, offsets.shape[0], product(c, chosen.rest[taken:]), stride)
+        ndim += taken
     even = c.b.all(spacing(c, _axes(values, 0, ndim))[0], spacing(c, _axes(values, ndim))[0])
     if not c.bet("evenly spaced", even, "values that lie differently"):
         values = c_copy(c, values)
@@ -285,8 +315,6 @@ def _set_indexed(c: Capture, chosen: Selection, value: Any, action: np.ufunc | s
             call_template, c, moves.scatter, array, *indexing, array.strides[0], values, row_step, kind=kind
         )
     else:
-        offsets = _offsets(c, chosen)
-        rows = (array, offsets, offsets.shape[0], product(c, chosen.rest), _row_stride(c, chosen))
         apply = partial(call_template, c, moves.move_at_offsets, *rows, values, row_step, item_step)
     if must_check:
         c.checked(apply(item=array.kind, action="check"), "a number that is very large or not finite")

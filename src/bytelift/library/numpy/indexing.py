@@ -111,7 +111,7 @@ def store_one(c: Capture, array: Array, offset: Node, value: Scalar) -> None:
         store_element(c.b, array.kind, array.data, offset, element.parts, ARRAY_DATA, array.owner)
 
 
-def _is_same_view(one: Array, other: Value) -> bool:
+def is_same_view(one: Array, other: Value) -> bool:
     fields = operator.attrgetter("kind", "data", "shape", "strides")
     return isinstance(other, Array) and fields(one) == fields(other)
 
@@ -119,7 +119,7 @@ def _is_same_view(one: Array, other: Value) -> bool:
 def store_all(c: Capture, target: Array, value: Any) -> None:
     """`target[...] = value`."""
     value = c.path.computed.get(value, value)
-    if _is_same_view(target, value):
+    if is_same_view(target, value):
         # As at the end of `a[i:j] += x`.
         c.guard(target.writeable, "writing to a read-only array")
     elif isinstance(value, Scalar):

@@ -16,6 +16,7 @@ from bytelift.library.identities import by_identity
 from bytelift.library.numbers import as_index
 from bytelift.library.numpy.attributes import axis_number
 from bytelift.library.numpy.broadcasting import in_memory
+from bytelift.library.numpy.conversions import requested_kind
 from bytelift.library.numpy.displays import SEQUENCES, as_array, first_of_many
 from bytelift.library.numpy.dtypes import kind_of
 from bytelift.library.numpy.expressions import ArrayLike
@@ -34,7 +35,7 @@ from bytelift.library.numpy.pieces import (
     with_axis,
 )
 from bytelift.library.numpy.reshaping import at_least, flat
-from bytelift.library.numpy.steps import composite
+from bytelift.library.numpy.steps import composite, expect
 from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS
 from bytelift.library.numpy.values import Array
 from bytelift.library.positions import position
@@ -51,7 +52,14 @@ def _common_kind(arrays: Sequence[ArrayLike]) -> type:
     return kind_of(np.result_type(*(array.kind for array in arrays)))
 
 
-def concatenated(c: Capture, arrays: Sequence[ArrayLike], axis: Value) -> Array:
+def _kind_asked(c: Capture, arrays: Sequence[ArrayLike], dtype: Value) -> type:
+    kind = requested_kind(c, dtype, _common_kind(arrays))
+    if not all(np.can_cast(array.kind, kind, "same_kind") for array in arrays):
+        raise Unsupported(f"joining arrays into one of {kind.__name__}")
+    return kind
+
+
+def concatenated(c: Capture, arrays: Sequence[ArrayLike], axis: Value, dtype: Value = NONE) -> Array:
     shape = arrays[0].shape
     number, ends = axis_number(c, axis, len(shape)), [c.b.const(0)]
     for array in arrays:
@@ -60,19 +68,19 @@ def concatenated(c: Capture, arrays: Sequence[ArrayLike], axis: Value) -> Array:
         guard_same_shape(c, replaced(shape, number), replaced(array.shape, number))
         ends.append(c.b.add(ends[-1], array.shape[number]))
     order = order_by_trial(c, lambda samples: np.concatenate(samples, number), arrays)
-    result = blank(c, _common_kind(arrays), replaced(shape, number, ends[-1]), order)
+    result = blank(c, _kind_asked(c, arrays, dtype), replaced(shape, number, ends[-1]), order)
     for array, start in zip(arrays, ends, strict=False):
         fill(c, section(c, result, number, start, array.shape[number]), array)
     c.gain(C_GAIN * len(arrays))
     return result
 
 
-def _stacked(c: Capture, arrays: Sequence[ArrayLike], axis: int) -> Array:
+def _stacked(c: Capture, arrays: Sequence[ArrayLike], axis: int, dtype: Value = NONE) -> Array:
     shape = arrays[0].shape
     for array in arrays:
         guard_same_shape(c, shape, array.shape)
     order = order_by_trial(c, lambda samples: np.stack(samples, axis), arrays)
-    result = blank(c, _common_kind(arrays), (*shape[:axis], len(arrays), *shape[axis:]), order)
+    result = blank(c, _kind_asked(c, arrays, dtype), (*shape[:axis], len(arrays), *shape[axis:]), order)
     for index, array in enumerate(arrays):
         fill(c, layer(c, result, axis, index), array)
     c.gain(PYTHON_GAIN)
@@ -94,16 +102,18 @@ def _stack_many(c: Capture, vectors: Value, /) -> Value | None:
 
 
 @rule(np.concatenate, SEQUENCES)
-def _concatenate(c: Capture, arrays: Value, /, axis: Value | None = None) -> Value | None:
+def _concatenate(
+    c: Capture, arrays: Value, /, axis: Value | None = None, *, dtype: Value = NONE
+) -> Value | None:
     if axis is NONE:
-        return concatenated(c, [flat(c, array) for array in _arrays(c, arrays)], c.integer(0))
-    return concatenated(c, _arrays(c, arrays), axis or c.integer(0))
+        return concatenated(c, [flat(c, array) for array in _arrays(c, arrays)], c.integer(0), dtype)
+    return concatenated(c, _arrays(c, arrays), axis or c.integer(0), dtype)
 
 
 @rule(np.stack, SEQUENCES)
-def _stack(c: Capture, arrays: Value, axis: Value | None = None) -> Value:
+def _stack(c: Capture, arrays: Value, axis: Value | None = None, *, dtype: Value = NONE) -> Value:
     items = _arrays(c, arrays)
-    return _stacked(c, items, axis_number(c, axis, len(items[0].shape) + 1) if axis else 0)
+    return _stacked(c, items, axis_number(c, axis, len(items[0].shape) + 1) if axis else 0, dtype)
 
 
 @rule(np.hstack, SEQUENCES)
@@ -155,8 +165,24 @@ def _delete(c: Capture, arr: ArrayLike, obj: Value, axis: Value = NONE) -> Value
     return concatenated(c, [section(c, array, number, 0, index), after], c.integer(number))
 
 
+@composite(np.insert, ARRAYS, int, Scalar)
+def _insert(arr: Any, obj: int, values: Any) -> Any:
+    expect(arr.ndim == 1 and -len(arr) <= obj <= len(arr))
+    return np.concatenate((arr[:obj], np.array((values,), arr.dtype), arr[obj:]))
+
+
 _Rows: Any = type(np.r_)
-recognizes(_Rows)(by_identity)
+_Columns: Any = type(np.c_)
+recognizes(_Rows, _Columns)(by_identity)
+
+
+@rule(operator.getitem, _Columns, Tuple)
+def _columns_of(c: Capture, joiner: Value, key: Tuple) -> Value | None:
+    items: tuple[Any, ...] = key.items
+    if not (items and all(isinstance(item, ARRAYS) and len(item.shape) in (1, 2) for item in items)):
+        return None
+    require_c_order(*items)
+    return _column_stack(c, key) if isinstance(joiner, Known) and joiner.value is np.c_ else None
 
 
 @rule(operator.getitem, _Rows, Tuple)

@@ -16,12 +16,12 @@ from bytelift.capture.state import Unsupported
 from bytelift.capture.values import Tuple, Value
 from bytelift.ir.builder import Operand
 from bytelift.ir.nodes import Node
-from bytelift.ir.types import I64
 from bytelift.library.numpy import errors, jobs, moves, walks
 from bytelift.library.numpy.attributes import permuted, size_of
 from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike, Expression, Operation, converted
+from bytelift.library.numpy.indexing import is_same_view
 from bytelift.library.numpy.pieces import (
     C_GAIN,
     PYTHON_GAIN,
@@ -36,7 +36,7 @@ from bytelift.library.numpy.pieces import (
 )
 from bytelift.library.numpy.producers import Producer, by_kernel, job_for, operands_of, reported
 from bytelift.library.numpy.reshaping import is_contiguous, spacing
-from bytelift.library.numpy.steps import borrows_loops, discharge, members_of, taken_over
+from bytelift.library.numpy.steps import become, borrows_loops, discharge, members_of, taken_over
 from bytelift.library.numpy.templates import call_in_pieces, call_template, keep_alive, specialised
 from bytelift.library.numpy.ufuncs import ARRAYS
 from bytelift.library.numpy.values import Array, NumpyScalar
@@ -76,8 +76,7 @@ class Selected(Expression):
     def compute(self, c: Capture) -> None:
         result = blank(c, self.kind, self.shape)
         move_selected(c, "read", self.array, self.mask, result)
-        c.path.computed = c.path.computed | {self: result}
-        c.replace({self: result})
+        become(c, self, result)
 
 
 _SELECTION = Operation(lambda b: (), np.compress)
@@ -181,26 +180,16 @@ def selections_in(c: Capture, source: ArrayLike) -> list[Selected]:
 def _streaming(c: Capture, source: ArrayLike, selections: list[Selected], traits: int) -> Producer | None:
     """The kernel takes each selection for an array, whose address is filled in for each strip."""
     b = c.b
-    stand_ins = {
-        each: each.array.view(
-            data=b.append("scratch", I64, (), 8),
-            shape=each.shape,
-            strides=(facts(each.kind).size,),
-            order=(0,),
-        )
-        for each in selections
-    }
-    c.path.computed = dict([*c.path.computed.items(), *stand_ins.items()])
-    job = job_for(c, source, (0,), (0,))
-    c.path.computed = {key: value for key, value in c.path.computed.items() if key not in stand_ins}
+    stand_ins: dict[Value, Array] = {each: on_stack(c, each.kind, each.shape, 8) for each in selections}
+    job = job_for(c, source, (0,), (0,), stand_ins=stand_ins)
     words = job.words(traits)
     if len(words) > walks.MOST_JOB_WORDS:
         return None
     if any(call and call.filename != c.site.filename for call in job.calls):
         job.traits |= jobs.FRAGILE
     steps: list[Operand] = []
-    for each, stand_in in stand_ins.items():
-        steps += _walk(c, "read", each.array, each.mask, 8 * words.index(stand_in.data))
+    for each in selections:
+        steps += _walk(c, "read", each.array, each.mask, 8 * words.index(stand_ins[each].data))
     context = [8 * len(steps), 8 * len(words), *steps, *words]
     arrays = [array for array in operands_of(job) if array not in stand_ins.values()]
     arrays += [array for each in selections for array in (each.array, *each.mask.arrays)]
@@ -237,7 +226,7 @@ def store_streamed(c: Capture, target: Array, mask: Mask, source: ArrayLike) -> 
     if producer is None or producer.traits & (jobs.FRAGILE | jobs.NEEDS_GIL):
         return False
     # An item may be read from where it will be written, and from nowhere else in the target.
-    own = [x.array for x in selections if x.mask is mask and _form(c, x.array) == _form(c, target)]
+    own = [x.array for x in selections if x.mask is mask and is_same_view(x.array, target)]
     others = [*producer.arrays, *mask.arrays]
     for array in own:
         others.remove(array)

@@ -141,6 +141,14 @@ def add_offsets(
     return 1
 
 
+def spread_offsets(out: int, offsets: int, count: int, length: int, stride: int) -> None:
+    """Each offset becomes those of all the layers along one more axis."""
+    for place in range(offsets, offsets + 8 * count, 8):
+        for index in range(length):
+            store(out, load(place) + index * stride)
+            out += 8
+
+
 def gather(piece: int, start: int, stop: int, args: int, *, kind: type, size: int) -> int:
     """True if an index is out of range."""
     out, data, stride = load(args), load(args + 8), load(args + 16)

@@ -5,9 +5,12 @@ given. `produce(context, buffer, start, count, size)` writes elements densely, a
 has taken from the processor.
 """
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from bytelift.capture.context import Capture
+from bytelift.capture.values import Value
 from bytelift.ir.builder import Operand
 from bytelift.ir.intrinsics import call, load
 from bytelift.ir.nodes import Node
@@ -58,12 +61,17 @@ def reported(c: Capture, traits: int) -> Node:
 
 
 def job_for(
-    c: Capture, source: ArrayLike, order: tuple[int, ...], strides: tuple[Extent, ...], data: Operand = 0
+    c: Capture,
+    source: ArrayLike,
+    order: tuple[int, ...],
+    strides: tuple[Extent, ...],
+    data: Operand = 0,
+    stand_ins: Mapping[Value, Value] = MappingProxyType({}),
 ) -> Job:
     """Its target has the source's type, and its shape but for the axes that the order leaves out."""
     b, shape = c.b, tuple(length if axis in order else 1 for axis, length in enumerate(source.shape))
     target = Array(source.kind, b.object(None), False, b.node(data), shape, strides, b.truth(True), order)
-    return Job(c, target, source)
+    return Job(c, target, source, stand_ins)
 
 
 def operands_of(job: Job) -> list[Array]:

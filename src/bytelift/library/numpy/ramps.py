@@ -18,11 +18,11 @@ from bytelift.ir.types import F64, I64, vector
 from bytelift.library.identities import by_identity
 from bytelift.library.integers import within
 from bytelift.library.numbers import as_index
-from bytelift.library.numpy import abi, errors
+from bytelift.library.numpy import abi, errors, steps
+from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.conversions import convert, requested_kind
 from bytelift.library.numpy.creation import requested_shape
 from bytelift.library.numpy.dtypes import cast, facts, store_element
-from bytelift.library.numpy.expressions import converted
 from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, blank, fill, layer
 from bytelift.library.numpy.templates import call_in_pieces
 from bytelift.library.numpy.tiling import along
@@ -113,11 +113,12 @@ def _put(c: Capture, array: Array, index: Operand, number: Node) -> None:
 
 def _float_range(c: Capture, start: Node, stop: Node, step: Node) -> Array:
     b = c.b
-    steps = b.op("ceil", b.op("fdiv", b.op("fsub", stop, start), moderate(c, step, may_be_zero=False)))
+    length = b.op("ceil", b.op("fdiv", b.op("fsub", stop, start), moderate(c, step, may_be_zero=False)))
     c.guard(
-        b.all(b.op("fle", 2.0, steps), b.op("flt", steps, float(_EXACT))), "a range of fewer than two floats"
+        b.all(b.op("fle", 2.0, length), b.op("flt", length, float(_EXACT))),
+        "a range of fewer than two floats",
     )
-    count, second = b.convert("fptosi", steps, I64), b.op("fadd", start, step)
+    count, second = b.convert("fptosi", length, I64), b.op("fadd", start, step)
     result = _new_ramp(c, np.float64, count, start, b.op("fsub", second, start))
     _put(c, result, 0, start)
     _put(c, result, 1, second)
@@ -131,7 +132,9 @@ def _arange(
     c.gain(C_GAIN)
     ends = (c.integer(0), first) if stop is NONE else (first, stop)
     bounds = (*ends, c.integer(1) if step is NONE else step)
-    if all(bound.python_type in _INTEGERS for bound in bounds):
+    if all(bound.python_type in _INTEGERS for bound in bounds) or (
+        stop is step is NONE and first.kind is np.int32
+    ):
         start, end, stride = (as_index(c, bound) for bound in bounds)
         return _integer_range(c, start, end, stride, requested_kind(c, dtype, np.int64))
     # Elsewhere, NumPy's compiler may have fused the product and the sum.
@@ -151,17 +154,47 @@ def evenly_spaced(c: Capture, start: Node, stop: Node, count: Node, *, endpoint:
     return result.view()
 
 
-@rule(np.linspace, Scalar)
+def spaced_singles(c: Capture, start: Scalar, stop: Scalar, count: Node, *, endpoint: bool = True) -> Array:
+    """Between bounds that NumPy takes for float32, it computes in that."""
+    c.guard(within(c.b, count, 1 + endpoint, 1 << 20), "too few numbers to have a step, or a great many")
+    start, stop = (convert(c, bound, np.float32) for bound in (start, stop))
+    gap = steps.step(
+        c, np.divide, steps.step(c, np.subtract, stop, start), c.integer(c.b.sub(count, int(endpoint)))
+    )
+    c.guard(c.truth(gap), "a step of zero")
+    indexes = _integer_range(c, c.b.const(0), count, c.b.const(1), np.float32)
+    result = in_memory(c, steps.step(c, np.add, steps.step(c, np.multiply, indexes, gap), start))
+    if endpoint:
+        fill(c, layer(c, result, 0, c.b.sub(count, 1)), stop)
+    return result.view()
+
+
+@rule(np.linspace, Scalar, Scalar)
 def _linspace(
-    c: Capture, start: Any, stop: Any, num: Any = None, endpoint: Any = None, *, dtype: Value = NONE
-) -> Value | None:
-    kind = requested_kind(c, dtype, np.float64)
-    if facts(kind).family not in ("f", "c"):
+    c: Capture, start: Any, stop: Any, num: Any = None, endpoint: Any = None, **options: Value
+) -> Any:
+    dtype, gives_step = options.pop("dtype", NONE), c.known(options.pop("retstep", NONE))
+    kinds = {start.kind, stop.kind}
+    is_single = np.float32 in kinds and kinds <= {np.float32, int, float}
+    if options or (is_single and gives_step):
         return None
     c.gain(3 * PYTHON_GAIN)
     count, is_closed = as_index(c, num or c.integer(50)), endpoint is None or bool(c.known(endpoint))
-    result = evenly_spaced(c, real_bound(c, start), real_bound(c, stop), count, endpoint=is_closed)
-    return result if kind is np.float64 else c.concrete(converted(c, result, kind))
+    result: Any
+    if is_single:
+        result = spaced_singles(c, start, stop, count, endpoint=is_closed)
+    else:
+        start, stop = (NumpyScalar(np.float64, (real_bound(c, bound),)) for bound in (start, stop))
+        result = evenly_spaced(c, start.node, stop.node, count, endpoint=is_closed)
+    kind = requested_kind(c, dtype, result.kind)
+    if kind is not result.kind:
+        result = steps.step(
+            c, np.asarray, steps.step(c, np.floor, result) if facts(kind).is_integer else result, Known(kind)
+        )
+    if not gives_step:
+        return result
+    gaps = c.integer(c.b.sub(count, int(is_closed)))
+    return Tuple((result, steps.step(c, np.divide, steps.step(c, np.subtract, stop, start), gaps)))
 
 
 def _grid(c: Capture, bounds: Sequence[tuple[Node, Node]], *, is_sparse: bool) -> Value:

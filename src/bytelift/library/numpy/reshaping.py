@@ -12,11 +12,12 @@ from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Scalar, Tuple, Value
 from bytelift.ir.nodes import Node
-from bytelift.library.numpy.attributes import axis_number, axis_numbers, permuted, size_of
+from bytelift.library.numpy.attributes import axis_numbers, permuted, size_of
 from bytelift.library.numpy.broadcasting import Shape, in_memory
+from bytelift.library.numpy.conversions import requested_kind
 from bytelift.library.numpy.creation import requested_shape
 from bytelift.library.numpy.dtypes import facts
-from bytelift.library.numpy.expressions import ArrayLike
+from bytelift.library.numpy.expressions import ArrayLike, converted
 from bytelift.library.numpy.lookups import call_numpy, sample
 from bytelift.library.numpy.objects import MOST_AXES
 from bytelift.library.numpy.pieces import (
@@ -214,14 +215,25 @@ def _flatten(c: Capture, a: ArrayLike, order: Value | None = None) -> Value:
     return flattened(c, _transposed(c, a) if _is_backwards(c, order) else a)
 
 
-@rule(np.ascontiguousarray, ARRAYS)
-def _as_contiguous(c: Capture, a: ArrayLike) -> Result | None:
-    array = in_memory(c, a)
-    return (
-        _view_or_copy(c, is_contiguous(c, array), lambda: array, lambda: c_copy(c, array))
-        if a.shape
-        else None
-    )
+def _define_contiguous(function: Any, *, is_backwards: bool) -> None:
+    @rule(function, ARRAYS)
+    def contiguous(c: Capture, a: ArrayLike, dtype: Value = NONE) -> Result | None:
+        kind, order = requested_kind(c, dtype, a.kind), c_order(a.shape)[:: -1 if is_backwards else 1]
+        if not a.shape:
+            return None
+
+        def copy() -> Value:
+            return c.concrete(converted(c, a, kind, order))
+
+        if kind is not a.kind:
+            return copy()
+        array = in_memory(c, a)
+        test = is_contiguous(c, _transposed(c, array) if is_backwards else array)
+        return _view_or_copy(c, test, lambda: array, copy)
+
+
+_define_contiguous(np.ascontiguousarray, is_backwards=False)
+_define_contiguous(np.asfortranarray, is_backwards=True)
 
 
 @rule((np.squeeze, np.ndarray.squeeze), ARRAYS)
@@ -279,10 +291,14 @@ rule(np.flipud, ARRAYS)(lambda c, m: _flip(c, m, c.integer(0)))
 rule(np.fliplr, ARRAYS)(lambda c, m: _flip(c, m, c.integer(1)))
 
 
-@rule(np.moveaxis, ARRAYS, Scalar, Scalar)
+@rule(np.moveaxis, ARRAYS, (Scalar, tuple, list), (Scalar, tuple, list))
 def _move_axis(c: Capture, a: ArrayLike, source: Value, destination: Value) -> Value:
     c.gain(PYTHON_GAIN)
     ndim = len(a.shape)
-    axes = list(range(ndim))
-    axes.insert(axis_number(c, destination, ndim), axes.pop(axis_number(c, source, ndim)))
+    moved, places = axis_numbers(c, source, ndim), axis_numbers(c, destination, ndim)
+    if len(moved) != len(places):
+        raise Unsupported("axes that do not match")
+    axes = [axis for axis in range(ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        axes.insert(place, axis)
     return permuted(in_memory(c, a), axes)

@@ -44,6 +44,12 @@ def discharge(c: Capture, source: ArrayLike, result: Array) -> None:
         c.path.computed = c.path.computed | {converted(c, source, source.kind): result}
 
 
+def become(c: Capture, expression: Expression, result: Array) -> None:
+    """The end of a `compute`."""
+    c.path.computed = c.path.computed | {expression: result}
+    c.replace({expression: result})
+
+
 def as_numpys_own(c: Capture, earlier: tuple[Deferred, ...]) -> None:
     """What has been deferred since would warn from a line of NumPy's, so only NumPy can issue the warning."""
     for each in c.path.pending:

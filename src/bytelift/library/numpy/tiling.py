@@ -1,4 +1,4 @@
-"""Arrays made of copies of one array's parts: `roll`, `repeat`, `tile`, `pad` and `meshgrid`."""
+"""Arrays made of copies of one array's parts: `repeat`, `tile`, `pad` and `meshgrid`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,14 +11,14 @@ from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Scalar, Tuple, Value
 from bytelift.ir.nodes import Node
-from bytelift.library.integers import floor_divmod
 from bytelift.library.numbers import as_index
 from bytelift.library.numpy.attributes import axis_number, size_of
-from bytelift.library.numpy.broadcasting import in_memory, result_order
+from bytelift.library.numpy.broadcasting import broadcast, in_memory
+from bytelift.library.numpy.conversions import convert
 from bytelift.library.numpy.creation import requested_shape
 from bytelift.library.numpy.displays import SEQUENCES
 from bytelift.library.numpy.dtypes import facts
-from bytelift.library.numpy.expressions import ArrayLike
+from bytelift.library.numpy.expressions import ArrayLike, converted
 from bytelift.library.numpy.lookups import call_numpy, sample
 from bytelift.library.numpy.moves import repeat_items
 from bytelift.library.numpy.orders import fortran_if_it_is
@@ -26,9 +26,8 @@ from bytelift.library.numpy.pieces import (
     C_GAIN,
     PYTHON_GAIN,
     blank,
-    c_copy,
+    c_order,
     fill,
-    is_c_ordered,
     replaced,
     reversed_along,
     section,
@@ -38,7 +37,7 @@ from bytelift.library.numpy.pieces import (
 from bytelift.library.numpy.reshaping import at_least, flat, laid_out
 from bytelift.library.numpy.templates import call_in_pieces
 from bytelift.library.numpy.ufuncs import ARRAYS
-from bytelift.library.numpy.values import Array, Extent, allocate, extent
+from bytelift.library.numpy.values import Array, Extent, extent
 
 #: Counts below this cannot overflow a length.
 _MOST_COPIES = 1 << 31
@@ -52,30 +51,6 @@ def _count(c: Capture, count: Extent) -> Extent:
 def _times(c: Capture, length: Extent, count: Extent) -> Node:
     c.guard(c.b.negate(c.b.op("smul_overflows", length, _count(c, count))), "an array that is too large")
     return c.b.mul(length, count)
-
-
-def _rolled(c: Capture, array: Array, shift: Value, axis: int) -> Array:
-    b, length = c.b, array.shape[axis]
-    moved = floor_divmod(c, as_index(c, shift), b.op("smax", length, 1))[1]
-    kept = b.sub(length, moved)
-    result = allocate(c, array.kind, array.shape, result_order(array.shape, [array]))
-    fill(c, section(c, result, axis, moved, kept), section(c, array, axis, 0, kept))
-    fill(c, section(c, result, axis, 0, moved), section(c, array, axis, kept, moved))
-    return result
-
-
-@rule(np.roll, ARRAYS)
-def _roll(c: Capture, a: ArrayLike, shift: Value, axis: Value = NONE) -> Value:
-    c.gain(3 * PYTHON_GAIN)
-    if axis is NONE:
-        return laid_out(c, _rolled(c, flat(c, a), shift, 0), a.shape, facts(a.kind).size)
-    shifts, axes = ((x,) if isinstance(x, Scalar) else unpack(c, x) for x in (shift, axis))
-    if len(shifts) != len(axes) or not axes:
-        raise Unsupported("shifts that do not match the axes")
-    array = in_memory(c, a)
-    for each, number in zip(shifts, axes, strict=True):
-        array = _rolled(c, array, each, axis_number(c, number, len(a.shape)))
-    return array
 
 
 @rule((np.repeat, np.ndarray.repeat), ARRAYS)
@@ -107,9 +82,8 @@ def _repeat(c: Capture, a: ArrayLike, repeats: Value, axis: Value = NONE) -> Val
 def _tile(c: Capture, A: ArrayLike, reps: Value) -> Value | None:
     c.gain(PYTHON_GAIN)
     counts = requested_shape(c, reps)
-    if not is_c_ordered(A):
-        # NumPy then makes a plain copy, in the array's own order.
-        c.guard(c.b.any(*(c.b.op("ne", count, 1) for count in counts)), "one tile that is not in C order")
+    # NumPy makes a plain copy then, in the array's own order.
+    c.guard(c.b.any(*(c.b.op("ne", count, 1) for count in counts)), "a single tile")
     array = in_memory(c, at_least(c, A, len(counts)))
     pairs = list(zip((1,) * (len(array.shape) - len(counts)) + counts, array.shape, strict=True))
     result = blank(c, A.kind, [_times(c, length, count) for count, length in pairs])
@@ -147,22 +121,11 @@ def _border(c: Capture, inner: Array, axis: int, mode: str, width: Extent, *, at
     return part if mode == "wrap" else reversed_along(c, part, axis)
 
 
-@rule(np.pad, ARRAYS)
-def _pad(c: Capture, array: ArrayLike, pad_width: Value, mode: Value | None = None, **options: Value) -> Any:
-    constant_values = options.pop("constant_values", None)
-    if options:
-        return None
-    b, how = c.b, c.known(mode) if mode else "constant"
-    constant = constant_values or c.boolean(False)
-    if how != "constant" and (constant_values or how not in ("edge", "wrap", "reflect", "symmetric")):
-        return None
-    if not isinstance(constant, Scalar) or not array.shape or pad_width.python_type not in (int, *SEQUENCES):
-        return None
-    c.gain(5 * PYTHON_GAIN)
-    pairs = _widths(c, pad_width, len(array.shape))
-    if any(width.python_type is not int for pair in pairs for width in pair):
-        return None
-    widths = [[_count(c, extent(as_index(c, width))) for width in pair] for pair in pairs]
+def padded(
+    c: Capture, array: ArrayLike, widths: Sequence[Sequence[Extent]], how: str | tuple[Scalar, Scalar]
+) -> Array:
+    """`how` is a mode, or the numbers that go before and after."""
+    b = c.b
     shape = [b.add(n, b.add(*pair)) for n, pair in zip(array.shape, widths, strict=True)]
     result = blank(c, array.kind, shape, fortran_if_it_is(c, array))
     # Each of these lacks the borders of one more axis, from the last.
@@ -173,10 +136,36 @@ def _pad(c: Capture, array: ArrayLike, pad_width: Value, mode: Value | None = No
     for axis, (before, after) in enumerate(widths):
         for start, width, at_end in ((0, before, False), (b.add(before, array.shape[axis]), after, True)):
             source = (
-                constant if how == "constant" else _border(c, cores[axis], axis, how, width, at_end=at_end)
+                _border(c, cores[axis], axis, how, width, at_end=at_end)
+                if isinstance(how, str)
+                else how[at_end]
             )
-            fill(c, section(c, cores[axis + 1], axis, start, width), source)
+            if b.node(width).constant != 0:
+                fill(c, section(c, cores[axis + 1], axis, start, width), source)
     return result
+
+
+@rule(np.pad, ARRAYS)
+def _pad(c: Capture, array: ArrayLike, pad_width: Value, mode: Value | None = None, **options: Value) -> Any:
+    how = c.known(mode) if mode else "constant"
+    if how == "constant":
+        ends = options.pop("constant_values", c.boolean(False))
+        how = (ends, ends) if isinstance(ends, Scalar) else unpack(c, ends, 2)
+        # NumPy puts the two in one array first.
+        if not (isinstance(how[0], Scalar) and how[0].python_type is how[1].python_type):
+            return None
+        how = tuple(convert(c, each, array.kind) for each in how)
+    elif how not in ("edge", "wrap", "reflect", "symmetric"):
+        return None
+    if options or not array.shape or pad_width.python_type not in (int, *SEQUENCES):
+        return None
+    c.gain(5 * PYTHON_GAIN)
+    pairs = _widths(c, pad_width, len(array.shape))
+    if any(width.python_type is not int for pair in pairs for width in pair):
+        return None
+    return padded(
+        c, array, [[_count(c, extent(as_index(c, width))) for width in pair] for pair in pairs], how
+    )
 
 
 def along(vector: Array, axis: int, ndim: int) -> Array:
@@ -196,9 +185,7 @@ def _meshgrid(
         return None
     c.gain(5 * PYTHON_GAIN)
     axes = [*((1, 0) if style == "xy" else (0, 1)), *range(2, len(xi))]
-    if sparse and c.known(sparse):
-        return Tuple(tuple(c_copy(c, along(*pair, len(axes))) for pair in zip(vectors, axes, strict=True)))
-    grids = tuple(blank(c, vector.kind, [vectors[axis].shape[0] for axis in axes]) for vector in vectors)
-    for grid, vector, axis in zip(grids, vectors, axes, strict=True):
-        fill(c, grid, along(vector, axis, len(axes)))
-    return Tuple(grids)
+    lines = [along(*pair, len(axes)) for pair in zip(vectors, axes, strict=True)]
+    shape = tuple(vectors[axis].shape[0] for axis in axes)
+    grids = lines if sparse and c.known(sparse) else [broadcast(c, line, shape) for line in lines]
+    return Tuple(tuple(converted(c, grid, grid.kind, c_order(grid.shape)) for grid in grids))

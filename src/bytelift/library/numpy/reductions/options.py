@@ -30,6 +30,7 @@ class Options(NamedTuple):
     out: Value = NONE
     keepdims: Value = FALSE
     ddof: Value = ZERO
+    correction: Value = ZERO
     ord: Value = NONE
     initial: Value | None = None
     where: Value | None = None

@@ -1,6 +1,7 @@
 """`cumsum`, `cumprod` and `ufunc.accumulate`. A producer writes into the result, to be scanned in place."""
 
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from bytelift.library.numpy.reductions.functions import requested_reducer
 from bytelift.library.numpy.reductions.options import Options, define, define_on_ufuncs
 from bytelift.library.numpy.reductions.planning import count_of, in_kind, is_dense, memory_order
 from bytelift.library.numpy.reductions.reducers import Reducer
-from bytelift.library.numpy.steps import taken_over
+from bytelift.library.numpy.steps import composite, expect, taken_over
+from bytelift.library.numpy.ufuncs import ARRAYS
 from bytelift.library.numpy.values import Array, Extent, allocate
 
 _SCAN_GAIN = 800
@@ -129,3 +131,10 @@ define_on_ufuncs(
     SCAN,
     lambda ufunc, c, a, options: None if options.axis is NONE else scan(ufunc, c, a, options),
 )
+
+
+@composite(np.cumulative_sum, ARRAYS)
+def _cumulative_sum(x: Any, /, *, axis: Any = None, dtype: Any = None, include_initial: bool = False) -> Any:
+    expect(x.ndim == 1 or (x.ndim > 1 and axis is not None and not include_initial))
+    sums = np.cumsum(x, axis, dtype)
+    return np.concatenate((np.zeros(1, sums.dtype), sums)) if include_initial else sums

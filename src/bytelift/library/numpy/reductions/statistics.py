@@ -9,7 +9,7 @@ import numpy as np
 
 from bytelift.capture.context import Capture
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NONE, Known, Scalar, Value
+from bytelift.capture.values import NONE, Known, Scalar, Tuple, Value
 from bytelift.ir.builder import Builder
 from bytelift.library.numpy import jobs
 from bytelift.library.numpy.conversions import requested_kind
@@ -72,14 +72,20 @@ def _sum_of_squares(c: Capture, x: ArrayLike, options: Options) -> Any:
         squares = defer(c, type(x.kind(0).real), x.shape, x.order, _SQUARED_MODULUS, [x])
     else:
         squares = step(c, np.square, x)
-    return reduce_by(np.add, c, squares, options.shaping)
+    return reduce_by(np.add, c, squares, options)
 
 
 def _variance(c: Capture, a: ArrayLike, options: Options, *, skips_nan: bool = False) -> Any:
-    natural, ddof = a.kind if _is_inexact(a) else np.float64, options.ddof
-    is_complex, skips_nan = facts(natural).family == "c", skips_nan and _is_inexact(a)
-    if options.dtype is not NONE and (is_complex or requested_kind(c, options.dtype, natural) is not natural):
-        raise Unsupported("a variance in another type")
+    ddof, skips_nan = (
+        options.correction if options.ddof is ZERO else options.ddof,
+        skips_nan and _is_inexact(a),
+    )
+    if ZERO not in (options.ddof, options.correction):
+        raise Unsupported("both ddof and correction")
+    if options.dtype is not NONE:
+        kind = requested_kind(c, options.dtype, np.float64)
+        if facts(kind).family != "f" or facts(a.kind).family == "c" or (skips_nan and kind is not a.kind):
+            raise Unsupported(f"a variance of {a.describe()} in {kind.__name__}")
     if skips_nan and facts(a.kind).family != "f":
         raise Unsupported(f"a variance of {a.describe()} that skips NaN")
     a = reusable(c, a)
@@ -89,7 +95,7 @@ def _variance(c: Capture, a: ArrayLike, options: Options, *, skips_nan: bool = F
             raise Unsupported(f"{ddof.describe()} as degrees of freedom")
         count = c.concrete(step(c, operator.sub, count, ddof))
     require(c, step(c, operator.gt, count, c.integer(0)), "a variance of too few elements")
-    centre = Options(options.axis, keepdims=FALSE if options.axis is NONE else TRUE)
+    centre = Options(options.axis, options.dtype, keepdims=FALSE if options.axis is NONE else TRUE)
     deviations = step(c, np.subtract, a, _mean(c, a, centre, skips_nan=skips_nan))
     if skips_nan:
         deviations = _without_nan(c, deviations, 0, a)
@@ -154,10 +160,19 @@ def _norm(c: Capture, x: ArrayLike, options: Options) -> Any:
         total = c.try_rules(np.dot, (x, x)) if is_vector and options.shaping == Options() else None
         return step(c, np.sqrt, c.single(total) if total else _sum_of_squares(c, x, options))
     ufunc = {1: np.add, math.inf: np.maximum, -math.inf: np.minimum}.get(power)
-    return reduce_by(ufunc, c, step(c, np.absolute, x), options.shaping) if ufunc and count == 1 else None
+    if count == 1 and ufunc:
+        return reduce_by(ufunc, c, step(c, np.absolute, x), options)
+    if count != 2 or not ufunc:
+        return None
+    # The largest or smallest sum of a column, or of a row.
+    rows, columns = options.axes(c, x)
+    summed, compared = (rows, columns) if ufunc is np.add else (columns, rows)
+    sums = reduce_by(np.add, c, step(c, np.absolute, x), Options(c.integer(summed), keepdims=TRUE))
+    axes = Tuple((c.integer(summed), c.integer(compared)))
+    return reduce_by(np.maximum if ufunc is np.add else ufunc, c, sums, options._replace(axis=axes))
 
 
-_MEAN, _SPREAD = "axis dtype out keepdims", "axis dtype out ddof keepdims"
+_MEAN, _SPREAD = "axis dtype out keepdims", "axis dtype out ddof keepdims * correction"
 
 define(np.mean, _MEAN, _mean)
 define(np.var, _SPREAD, _variance)
