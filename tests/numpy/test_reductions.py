@@ -241,7 +241,15 @@ def test_norms_of_whole_arrays_are_close():
 
 @pytest.mark.parametrize(
     "text",
-    ["a.sum(2)", "a.sum((0, 0))", "a.argmax((0,))", "a.sum(0, out=b)", "a.var(ddof=12)", "a.sum(1.0)"],
+    [
+        "a.sum(2)",
+        "a.sum((0, 0))",
+        "a.argmax((0,))",
+        "a.sum(0, out=b)",
+        "a.var(ddof=12)",
+        "a.sum(1.0)",
+        "np.linalg.norm(b[0], 1)",
+    ],
 )
 def test_errors_are_numpys(text):
     check(text, [np.ones((3, 4)), np.ones(5)], compiled=False)

@@ -93,7 +93,7 @@ def define(function: Any, parameters: str, compute: Reduction) -> None:
         if options is None:
             return None
         array = as_array(c, a)
-        if options.axis is NONE and options.keepdims is FALSE:
+        if options.axis is options.ord is NONE and options.keepdims is FALSE:
             array = at_least(c, array, 1)
         return delivered(c, compute(c, array, options), options.out)
 

@@ -22,7 +22,7 @@ from bytelift.library.numpy.pieces import layer, replaced, section
 from bytelift.library.numpy.reductions.folds import ACCUMULATORS, PAIRWISE_BLOCK, collapse
 from bytelift.library.numpy.reductions.reducers import Reducer
 from bytelift.library.numpy.steps import members_of
-from bytelift.library.numpy.values import Array, NumpyScalar
+from bytelift.library.numpy.values import Array, NumpyScalar, usual_length
 
 T = TypeVar("T")
 #: The most operations and loads that are written out for a vector, and operations for an axis.
@@ -68,7 +68,7 @@ def _load(b: Builder, array: Array, axis: int, index: int, lanes: int) -> Parts:
 def reduce_vector(c: Capture, reducer: Reducer, source: ArrayLike, axis: int) -> NumpyScalar | None:
     """None unless it can bet on a short length, and on finite values."""
     b, length, members = c.b, c.b.node(source.shape[axis]), members_of(c, source)
-    count, arrays = length.hint or 0, _arrays_of(c, source)
+    count, arrays = usual_length(c, length) or 0, _arrays_of(c, source)
     blocks, lanes = count // ACCUMULATORS, ACCUMULATORS
     loads = sum(1 if array.strides[axis] in (0, facts(array.kind).size) else lanes for array in arrays)
     work = blocks * (len(members) + loads) + count % lanes * (len(members) + len(arrays))
@@ -159,7 +159,7 @@ def reduce_axis(
 ) -> Expression | None:
     """`is_fastest` says that NumPy's loop would run along the axis. None unless it can bet on a short one."""
     length, members = c.b.node(source.shape[axis]), members_of(c, source)
-    count = length.hint or 0
+    count = usual_length(c, length) or 0
     # Layers of a fastest axis are gathered, which a run that fills a vector only repays with a producer.
     longest = ACCUMULATORS // facts(reducer.kind).count - 1
     longest = 2 * ACCUMULATORS if is_fastest and members and facts(reducer.kind).count == 1 else longest
