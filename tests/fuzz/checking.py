@@ -1,10 +1,12 @@
 """Compares one program under `jit` with plain CPython.
 
 A program's own globals say how it is compiled, so that shrinking also shows which of them matter.
-FORCED_EXIT is the number of a check that is made to fail. UNOPTIMISED has LLVM treat every region as it does
-a huge one, UNVERIFIED skips the IR's verifier, and after MOST_REGIONS nothing more is compiled. Without
-these three a program takes four times as long. With HOT_AFTER, what is done for frequent exits and for long
-loops is done at once.
+
+- FORCED_EXIT is the number of a check that is made to fail.
+- With HOT_AFTER, what is done for frequent exits and for long loops is done almost at once.
+- UNOPTIMISED has LLVM treat every region as it does a huge one, and UNVERIFIED skips the IR's verifier.
+  A region ends after MOST_STEPS instructions, and after MOST_REGIONS no more are compiled. Without these
+  four, a program takes several times as long.
 """
 
 import contextlib
@@ -67,6 +69,8 @@ def check(program, disabled_passes=frozenset()):
                 enter(mock.patch("bytelift.passes.verify", lambda function, ownership=False: None))
             if most := names.get("MOST_REGIONS"):
                 enter(mock.patch("bytelift.runtime.regions.compile_region", compiling_at_most(most)))
+            if most := names.get("MOST_STEPS"):
+                enter(mock.patch("bytelift.capture.walker.MOST_STEPS", most))
             for name in _THRESHOLDS if "HOT_AFTER" in names else ():
                 enter(mock.patch(name, names["HOT_AFTER"]))
             yield (function := bytelift.jit(names["program"]))

@@ -118,10 +118,11 @@ def inputs_sources(place, code):
 def mode_lines(rng):
     """How the program is compiled and called. See `checking.py`."""
     modes = [
-        (0.8, "UNOPTIMISED = True"),
+        (0.86, "UNOPTIMISED = True"),
         (0.85, "UNVERIFIED = True"),
         (0.15, f"FORCED_EXIT = {int(rng.expovariate(0.25))}"),
         (0.99, f"MOST_REGIONS = {rng.choices([1, 2, 3, 6], [25, 35, 30, 10])[0]}"),
+        (0.98, f"MOST_STEPS = {rng.choices([100, 200, 500], [45, 40, 15])[0]}"),
         (0.03, "ROUNDS = 3"),
         (0.1, "ROUNDS = HOT_AFTER = 3"),
     ]

@@ -20,6 +20,10 @@ FAULTS = {
         "a = np.ones(8, np.float32); b = np.full(8, 1e300)",
         "s = a.sum(); a[:] = b; return s",
     ),
+    "an error inside the compiler keeps the arguments alive": (
+        "items = [1, 2, 3, 4]",
+        "one = iter(items); return list(zip(one, one))",
+    ),
 }
 
 
