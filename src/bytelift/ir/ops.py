@@ -232,6 +232,8 @@ OPS: dict[str, Op] = {
     "atomic_add": _EFFECT,
     "swap_if": _EFFECT,
     "pause": _EFFECT,
+    # prefetch(address) asks for a cache line, and never faults.
+    "prefetch": _EFFECT,
     # The IEEE flags raised since they were last cleared, as NumPy numbers them.
     "float_flags": _EFFECT,
     # keep(*objects) does nothing but use them, so that their memory lives until here.

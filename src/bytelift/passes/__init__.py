@@ -7,6 +7,7 @@ from bytelift import settings
 from bytelift.capture.state import Profile
 from bytelift.ir.nodes import Function
 from bytelift.ir.verifier import verify
+from bytelift.passes.chains import tile_chains
 from bytelift.passes.checks import merge_finite_checks
 from bytelift.passes.columns import batch_columns
 from bytelift.passes.dead import remove_dead_code
@@ -14,6 +15,7 @@ from bytelift.passes.hoist import hoist_invariants
 from bytelift.passes.ownership import make_ownership_explicit
 from bytelift.passes.params import remove_trivial_params
 from bytelift.passes.planes import tile_planes
+from bytelift.passes.products import share_matrices
 from bytelift.passes.recycling import recycle_allocations
 from bytelift.passes.selects import convert_ifs
 from bytelift.passes.tallies import drop_tally_checks
@@ -38,6 +40,8 @@ PASSES = (
     Pass("selects", convert_ifs),
     Pass("columns", batch_columns),
     Pass("planes", tile_planes),
+    Pass("chains", tile_chains),
+    Pass("products", share_matrices),
     Pass("vectors", vectorise_loops),
     Pass("recycling", recycle_allocations),
     # Last, since any later change to a live range would undo it.

@@ -261,6 +261,11 @@ class Emitter:
         both = self.define(f"cmpxchg ptr {place}, {self.arguments(node.args[1:])} seq_cst seq_cst")
         return self.define(f"zext i1 {self.define(f'extractvalue {{i64, i1}} {both}, 1')} to i64")
 
+    def emit_prefetch(self, node: Node) -> None:
+        self.lines.append(
+            f"call void @llvm.prefetch.p0(ptr {self.pointer(node.args[0])}, i32 0, i32 2, i32 1)"
+        )
+
     def emit_pause(self, node: Node) -> None:
         self.lines.append(instructions.PAUSE[ARCHITECTURE])
 
