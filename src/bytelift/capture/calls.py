@@ -27,6 +27,7 @@ from bytelift.capture.values import (
     Value,
     walk,
 )
+from bytelift.capture.wrappers import own_code
 from bytelift.cpython.instructions import stack_effect
 from bytelift.cpython.layout import layout
 from bytelift.ir.nodes import CLASSES
@@ -174,10 +175,17 @@ def _is_worth_lifting(args: Sequence[Value]) -> bool:
     return any(prospects.is_of_torch(part.python_type) for part in walk(tuple(args)))
 
 
+def _is_jitted(source: Source) -> bool:
+    return any(lifted.users for lifted in source.lifted.values())
+
+
 def inline(
     c: Capture, function: Function | Closure, args: Sequence[Value], keywords: Keywords, *, resumable: bool
 ) -> Result:
     source = function.source if isinstance(function, Function) else source_of(function.code.value)
+    example = function.example(c) if isinstance(function, Function) else None
+    if type(example) is FunctionType and own_code(example) is not example.__code__ and not _is_jitted(source):
+        source = source_of(own_code(example))
     code = source.code
     if source.introspects:
         raise Unsupported(f"a call of {function.describe()}, which may inspect its frame")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from bytelift import settings
 from bytelift.cpython.versions import SUPPORTED
+from bytelift.runtime import compiling
 from bytelift.runtime.errors import CompilerWarning
 
 if TYPE_CHECKING:
@@ -95,8 +96,6 @@ def _copy(function: FunctionType, starter: _Starter) -> FunctionType:
 
 
 def _report(error: Exception, code: CodeType, *, stacklevel: int) -> None:
-    from bytelift.runtime import compiling
-
     compiling.report(error, code, stacklevel=stacklevel + 2)
 
 
@@ -116,9 +115,9 @@ class _Starter:
         return (shared_state if self.was_pickled else lifted_of)(code, self.strict, self.backend)
 
     def give_host(self, function: FunctionType, code: CodeType) -> None:
-        from bytelift.runtime import compiling, copies
-
         with compiling.exclusively():
+            from bytelift.runtime import copies
+
             if self.was_pickled:
                 copies.receive(function, self.state(code))
             else:
@@ -130,10 +129,12 @@ class _Starter:
         code = stub.co_consts[-1]
         try:
             if not sys.is_finalizing():
-                from bytelift.cpython.frames import function_of
+                # A fork must not fall within an import, whose lock the child would wait for.
+                with compiling.exclusively():
+                    from bytelift.cpython.frames import function_of
 
-                function = function_of(frame)
-                self.give_host(function, code)
+                    function = function_of(frame)
+                    self.give_host(function, code)
                 return function
         except RecursionError:
             pass  # The stack is too deep for the compiler, which may be different at the next call.

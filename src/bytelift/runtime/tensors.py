@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from bytelift import settings
 from bytelift.capture.prospects import is_of_torch
+from bytelift.capture.wrappers import own_code
 from bytelift.runtime import compiling
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ class Tensors:
         from bytelift.runtime.jit import lifted_state
         from bytelift.runtime.lifted import lifted_of
 
-        code, caller = function.__code__, self._lifted()
+        code, caller = own_code(function), self._lifted()
         source = SOURCES.get(id(code))
         callee = source and source.lifted.get((False, id(self.backend)))
         if not (callee and id(code) in callee.users):

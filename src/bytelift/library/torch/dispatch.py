@@ -153,7 +153,7 @@ def call_for_effect(words: int, count: int) -> None:
     release(c_word.PyObject_Vectorcall(load(words), words + 8, count - 1, 0))
 
 
-@routine(result=OBJECT)
+@routine(result=OBJECT, holds_arguments=True)
 def run_stretch(words: int, count: int) -> int:
     """The tuple of its results, or null if it has failed and changed nothing.
 
@@ -172,11 +172,15 @@ def run_stretch(words: int, count: int) -> int:
         version, inputs, input_count = load(stretch + 8 * MISS), inputs - 8, input_count + 1
         store(inputs, signature)
     retain(version)
+    for each in range(inputs, inputs + 8 * input_count, 8):
+        retain(load(each))
     result: int = c_word.PyObject_Vectorcall(version, inputs, input_count, 0)
-    release(version)
-    release(signature)
     if not result:
         _postpone_if_interruption(load(stretch + 8 * IS_INTERRUPTION))
+    for each in range(inputs, inputs + 8 * input_count, 8):
+        release(load(each))
+    release(version)
+    release(signature)
     return result
 
 
