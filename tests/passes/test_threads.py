@@ -1,13 +1,18 @@
 """Plain loops and array expressions on several threads."""
 
+import contextlib
 import math
+import sys
+import threading
 from unittest import mock
 
 import numpy as np
 import pytest
 
+import bytelift
 from bytelift.library import workers
 from bytelift.passes import threads
+from tests.oracle import ran_native_code
 from tests.passes.inspecting import callees, regions_of
 
 
@@ -44,6 +49,35 @@ def test_an_input_that_overlaps_the_output_is_read_in_order():
         return whole[1:], whole[:-1], -1
 
     assert "run_rows" in callees(regions_of(rows, overlapping)[0])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_python_threads_may_write_other_columns_of_the_same_rows(dtype):
+    def columns(out, first, last, stop):
+        for i in range(out.shape[0]):
+            for j in range(first, last):
+                out[i, j] += math.sin(i + j) + 1 / (i - stop)
+
+    def run(function, out, first):
+        for _ in range(4):
+            with contextlib.suppress(ZeroDivisionError):
+                function(out, first, first + 25, 900)
+
+    expected, actual, jitted = np.zeros((1000, 50), dtype), np.zeros((1000, 50), dtype), bytelift.jit(columns)
+    with contextlib.suppress(ZeroDivisionError):
+        jitted(actual.copy(), 0, 25, 900)
+    pair = [threading.Thread(target=run, args=(jitted, actual, first)) for first in (0, 25)]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        for step in (threading.Thread.start, threading.Thread.join):
+            list(map(step, pair))
+    finally:
+        sys.setswitchinterval(interval)
+    terms = np.array([[math.sin(i + j) + 1 / (i - 900) for j in range(50)] for i in range(900)], dtype)
+    for _ in range(4):
+        expected[:900] += terms
+    assert np.array_equal(expected, actual) and ran_native_code(jitted)
 
 
 def test_a_store_outside_the_row_falls_back():

@@ -42,7 +42,7 @@ def outline_task(
     read: list[Node],
 ) -> Outline:
     """`blocks` is the loop in order, its header first."""
-    copier = _Copier(blocks, rows.ARRAYS + 24 * len(windows) + 8 * len(read))
+    copier = _Copier(blocks, rows.ARRAYS + rows.ENTRY_SIZE * len(windows) + 8 * len(read))
     task = copier.copy_loop(steps, starts, windows)
     profile = Profile()
     for improve in (hoist_invariants, remove_dead_code, convert_ifs, vectorise_loops):
@@ -99,9 +99,10 @@ class _Copier:
             )
         limits = {}
         for number, (array, window) in enumerate(windows.items()):
-            origin = self.word(Node("param", I64), rows.ARRAYS + 24 * number + 8)
+            entry = rows.ARRAYS + rows.ENTRY_SIZE * number
+            origin, shift = (self.word(Node("param", I64), entry + at) for at in (rows.ORIGIN, rows.SHIFT))
             stride = self.value(window.stride)
-            limits[array] = b.add(origin, b.mul(iteration, stride)), b.op("smax", stride, 0)
+            limits[array] = b.add(origin, b.mul(iteration, stride)), b.op("smax", stride, 0), shift
         for block in self.blocks:
             b.block = body if block is header else twins[block]
             self.copy_nodes(block, limits)
@@ -120,7 +121,7 @@ class _Copier:
         b.jump(twins[header], [self.first])
         return Function("task", b.entry)
 
-    def copy_nodes(self, block: Block, limits: dict[Node, tuple[Node, Node]]) -> None:
+    def copy_nodes(self, block: Block, limits: dict[Node, tuple[Node, Node, Node]]) -> None:
         b = self.b
         exit_ = next(node.attr for each in self.blocks for node in each.nodes if isinstance(node.attr, Exit))
         leaving = Exit("check", "", exit_.site)
@@ -136,9 +137,10 @@ class _Copier:
                 continue
             args = tuple(map(self.value, node.args))
             if node.attr == ARRAY_DATA and node.args[-1] in limits:
-                (start, size), moved = limits[node.args[-1]], args[2] if node.op == "store" else node
+                (start, size, shift), moved = limits[node.args[-1]], args[2] if node.op == "store" else node
                 room = b.op("smax", b.sub(size, moved.type.lanes * moved.type.bits // 8 - 1), 0)
                 b.guard((b.op("ult", b.add(b.sub(args[0], start), args[1]), room),), leaving)
+                args = (b.add(args[0], shift), *args[1:])
             if node.op != "anchor":
                 self.copies[node] = b.copy(node, args).narrow(node.low, node.high)
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
+from bytelift.capture.loops import POLL
 from bytelift.capture.state import Profile
 from bytelift.graph import Loop, loop_tree
 from bytelift.ir.builder import Builder
@@ -26,7 +27,7 @@ from bytelift.ir.nodes import (
 )
 from bytelift.ir.ops import OPS
 from bytelift.ir.rewrites import split_offset
-from bytelift.ir.types import I64, OBJECT
+from bytelift.ir.types import I1, I64, OBJECT
 from bytelift.library import workers
 from bytelift.library.numpy import rows
 from bytelift.passes.counters import Counter, counter_steps, find_counter
@@ -141,6 +142,22 @@ def _share(candidate: _Candidate, order: list[Block]) -> bool:
     return True
 
 
+def _polls_if_self_contained(loop: Loop[Block]) -> list[Node]:
+    """The polls that end an iteration, if it always gets there and reads nothing that needs the GIL."""
+    for block in loop.blocks:
+        if block is not loop.header and not loop.blocks.issuperset(block.successors):
+            return []
+        if any(
+            node.op == "load" and node.attr not in (ARRAY_DATA, FROZEN, EVERYTHING) for node in block.nodes
+        ):
+            return []
+    polls = [
+        [node for node in latch.nodes if node.op == "guard" and node.attr.reason == POLL]
+        for latch in loop.latches
+    ]
+    return [each[-1] for each in polls] if all(polls) else []
+
+
 def _call_rows(
     candidate: _Candidate, outline: Outline, steps: list[int], windows: dict[Node, Window], read: list[Node]
 ) -> None:
@@ -154,17 +171,25 @@ def _call_rows(
         origin = b.mul(b.add(counter.start, shift), stride)
         for term in terms:
             origin = b.add(origin, term)
-        described += (array, origin, stride)
+        described += (array, origin, stride, b.const(0))
     task, state = Callee("task", define=lambda: outline.task), (ctypes.c_int64 * rows.STATE_WORDS)()
     trips = b.select(b.op("lt", counter.start, counter.stop), b.sub(counter.stop, counter.start), 0)
-    done = b.call_words(
+    polls = _polls_if_self_contained(loop)
+    outcome = b.call_words(
         rows.run_rows.callee,
         *(b.address_of(task), b.symbol(Symbol("state", ctypes.addressof(state), state)), trips),
-        *(record, outline.slots, len(windows), len(read)),
+        *(record, outline.slots, len(windows), len(read), int(bool(polls))),
         *described,
         *read,
         *outline.inputs,
     )
+    done, is_undisturbed = b.op("ashr", outcome, 1), b.op("eq", b.op("and", outcome, 1), 0)
+    for poll in polls:
+        # Another thread may have changed whatever the region has loaded, so it leaves after one iteration.
+        assert poll.block
+        test = Node("and", I1, (poll.args[0], is_undisturbed))
+        test.block, poll.args = poll.block, (test, *poll.args[1:])
+        poll.block.nodes.insert(poll.block.nodes.index(poll), test)
     for number, (spill, offset) in enumerate(outline.spills, 1):
         ran, skipped = b.branch(b.op("eq", b.load(I64, record, offset, EVERYTHING), number))
         b.block, place = ran, iter(range(offset + 8, offset + 8 * rows.SLOT_WORDS, 8))

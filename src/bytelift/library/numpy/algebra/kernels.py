@@ -304,6 +304,10 @@ class _Generator:
                 def step(index: Node, *sums: Node) -> list[Node]:
                     down, along = b.mul(index, self.word(B_K)), b.mul(index, self.word(A_K))
                     vectors = [lanes.load(panel, down, stride, width) for panel in panels]
+                    if self.form.scheme == SLABS:
+                        below = b.add(down, b.mul(self.word(K), self.word(B_K)))
+                        for panel in panels[::2]:
+                            b.append("prefetch", VOID, (b.add(panel, below),))
                     factors = [lanes.uniform_factor(row, along, width) for row in rows]
                     return lanes.accumulate(sums, [(f, items) for f in factors for items in vectors])
 
