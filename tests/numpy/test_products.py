@@ -254,7 +254,9 @@ def test_products_into_arrays():
     )
 
 
-@pytest.mark.parametrize("function", [lambda m: np.cov(m), lambda m: np.cov(m.T, rowvar=False)])
+@pytest.mark.parametrize(
+    "function", [lambda m: np.cov(m), lambda m: np.cov(m[0], m[1]), lambda m: np.cov(m.T, rowvar=False)]
+)
 @pytest.mark.parametrize(("shape", "kind"), [((3, 20), np.int32), ((50, 70), np.float32)])
 def test_covariance(function, shape, kind):
     samples, jitted = sample(np.random.default_rng(10), shape, kind), compiled(function)

@@ -87,7 +87,7 @@ class _Chain:
             sorted(map(id, lengths)) == sorted(map(id, launch.shape))
             and reading
             and all(each.strides[-1] is target.strides[-1] for each in reading)
-            and not launch.traits & jobs.NEEDS_GIL
+            and not launch.traits & (jobs.NEEDS_GIL | jobs.MORE_RESULTS)
             and (derived := self.private_uses(owner, call)) is not None
         ):
             self.stages[call] = launch

@@ -30,6 +30,8 @@ SHARED_PLACES, _LARGEST_RECYCLED = 12, 4 << 20
 OWN_PLACES, FEW_ITEMS = 3, 64
 #: The bytes that a vector may have to spare however short it is, and up to which zeros are written.
 _SLACK, _CLEARED = 256, 32 << 10
+#: From these bytes on, the C library always maps fresh pages for zeros, which cost nothing until touched.
+_MAPPED = 32 << 20
 
 
 @routine()
@@ -48,7 +50,7 @@ def _new_array(words: int, count: int, is_zeroed: int) -> int:
     """NumPy gives an empty array strides of its own, and zeros as pages that are free until touched."""
     descr, strides, shape = load(words), scratch(8 * MOST_AXES), words + 16
     size = _lay_out(words, count, strides)
-    block = blocks.take_kept(size) if size >= blocks.LEAST_KEPT else 0
+    block = blocks.take_kept(size) if size >= blocks.LEAST_KEPT and not (is_zeroed and size >= _MAPPED) else 0
     retain(descr)
     if is_zeroed and not block:
         array = call(linked(abi.NEW_ZEROS), count - 2, shape, descr, load(words + 8) & 15 < count - 3)

@@ -59,8 +59,8 @@ _PROPAGATING = (np.add, np.subtract, np.multiply, np.negative, np.square)
 
 
 class Operation(NamedTuple):
-    #: An element rule, or one of NumPy's loops and which of its outputs is meant.
-    how: ElementRule | tuple[InnerLoop, int]
+    #: An element rule, or one of NumPy's loops.
+    how: ElementRule | tuple[InnerLoop]
     #: Does the same in NumPy, for its warnings.
     function: Callable[..., Any]
     traits: int = 0

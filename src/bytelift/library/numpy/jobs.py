@@ -20,9 +20,9 @@ NDIM, GROUPS, OPERANDS, TRAITS, COST, OPERAND_TABLE = (8 * index for index in ra
 #: In the table, each operand has its group and its item size.
 OPERAND_SIZE = 16
 
-#: Traits: it can raise flags; it can fail, or its warnings cannot be issued apart; it needs the GIL; operand
-#: 0 is new, so nothing overlaps it and nothing is lost if it is left half written.
-FLAGGING, FRAGILE, NEEDS_GIL, FRESH = 1, 2, 4, 16
+#: Traits: it can raise flags; it can fail, or its warnings cannot be issued apart; it needs the GIL; it
+#: writes other operands too; operand 0 is new, so nothing overlaps it and it may be left half written.
+FLAGGING, FRAGILE, NEEDS_GIL, MORE_RESULTS, FRESH = 1, 2, 4, 8, 16
 #: It may be run in place; it only copies adjacent items to adjacent places; a flag may leave no trace in a
 #: result, as in a cast to integers.
 IN_PLACE, MOVES, HIDES_FLAGS = 32, 64, 128

@@ -27,7 +27,8 @@ _CROSSWISE_ROWS, _CROSSWISE_COLUMNS = 64, 32
 
 class Step(NamedTuple):
     """`attr` is, by `op`: "operand", its number; "scalar", the offset of its bytes among the scalars;
-    "constant", its parts in hexadecimal; "inline", an element rule; "borrow", an InnerLoop and which output.
+    "constant", its parts in hexadecimal; "inline", an element rule; "borrow", an InnerLoop in a tuple.
+    A borrowed loop gives its first output, and writes any others to the operands that follow its inputs.
     """
 
     op: str
@@ -154,7 +155,7 @@ class Generator:
     def block_size(self) -> tuple[Node | None, int | None]:
         """The most rows and columns of a block, where they are limited."""
         b, computed = self.b, [step for step in self.steps if step.inputs]
-        if self.borrows and (len(computed) > 1 or self.is_scattered or self.steps[-1].attr[0].ufunc.nout > 1):
+        if self.borrows and (len(computed) > 1 or self.is_scattered):
             rows = b.op("udiv", self.strip_length, self.columns) if self.kernel.ndim > 1 else 1
             return b.op("smax", rows, 1), self.strip_length
         if self.kernel.is_crosswise and self.kernel.watched is None and not self.borrows:
@@ -230,13 +231,11 @@ class Generator:
         last = len(self.steps) - 1
         for number in self.borrows:
             step = self.steps[number]
-            loop, chosen = step.attr
             sheets = list(map(self.in_memory, step.inputs))
-            for index, kind in enumerate(loop.kinds[len(sheets) :]):
-                is_result = (number, index) == (last, chosen) and not self.is_scattered
-                sheets.append(output if is_result else self.new_buffer(kind))
-            self.sheets[number] = sheets[len(step.inputs) + chosen]
-            flags = self.borrow(loop, sheets, flags)
+            is_result = number == last and not self.is_scattered
+            self.sheets[number] = output if is_result else self.new_buffer(step.kind)
+            sheets.insert(step.attr[0].ufunc.nin, self.sheets[number])
+            flags = self.borrow(step.attr[0], sheets, flags)
         if self.sheets.get(last) is not output:
             self.fill(last, output)
         return flags

@@ -27,7 +27,7 @@ from bytelift.library.numpy.expressions import (
 )
 from bytelift.library.numpy.scalars import apply_to_scalars
 from bytelift.library.numpy.shortcuts import shortcut
-from bytelift.library.numpy.values import Array, NumpyScalar, Order
+from bytelift.library.numpy.values import Array, NumpyScalar, Order, allocate
 
 ARRAYS = (Array, Expression)
 OPERANDS = (Array, Expression, Scalar)
@@ -77,15 +77,15 @@ def loop_kinds(ufunc: np.ufunc, args: tuple[Any, ...], output: type | None = Non
 
 
 @cache
-def _operation(ufunc: np.ufunc, kinds: tuple[type, ...], output: int) -> Operation:
+def _operation(ufunc: np.ufunc, kinds: tuple[type, ...]) -> Operation:
     rule = inline_rule(ufunc, kinds[: ufunc.nin])
     if rule:
         return Operation(rule, ufunc, jobs.FLAGGING if facts(kinds[0]).part.is_float else 0)
     loop = abi.inner_loop(ufunc, kinds)
-    traits = jobs.FLAGGING | (jobs.FRAGILE if ufunc.nout > 1 else 0)
+    traits = jobs.FLAGGING | (jobs.MORE_RESULTS if ufunc.nout > 1 else 0)
     if loop.needs_gil:
         traits |= jobs.FRAGILE | jobs.NEEDS_GIL
-    return Operation((loop, output), ufunc, traits)
+    return Operation((loop,), ufunc, traits)
 
 
 def as_scalar(c: Capture, value: Value) -> Value:
@@ -165,23 +165,20 @@ def apply_ufunc(
     if shapes:
         shape = out.shape if out else common_shape(c, shapes)
         inputs, order = prepare(c, operands, kinds, shape)
-        if mask:
-            mask = broadcast(c, mask, shape)
-        quick = shortcut(c, ufunc, inputs, shape, out)
-        operations = [quick or _operation(ufunc, kinds, output) for output in range(ufunc.nout)]
-        if isinstance(operations[0].how, tuple) and facts(kinds[0]).dtype.kind in "fc":
+        operation = shortcut(c, ufunc, inputs, shape, out) or _operation(ufunc, kinds)
+        is_borrowed, mask = isinstance(operation.how, tuple), mask and broadcast(c, mask, shape)
+        if is_borrowed and facts(kinds[0]).dtype.kind in "fc":
             _check_strides(c, ufunc, inputs, out)
             if ufunc is np.power:
                 _check_exponent(c, operands[1], shape, order, out)
-        if mask and operations[0].traits:
+        if mask and operation.traits:
             # A flag that the replacement raises with a scalar, or in another package's loop, is not NumPy's.
-            if isinstance(operations[0].how, tuple) or any(isinstance(each, Scalar) for each in inputs):
-                operations = [operations[0]._replace(traits=operations[0].traits | jobs.FRAGILE)]
+            if is_borrowed or any(isinstance(each, Scalar) for each in inputs):
+                operation = operation._replace(traits=operation.traits | jobs.FRAGILE)
             inputs = _masked(c, ufunc, mask, inputs)
-        results = [
-            defer(c, k, shape, order, op, inputs)
-            for k, op in zip(kinds[ufunc.nin :], operations, strict=True)
-        ]
+        others = [allocate(c, each, shape, order) for each in kinds[ufunc.nin + 1 :]]
+        first = defer(c, kinds[ufunc.nin], shape, order, operation, inputs + others)
+        results = [c.concrete(first), *others] if others else [first]
     else:
         # Where neither operand has the result's type, a scalar operator hands over to the ufunc.
         as_operator = as_operator and any(isinstance(x, NumpyScalar) and x.kind is kinds[0] for x in operands)
@@ -337,7 +334,7 @@ def _update_pending(c: Capture, ufunc: np.ufunc, target: Expression, operand: Va
     inputs, _ = prepare(c, (target, as_scalar(c, operand)), kinds, target.shape)
     if target in c.path.computed:
         return None
-    result = defer(c, target.kind, target.shape, target.order, _operation(ufunc, kinds, 0), inputs)
+    result = defer(c, target.kind, target.shape, target.order, _operation(ufunc, kinds), inputs)
     c.replace({target: result})
     return result
 

@@ -12,7 +12,7 @@ from bytelift.capture.context import Capture, Result
 from bytelift.capture.operations import unpack
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NONE, Scalar, Value
+from bytelift.capture.values import NONE, Scalar, Tuple, Value
 from bytelift.library.numpy.algebra.contraction import multiply
 from bytelift.library.numpy.algebra.gufuncs import require_ordered_stack
 from bytelift.library.numpy.algebra.layouts import diagonal, joined, regrouped
@@ -200,7 +200,11 @@ def _cross(c: Capture, a: ArrayLike, b: ArrayLike) -> Value | None:
 
 
 @rule(np.cov, ARRAYS)
-def _covariance(c: Capture, m: ArrayLike, *, rowvar: Value | None = None) -> Value | None:
+def _covariance(c: Capture, m: Any, y: Any = NONE, *, rowvar: Value | None = None) -> Value | None:
+    if y is not NONE:
+        if rowvar or not (isinstance(y, ARRAYS) and 0 < len(m.shape) == len(y.shape) <= 2):
+            return None
+        m = c.single(c.apply(np.vstack, Tuple((m, y))))
     if len(m.shape) != 2 or facts(m.kind).family not in ("b", "i", "u", "f"):
         return None
     c.guard(c.b.all(*(c.b.op("lt", 1, length) for length in m.shape)), "fewer than two variables or samples")
