@@ -124,23 +124,15 @@ def compare_call(subject: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
 
 def _jitted_call(subject: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call, FunctionType]:
+    """A copy of the call, of which every further copy runs the same jitted function; and that function."""
     while isinstance(subject, partial):
         subject, args, kwargs = subject.func, subject.args + args, subject.keywords | kwargs
-    function = underlying_function(subject)
-    if function is None:
-        found = getattr(subject, "__qualname__", type(subject).__name__)
-        raise TypeError(
-            f"bytelift.compare expects a function written in Python and its arguments, not {found}"
-        )
+    subject, function = _jitted(subject)
     name = function.__qualname__
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(
             f"bytelift.compare cannot run {name}, which is async: compare a function that it calls"
         )
-    if not (
-        is_jitted(function) or isinstance(subject, FunctionType | MethodType) or hasattr(subject, "forward")
-    ):
-        subject = subject.__call__ if isinstance(subject.__call__, MethodType) else function
     try:
         inspect.signature(subject, follow_wrapped=False).bind(*args, **kwargs)
     except TypeError as error:
@@ -149,7 +141,34 @@ def _jitted_call(subject: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
         call = copy_with_views(Call(subject, args, kwargs))
     except (TypeError, RuntimeError) as error:
         raise TypeError(f"bytelift.compare cannot copy the arguments of {name}: {error}") from None
-    return call if is_jitted(function) else call._replace(function=jit(call.function)), function
+    if _is_module(subject):
+        vars(call.function)["forward"] = MethodType(function, call.function)
+    return call, function
+
+
+def _is_module(subject: object) -> bool:
+    """Whether it is a torch.nn.Module that runs the `forward` of its class."""
+    module_class = getattr(sys.modules.get("torch.nn"), "Module", ())
+    return isinstance(subject, module_class) and "forward" not in vars(subject)
+
+
+def _jitted(subject: Any) -> tuple[Any, FunctionType]:
+    """A module comes back plain, since each copy of a jitted one would be compiled anew."""
+    function = underlying_function(subject) if callable(subject) else None
+    if function is None:
+        found = getattr(subject, "__qualname__", type(subject).__name__)
+        raise TypeError(
+            f"bytelift.compare expects a function written in Python and its arguments, not {found}"
+        )
+    if _is_module(subject):
+        forward = (subject if is_jitted(function) else jit(subject)).forward
+        return forward.__self__, forward.__func__
+    if is_jitted(function):
+        return subject, function
+    if not isinstance(subject, FunctionType | MethodType):
+        subject = subject.__call__ if isinstance(subject.__call__, MethodType) else function
+    subject = jit(subject)
+    return subject, getattr(subject, "__func__", subject)
 
 
 def _repeat(run: Callable[[], Trial], first: Trial) -> tuple[Trial, float]:
@@ -179,8 +198,7 @@ def _observations(trial: Trial) -> dict[str, object]:
     return {
         "the exception": trial.exception,
         "result": trial.result,
-        # The `forward` of a jitted torch.nn.Module is bound to the module that it was made from.
-        "self": getattr(getattr(function, "forward", function), "__self__", None),
+        "self": getattr(function, "__self__", function),
         **{f"argument {name}": value for name, value in bound.items()},
         "the warnings": trial.warnings,
         "the output": trial.output.splitlines(keepends=True),

@@ -22,7 +22,6 @@ from bytelift import settings
 from bytelift.cpython.functions import set_code
 from bytelift.cpython.originals import original_of
 from bytelift.report.copying import copy_with_views
-from bytelift.runtime.jit import lifted_state
 from bytelift.runtime.stopwatch import paused_since
 
 #: A generator may never end.
@@ -75,18 +74,10 @@ def _legacy_stream(owner: Any) -> Stream:
     return partial(owner.get_state, legacy=False), owner.set_state
 
 
-def _skip_stub(subject: Any) -> None:
-    """Each copy of a jitted torch.nn.Module has a new `forward`, whose first call would be slower."""
-    forward = getattr(getattr(subject, "forward", None), "__func__", None)
-    if not settings.current.disabled and forward and (lifted := lifted_state(forward)):
-        lifted.serve(forward)
-
-
 def run_trial(call: Call, streams: list[Stream]) -> Trial:
     """It runs on a copy, and puts the random streams back."""
     call, states = copy_with_views(call), [read() for read, _ in streams]
     function, args, kwargs = call
-    _skip_stub(function)
     result = exception = None
     try:
         with warnings.catch_warnings(record=True) as seen, redirect_stdout(io.StringIO()) as output:
