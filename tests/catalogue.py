@@ -1,4 +1,4 @@
-"""Writes docs/compiled.md from the library's rules: python -m tests.catalogue"""
+"""Writes docs/compiled.md and the library's index from the rules: python -m tests.catalogue"""
 
 import collections
 import pathlib
@@ -6,6 +6,7 @@ import sys
 
 from bytelift import library
 from bytelift.capture.rules import RULES
+from tests import rule_index
 
 PAGE = pathlib.Path(__file__).parents[1] / "docs" / "compiled.md"
 INTRODUCTION = """\
@@ -37,7 +38,7 @@ def home_of(target):
 
 
 def page():
-    library.load()
+    library.load_all()
     names = collections.defaultdict(set)
     for target, rules in RULES.values():
         # PyTorch has a page of its own, and no list.
@@ -52,3 +53,4 @@ def page():
 
 if __name__ == "__main__":
     PAGE.write_text(page())
+    rule_index.FILE.write_text(rule_index.derive())

@@ -203,7 +203,7 @@ def test_no_routine_depends_on_its_process():
         from bytelift.backends.llvm.emit import Emitter, Module
         from bytelift.ir.routines import Routine
 
-        bytelift.library.load()
+        bytelift.library.load_all()
         found = [each for name, module in sorted(sys.modules.items()) if name.startswith("bytelift.")
                  for each in vars(module).values() if isinstance(each, Routine) and each.callee.unit == name]
         for routine in found:

@@ -23,7 +23,10 @@ LAST_RANK = sys.maxsize
 _ranks: dict[str, int] = {}
 #: By the name of a callable or a class: the module, and the rest of the line.
 _lines: dict[str, list[tuple[str, str]]] = {}
-_name_of_class = vars(type)["__name__"].__get__
+# These get past a metaclass.
+_name_of_class, _bases_of, _members_of = (
+    vars(type)[name].__get__ for name in ("__name__", "__mro__", "__dict__")
+)
 
 
 def install(text: str) -> None:
@@ -49,7 +52,8 @@ def name_of(target: Any) -> str:
         return str(_name_of_class(target))
     if cls is MethodType:
         return name_of(target.__func__)
-    stored = next((vars(base)["__name__"] for base in cls.__mro__ if "__name__" in vars(base)), None)
+    tables = map(_members_of, _bases_of(cls))
+    stored = next((table["__name__"] for table in tables if "__name__" in table), None)
     if stored is not None and type(stored) not in (GetSetDescriptorType, MemberDescriptorType):
         return "?"
     try:
@@ -70,12 +74,12 @@ def ruling(target: Any) -> list[str]:
 
 def accepting(target: Any, args: tuple[Value, ...]) -> list[tuple[int, str]]:
     """The modules that may have a rule for a call and have not been imported, each with that rule's rank."""
-    kinds = tuple([(type(arg), arg.python_type and _name_of_class(arg.python_type)) for arg in args])
+    kinds = tuple([(type(arg), _name_of_class(arg.python_type or object)) for arg in args])
     return [each for each in _accepting(name_of(target), kinds) if each[1] not in sys.modules]
 
 
 @lru_cache(maxsize=4096)
-def _accepting(name: str, kinds: tuple[tuple[type, str | None], ...]) -> list[tuple[int, str]]:
+def _accepting(name: str, kinds: tuple[tuple[type, str], ...]) -> list[tuple[int, str]]:
     names = [{python_type, *(base.__name__ for base in cls.__mro__)} for cls, python_type in kinds]
     found = set()
     for module, line in _lines.get(name, ()):

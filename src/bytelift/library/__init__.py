@@ -1,21 +1,34 @@
-"""What builtins, `math` and NumPy mean, as rules for `capture`. Importing a module registers its rules."""
+"""What builtins, `math` and NumPy mean, as rules for `capture`. Importing a module registers its rules.
+
+Capture imports a module when it first meets a call that the module may know. It is told which by `index.txt`,
+which `python -m tests.catalogue` derives from the rules.
+"""
 
 import functools
 import importlib
 import pkgutil
 import sys
 
+from bytelift import settings
+from bytelift.capture import index
+
+index.install((pkgutil.get_data(__name__, "index.txt") or b"").decode())
+
 
 def load() -> None:
-    """Register every rule; those of PyTorch only once the program has imported it."""
-    _load_own()
+    """Register the rules that the index leaves out: PyTorch's, once the program has imported it.
+
+    Under debugging, so are all the others, since a rule that is being written is not in the index yet.
+    """
+    if settings.current.debug:
+        load_all()
     if hasattr(sys.modules.get("torch"), "func"):
         importlib.import_module(f"{__name__}.torch.rules")
 
 
 @functools.cache
-def _load_own() -> None:
-    """Modules do not depend on being imported in any order."""
+def load_all() -> None:
+    """Every rule but PyTorch's."""
     for module in pkgutil.walk_packages(__path__, f"{__name__}."):
         if not module.name.startswith(f"{__name__}.torch."):
             importlib.import_module(module.name)
