@@ -276,12 +276,13 @@ def test_a_named_producer_survives_and_an_update_may_overlap():
         assert not bytelift.explain(fast).breaks
 
 
-@pytest.mark.parametrize("length", [2, 3, 7, 8, 13, 16, 43, 128])
+@pytest.mark.parametrize("length", [2, 3, 7, 8, 11, 16, 43, 128])
 def test_a_short_axis_is_written_out(length):
     random = np.random.default_rng(0)
     text = "np.sqrt(((a - b[0]) ** 2).sum(1)), a.T.mean(0, keepdims=True), (a[0] / b[1]).sum(), a[1].min()"
+    text += ", (a - b).argmin(1), a.round().T.argmax(0, keepdims=True)"
     a, b = (values(random, (21, length), "f4") for _ in "ab")
-    check(text, [a, b], [a, b * 0], [a * 1e30, b], [a[:, 1:], b[:, 1:]])
+    check(text, [a, b], [a, b * 0], [a * 1e30, b], [np.where(a > 1.03, np.nan, a), b], [a[:, 1:], b[:, 1:]])
 
 
 @pytest.mark.parametrize(

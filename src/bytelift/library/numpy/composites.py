@@ -160,13 +160,13 @@ def _angle(z: Any, deg: bool = False) -> Any:
 
 @composite(np.isposinf, OPERANDS)
 def _is_positive_infinity(x: Any) -> Any:
-    expect(np.issubdtype(np.result_type(x), np.floating))
+    expect(np.isrealobj(x))
     return np.equal(x, np.inf)
 
 
 @composite(np.isneginf, OPERANDS)
 def _is_negative_infinity(x: Any) -> Any:
-    expect(np.issubdtype(np.result_type(x), np.floating))
+    expect(np.isrealobj(x))
     return np.equal(x, -np.inf)
 
 

@@ -5,7 +5,7 @@ for one place the last remains. An assignment whose operands may overlap its tar
 """
 
 import operator
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +53,9 @@ _WHOLE = Slice(NONE, NONE, NONE)
 class Selection(NamedTuple):
     #: A view whose first axes are those that the arrays index.
     array: Array
-    #: The indexes for each of those axes, broadcast to `shape` and flattened.
+    #: The indexes for each of those axes, flattened, and their own shapes, which broadcast to `shape`.
     indexes: list[Array]
+    shapes: list[Shape]
     shape: Shape
     #: How many of the other axes come before the indexes' in the result.
     place: int
@@ -118,19 +119,27 @@ def select(c: Capture, source: Array, keys: tuple[Value, ...]) -> Selection:
     shape = common_shape(c, [index.shape for index in found.values()])
     # Integers count as arrays here: if anything lies between them, the indexes' axes come first.
     are_adjacent = max(starts) - min(starts) < len(starts)
-    indexes = [flat(c, broadcast(c, index, shape)) for index in found.values()]
-    return Selection(view, indexes, shape, starts[min(starts)] if are_adjacent else 0)
+    indexes, shapes = [flat(c, index) for index in found.values()], [index.shape for index in found.values()]
+    return Selection(view, indexes, shapes, shape, starts[min(starts)] if are_adjacent else 0)
 
 
 def _offsets(c: Capture, chosen: Selection) -> Array:
-    """The distance in bytes to each item or row, checked."""
-    offsets = blank(c, np.int64, chosen.indexes[0].shape)
-    for axis, index in enumerate(chosen.indexes):
-        arguments = (offsets, *chosen.indexing(axis), chosen.array.strides[axis])
+    """The distance in bytes to each item or row, checked. Indexes are broadcast only as offsets."""
+    terms: dict[Shape, Array] = {}
+    for axis, (index, shape) in enumerate(zip(chosen.indexes, chosen.shapes, strict=True)):
+        fits = (c.b.op("eq", *pair) for pair in zip(shape, chosen.shape, strict=False))
+        if len(shape) == len(chosen.shape) and c.bet("alike indexes", c.b.all(*fits), MISMATCH):
+            shape = chosen.shape
+        is_first = shape not in terms
+        if is_first:
+            terms[shape] = blank(c, np.int64, shape)
+        arguments = (terms[shape], *chosen.indexing(axis), chosen.array.strides[axis])
         c.checked(
-            call_template(c, moves.add_offsets, *arguments, kind=index.kind, is_first=not axis), OUT_OF_RANGE
+            call_template(c, moves.add_offsets, *arguments, kind=index.kind, is_first=is_first), OUT_OF_RANGE
         )
-    return offsets
+    return flat(
+        c, reduce(partial(step, c, np.add), (broadcast(c, each, chosen.shape) for each in terms.values()))
+    )
 
 
 def _axes(array: Array, start: int, stop: int | None = None) -> Array:
@@ -240,7 +249,7 @@ def _take(c: Capture, a: ArrayLike, indices: Value, axis: Value = NONE, *, mode:
         return call_numpy(c, np.ndarray.take, (a, index, c.integer(number)), example)
     if axis is not NONE:
         axis_number(c, axis, len(a.shape))
-    return gathered(c, Selection(flat(c, a), [flat(c, index)], index.shape, 0))
+    return gathered(c, Selection(flat(c, a), [flat(c, index)], [index.shape], index.shape, 0))
 
 
 def guard_writable(c: Capture, target: Array, *operands: Array) -> None:

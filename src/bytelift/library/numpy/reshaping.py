@@ -160,7 +160,7 @@ def _reshape(c: Capture, a: ArrayLike, /, shape: Value, order: Value | None = No
         backwards = Tuple(tuple(map(c.integer, reversed(requested_shape(c, shape)))))
         result = _reshape(c, _transposed(c, a), backwards)
         return result and c.then(result, lambda array: _transposed(c, array))
-    c.gain(C_GAIN)
+    c.gain(VIEW_GAIN)
     array = in_memory(c, a)
     lengths = _resolved(c, requested_shape(c, shape), size_of(c, array))
     if len(lengths) > MOST_AXES:

@@ -39,7 +39,11 @@ def _is_inexact(a: ArrayLike) -> bool:
 
 def _without_nan(c: Capture, a: ArrayLike, filling: float, model: ArrayLike | None = None) -> Any:
     """With a filling wherever the model, by default the array itself, has a NaN."""
-    return step(c, np.where, step(c, np.isnan, model or a), c.constant(filling), a) if _is_inexact(a) else a
+    return (
+        step(c, np.where, step(c, np.not_equal, model or a, model or a), c.constant(filling), a)
+        if _is_inexact(a)
+        else a
+    )
 
 
 def _count(c: Capture, a: ArrayLike, options: Options, *, skips_nan: bool) -> Any:

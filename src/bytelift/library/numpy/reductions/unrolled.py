@@ -14,11 +14,12 @@ import numpy as np
 from bytelift.capture.context import Capture
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import ARRAY_DATA, Node
-from bytelift.ir.types import I1, vector
+from bytelift.ir.types import I1, I64, vector
 from bytelift.library.numpy import abi, errors, jobs
 from bytelift.library.numpy.dtypes import Parts, can_cast, cast, facts, from_memory, load_element
+from bytelift.library.numpy.elements import inline_rule
 from bytelift.library.numpy.expressions import ArrayLike, Expression, Operation, defer
-from bytelift.library.numpy.pieces import layer, replaced, section
+from bytelift.library.numpy.pieces import c_order, layer, replaced, section
 from bytelift.library.numpy.reductions.folds import ACCUMULATORS, PAIRWISE_BLOCK, collapse
 from bytelift.library.numpy.reductions.reducers import Reducer
 from bytelift.library.numpy.steps import members_of
@@ -27,6 +28,8 @@ from bytelift.library.numpy.values import Array, NumpyScalar, usual_length
 T = TypeVar("T")
 #: The most operations and loads that are written out for a vector, and operations for an axis.
 _MOST_FOR_VECTOR, _MOST_FOR_AXIS = 160, 48
+#: Layers of the fastest axis are gathered, which is slower than folding a run that is longer than this.
+_MOST_LAYERS = 12
 _BET = "unrolled"
 #: Operations through which an infinity or a NaN always reaches the result.
 _PROPAGATING = (np.add, np.subtract, np.multiply, np.negative, np.square, np.absolute, np.sqrt)
@@ -154,18 +157,35 @@ def _over_layers(reducer: Reducer, kind: type, *, is_fastest: bool) -> Operation
     return Operation(apply, reducer.ufunc, jobs.FLAGGING | jobs.FRAGILE if reducer.is_rounded else 0)
 
 
+@cache
+def _search_in_layers(reducer: Reducer) -> Operation:
+    beats = inline_rule(np.greater if reducer.ufunc is np.maximum else np.less, (reducer.kind,) * 2)
+
+    def apply(b: Builder, *layers: Parts) -> Parts:
+        assert beats
+        (best,), index = layers[0], b.const(0, vector(I64, layers[0][0].type.lanes))
+        for number, (x,) in enumerate(layers[1:], 1):
+            (wins,) = beats(b, (x,), (best,))
+            if reducer.is_float:
+                wins = b.any(wins, b.all(b.op("fne", x, x), b.op("feq", best, best)))
+            best, index = b.select(wins, x, best), b.select(wins, number, index)
+        return (index,)
+
+    return Operation(apply, np.argmax)
+
+
 def reduce_axis(
     c: Capture, reducer: Reducer, source: ArrayLike, axis: int, *, is_fastest: bool, keepdims: bool
 ) -> Expression | None:
     """`is_fastest` says that NumPy's loop would run along the axis. None unless it can bet on a short one."""
     length, members = c.b.node(source.shape[axis]), members_of(c, source)
     count = usual_length(c, length) or 0
-    # Layers of a fastest axis are gathered, which a run that fills a vector only repays with a producer.
-    longest = ACCUMULATORS // facts(reducer.kind).count - 1
-    longest = 2 * ACCUMULATORS if is_fastest and members and facts(reducer.kind).count == 1 else longest
+    is_real = facts(reducer.kind).count == 1
+    longest = _MOST_LAYERS if is_fastest and is_real else ACCUMULATORS // facts(reducer.kind).count - 1
+    # Which of two zeros is the extreme of a run depends on the width of NumPy's vectors.
+    chooses_zeros = reducer.is_float and reducer.is_extreme and not reducer.finds_index
     if (
-        reducer.finds_index
-        or (reducer.is_float and reducer.is_extreme and (is_fastest or reducer.skips_nan))
+        (chooses_zeros and (is_fastest or reducer.skips_nan))
         or not 1 < count <= longest
         or count * (len(members) + 1) > _MOST_FOR_AXIS
         or not all(map(_is_inline, members))
@@ -174,7 +194,11 @@ def reduce_axis(
     ):
         return None
     shape = replaced(source.shape, axis, *((1,) if keepdims else ()))
-    kept = (each for each in source.order or () if each != axis)
+    kept = (
+        each
+        for each in (c_order(source.shape) if reducer.finds_index else source.order or ())
+        if each != axis
+    )
     order = tuple(each - (each > axis and not keepdims) for each in kept)
 
     @cache
@@ -189,5 +213,9 @@ def reduce_axis(
         operation = Operation(how, function, traits | (jobs.FRAGILE if traits & jobs.FLAGGING else 0))
         return defer(c, value.kind, shape, order, operation, [at(each, index) for each in value.inputs])
 
-    operation = _over_layers(reducer, source.kind, is_fastest=is_fastest)
-    return defer(c, reducer.kind, shape, order, operation, [at(source, index) for index in range(count)])
+    layers = [at(source, index) for index in range(count)]
+    if reducer.finds_index:
+        return defer(c, np.intp, shape, order, _search_in_layers(reducer), layers)
+    return defer(
+        c, reducer.kind, shape, order, _over_layers(reducer, source.kind, is_fastest=is_fastest), layers
+    )
