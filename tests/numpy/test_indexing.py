@@ -1,11 +1,13 @@
 """Basic and advanced indexing, and the functions that look things up."""
 
+import warnings
+
 import numpy as np
 import pytest
 
 import bytelift
 from tests.numpy.trials import check
-from tests.oracle import differences
+from tests.oracle import differences, ran_native_code
 
 MASKED = ("*[200] ?[200]", "*[0] ?[0]", "*[64] ?[64]", "*[9,15] ?[9,15]", "*[5] ?[4]", "*[5,3] ?[5]")
 STREAMED = ("*[0] ?[0] *[0]", "*[150,200] ?[150,200] *[150,200]", "*[5] ?[4] *[5]")
@@ -227,3 +229,20 @@ def test_fields_of_a_structured_array():
         assert list(differences(update(expected), jitted(actual))) == []
         assert expected.tolist() == actual.tolist()
         assert not align or bytelift.explain(jitted).breaks == []
+
+
+@pytest.mark.parametrize("mode", ["errstate", "filter"])
+def test_a_masked_update_that_raises_stores_nothing(mode):
+    def update(a):
+        a[a > -2] = np.sqrt(a[a > -2])
+
+    jitted = bytelift.jit(update)
+    jitted(np.ones(50_000))
+    assert ran_native_code(jitted)
+    for _ in range(6):
+        a = np.linspace(9, -1, 50_000)
+        with np.errstate(invalid="raise" if mode == "errstate" else "warn"), warnings.catch_warnings():
+            warnings.simplefilter("error")
+            with pytest.raises((FloatingPointError, RuntimeWarning)):
+                jitted(a)
+        assert np.array_equal(a, np.linspace(9, -1, 50_000))

@@ -38,15 +38,13 @@ from bytelift.library.numpy.pieces import (
     require_c_order,
 )
 from bytelift.library.numpy.reshaping import flat, spacing
-from bytelift.library.numpy.steps import step
+from bytelift.library.numpy.steps import require, step
 from bytelift.library.numpy.templates import call_in_pieces, call_template
 from bytelift.library.numpy.tiling import along
 from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS, as_scalar
 from bytelift.library.numpy.values import Array, Extent
 
 OUT_OF_RANGE = "an index that is out of range"
-#: Sums in place cannot be redone, so floats are checked first. That pays only up to this many.
-_MOST_CHECKED = 2000
 _WHOLE = Slice(NONE, NONE, NONE)
 
 
@@ -177,16 +175,10 @@ def gathered(c: Capture, chosen: Selection) -> Array:
     else:
         offsets, taken, stride = _rows(c, chosen)
         width = product(c, chosen.rest[taken:])
-        rows = (array, offsets, offsets.shape[0], width, stride)
-        call_template(
-            c,
-            moves.move_at_offsets,
-            *rows,
-            result,
-            c.b.mul(width, size),
-            size,
-            item=array.kind,
-            action="load",
+        rows = (array, offsets, width, stride, result, c.b.mul(width, size), size)
+        nanoseconds = c.b.mul(offsets.shape[0], c.b.add(c.b.op("ashr", width, 2), 2))
+        call_in_pieces(
+            c, moves.move_rows, offsets.shape[0], nanoseconds, *rows, item=array.kind, action="load"
         )
     return result
 
@@ -307,28 +299,23 @@ def _set_indexed(c: Capture, chosen: Selection, value: Any, action: np.ufunc | s
     values = permuted(values, [axes.index(axis) for axis in range(len(axes))])
     if not _is_simple(chosen):
         offsets, taken, stride = _rows(c, chosen)
-        rows = (array, offsets, offsets.shape[0], product(c, chosen.rest[taken:]), stride)
         ndim += taken
     even = c.b.all(spacing(c, _axes(values, 0, ndim))[0], spacing(c, _axes(values, ndim))[0])
     if not c.bet("evenly spaced", even, "values that lie differently"):
         values = c_copy(c, values)
     row_step, item_step = spacing(c, _axes(values, 0, ndim))[1], spacing(c, _axes(values, ndim))[1]
     guard_writable(c, array, values, *chosen.indexes)
-    must_check = action != "store" and facts(array.kind).part.is_float
     if _is_simple(chosen):
         kind, indexing = chosen.indexes[0].kind, chosen.indexing(0)
         c.checked(call_template(c, moves.are_in_range, *indexing, kind=kind), OUT_OF_RANGE)
-        if must_check:
-            c.guard(c.b.op("lt", indexing[2], _MOST_CHECKED), "ufunc.at of many floats")
-        apply = partial(
-            call_template, c, moves.scatter, array, *indexing, array.strides[0], values, row_step, kind=kind
-        )
-    else:
-        apply = partial(call_template, c, moves.move_at_offsets, *rows, values, row_step, item_step)
-    if must_check:
-        c.checked(apply(item=array.kind, action="check"), "a number that is very large or not finite")
+        arguments = (array, *indexing, array.strides[0], values, row_step)
+        with c.effect():
+            call_template(c, moves.scatter, *arguments, kind=kind, item=array.kind, action=action)
+        return
+    rows = (array, offsets, product(c, chosen.rest[taken:]), stride, values, row_step, item_step)
     with c.effect():
-        apply(item=array.kind, action=action)
+        # The order of the indexes matters, so this is never shared.
+        call_in_pieces(c, moves.move_rows, offsets.shape[0], 0, *rows, item=array.kind, action=action)
 
 
 @rule(operator.setitem, ARRAYS, (*ARRAYS, tuple, list), OPERANDS)
@@ -345,6 +332,15 @@ def _set(c: Capture, target: ArrayLike, key: Value, value: Value) -> Value | Non
     return NONE
 
 
+def _require_harmless(c: Capture, terms: Any) -> None:
+    """Sums in place cannot be redone. A term below half the last place of the maximum is safe."""
+    limits = np.finfo(terms.kind)
+    bound = c.constant(2.0 ** (limits.maxexp - limits.nmant - 2))
+    for part in (np.real, np.imag)[: facts(terms.kind).count]:
+        size = step(c, np.absolute, step(c, part, terms))
+        require(c, step(c, np.less, size, bound), "a term that is very large or not finite")
+
+
 @rule(np.ufunc.at, Known, ARRAYS, (*ARRAYS, tuple, list), OPERANDS)
 def _at(c: Capture, ufunc: Known, target: ArrayLike, key: Value, value: Any, /) -> Value | None:
     families = {np.add: "iufc", np.subtract: "iufc", np.maximum: "iu", np.minimum: "iu"}.get(ufunc.value, "")
@@ -354,6 +350,13 @@ def _at(c: Capture, ufunc: Known, target: ArrayLike, key: Value, value: Any, /) 
     if not np.can_cast(NATURAL_KINDS.get(value.kind, value.kind), target.kind):
         return None
     c.gain(4 * C_GAIN)
+    if facts(target.kind).part.is_float:
+        value = (
+            convert(c, value, target.kind)
+            if isinstance(value, Scalar)
+            else c.concrete(step(c, np.asarray, value, Known(target.kind)))
+        )
+        _require_harmless(c, value)
     _set_indexed(c, select(c, in_memory(c, target), keys), value, ufunc.value)
     return NONE
 

@@ -1,6 +1,6 @@
 """The loops that move items by index. Each is a template over the size of an item.
 
-Those that start with `piece, start, stop, args` are run by `call_in_pieces`.
+Those that start with `start, stop, args` are run by `call_in_pieces`.
 """
 
 import numpy as np
@@ -16,6 +16,7 @@ from bytelift.library.numpy.elements import inline_rule
 _LANES = 16
 #: Bytes from which a row is worth a call of `memcpy`.
 _LONG_ROW = 128
+_BAND = 32
 
 
 def _bytes(size: int) -> Type:
@@ -62,40 +63,18 @@ def _all_in_range(b: Builder, place: Node, length: Node, kind: type) -> Node:
 
 
 @Intrinsic
-def _apply(b: Builder, item: Node, value: Node, action: np.ufunc | str, kind: type) -> Node:
-    """The action is to "load" the item, to "store" the value, or to combine them by a ufunc.
-
-    "check" only says whether both are small enough to add up freely. The others give true.
-    """
-    form, here = facts(kind), b.const(0)
-    if action in ("load", "store"):
-        move.expand(b, *((value, item) if action == "load" else (item, value)), form.size)
-        return b.truth(True)
-    operands = [load_element(b, kind, place, here, ARRAY_DATA) for place in (item, value)]
+def _apply(b: Builder, item: Node, value: Node, action: np.ufunc | str, kind: type) -> None:
+    """The action is to "load" the item, to "store" the value, or to combine them by a ufunc."""
     if isinstance(action, str):
-        limit = 2.0 ** (np.finfo(form.dtype).maxexp - 56)
-        return b.all(*(b.op("flt", b.op("fabs", part), limit) for parts in operands for part in parts))
-    rule = inline_rule(action, (kind, kind))
+        move.expand(b, *((value, item) if action == "load" else (item, value)), facts(kind).size)
+        return
+    rule, here = inline_rule(action, (kind, kind)), b.const(0)
     assert rule
+    operands = (load_element(b, kind, place, here, ARRAY_DATA) for place in (item, value))
     store_element(b, kind, item, here, rule(b, *operands), ARRAY_DATA)
-    return b.truth(True)
 
 
-def copy_items(piece: int, start: int, stop: int, args: int, *, size: int) -> None:
-    target_step, source_step = load(args + 8), load(args + 24)
-    target, source = load(args) + start * target_step, load(args + 16) + start * source_step
-    for _ in range((stop - start) >> 2):
-        move(target, source, size)
-        move(target + target_step, source + source_step, size)
-        move(target + 2 * target_step, source + 2 * source_step, size)
-        move(target + 3 * target_step, source + 3 * source_step, size)
-        target, source = target + 4 * target_step, source + 4 * source_step
-    for _ in range((stop - start) & 3):
-        move(target, source, size)
-        target, source = target + target_step, source + source_step
-
-
-def repeat_items(piece: int, start: int, stop: int, args: int, *, size: int) -> None:
+def repeat_items(start: int, stop: int, args: int, *, size: int) -> None:
     stride, run = load(args + 16), load(args + 24) * size
     out, end, data = load(args) + start * run, load(args) + stop * run, load(args + 8) + start * stride
     # Each run of copies is written in whole blocks, and the next one overwrites the excess.
@@ -149,7 +128,7 @@ def spread_offsets(out: int, offsets: int, count: int, length: int, stride: int)
             out += 8
 
 
-def gather(piece: int, start: int, stop: int, args: int, *, kind: type, size: int) -> int:
+def gather(start: int, stop: int, args: int, *, kind: type, size: int) -> int:
     """True if an index is out of range."""
     out, data, stride = load(args), load(args + 8), load(args + 16)
     step, length = load(args + 32), load(args + 40)
@@ -178,54 +157,45 @@ def scatter(
     kind: type,
     item: type,
     action: np.ufunc | str,
-) -> int:
-    """Apply the action to each value and its item. The indexes have been checked."""
+) -> None:
+    """Apply the action to each value and its item, by indexes that are in range."""
     wrap = length * stride
     for _ in range(count):
         index: int = _raw_index(indexes, kind)
         place = data + index * stride
         if index < 0:
             place += wrap
-        if not _apply(place, values, action, item):
-            return 0
+        _apply(place, values, action, item)
         indexes, values = indexes + step, values + value_step
-    return 1
 
 
-def move_at_offsets(
-    data: int,
-    offsets: int,
-    count: int,
-    width: int,
-    stride: int,
-    values: int,
-    row_step: int,
-    value_step: int,
-    *,
-    item: type,
-    action: np.ufunc | str,
-) -> int:
+def move_rows(start: int, stop: int, args: int, *, item: type, action: np.ufunc | str) -> None:
     """Apply the action to rows of `width` items, which start at the offsets, and to the values."""
+    data, offsets, width, stride = load(args), load(args + 8), load(args + 16), load(args + 24)
+    row_step, value_step = load(args + 40), load(args + 48)
     size, is_store = facts(item).size, action != "load"
     span, dense = width * size, 0
     if action == "load" or action == "store":
         dense = span if (stride == size) & (value_step == size) else 0
-    for place in range(offsets, offsets + 8 * count, 8):
-        here, there = data + load(place), values
-        target, source = here if is_store else there, there if is_store else here
-        if dense >= _LONG_ROW:
-            c_word.memcpy(target, source, span)
-        elif dense >= 16:
-            for offset in range(0, span - 16, 16):
-                move(target + offset, source + offset, 16)
-            move(target + span - 16, source + span - 16, 16)
-        else:
-            for _column in range(width):
-                if not _apply(here, there, action, item):
-                    return 0
-                here, there = here + stride, there + value_step
-        values += row_step
-    return 1
+    # Rows that lie across memory share its cache lines, so all of them take a few items at a time.
+    column, band = 0, _BAND if abs(stride) > _LONG_ROW else width
+    while column < width:
+        values = load(args + 32) + start * row_step + column * value_step
+        for place in range(offsets + 8 * start, offsets + 8 * stop, 8):
+            here, there = data + load(place) + column * stride, values
+            target, source = here if is_store else there, there if is_store else here
+            if dense >= _LONG_ROW:
+                c_word.memcpy(target, source, span)
+            elif dense >= 16:
+                for offset in range(0, span - 16, 16):
+                    move(target + offset, source + offset, 16)
+                move(target + span - 16, source + span - 16, 16)
+            else:
+                for _ in range(min(band, width - column)):
+                    _apply(here, there, action, item)
+                    here, there = here + stride, there + value_step
+            values += row_step
+        column += band
 
 
 def split_positions(positions: int, remainders: int, step: int, count: int, length: int) -> None:

@@ -14,8 +14,6 @@ from bytelift.library.numpy.broadcasting import Shape
 from bytelift.library.numpy.conversions import convert
 from bytelift.library.numpy.dtypes import facts, store_element
 from bytelift.library.numpy.expressions import ArrayLike, Expression, converted, run
-from bytelift.library.numpy.moves import copy_items
-from bytelift.library.numpy.templates import call_in_pieces
 from bytelift.library.numpy.values import Array, Order, allocate, extent
 
 T = TypeVar("T")
@@ -155,11 +153,6 @@ def fill(c: Capture, target: Array, source: ArrayLike | Scalar) -> None:
         copy = converted(c, source, target.kind, c_order(source.shape))
         run(c, target, copy, jobs.FRESH)
         c.path.computed = c.path.computed | {copy: whole}
-    elif len(axes := c_order(target.shape)) == 1 and not isinstance(target.strides[axes[0]], int):
-        # A kernel would go through its buffer.
-        length, size = target.shape[axes[0]], facts(target.kind).size
-        arguments = (target, target.strides[axes[0]], source, source.strides[axes[0]])
-        call_in_pieces(c, copy_items, length, length, *arguments, size=size)
     else:
         run(c, target, source, jobs.FRESH)
 

@@ -54,7 +54,7 @@ def _store_ramp(b: Builder, out: Node, index: Node, first: Node, step: Node, kin
     store_element(b, kind, out, b.mul(index, facts(kind).size), items, ARRAY_DATA)
 
 
-def _ramp(piece: int, start: int, stop: int, args: int, *, kind: type, read: Any) -> None:
+def _ramp(start: int, stop: int, args: int, *, kind: type, read: Any) -> None:
     """`read` loads the first number and the step, which are ints or floats."""
     out, first, step = load(args), read(args + 8), read(args + 16)
     # Stores that straddle cache lines are slow.

@@ -7,16 +7,18 @@ from typing import Any
 
 from bytelift.capture.context import Capture
 from bytelift.ir.builder import Operand
-from bytelift.ir.intrinsics import call, entry_point, load
+from bytelift.ir.intrinsics import call, entry_point, load, store
 from bytelift.ir.nodes import ARRAY_DATA, Callee, Node
 from bytelift.ir.routines import Routine, routine
 from bytelift.ir.types import VOID
 from bytelift.library.numpy.values import Array
-from bytelift.library.workers import share_work
+from bytelift.library.workers import pieces_for, share_work
 
-#: The number of pieces, the fewest items that are divided, and what every start is a multiple of.
-MOST_PIECES, _FEWEST_DIVIDED, _ALIGNMENT = 8, 8192, 64
-_FUNCTION, _TOTAL, _COST, _ARGUMENTS = (8 * index for index in range(4))
+#: Pieces that are long enough start at a multiple of this.
+_ALIGNMENT = 64
+#: Nanoseconds of work that is done without asking about threads.
+_BRIEF = 2000
+_FUNCTION, _TOTAL, _COST, _SPAN, _ARGUMENTS = (8 * index for index in range(5))
 
 
 @cache
@@ -46,18 +48,21 @@ def call_template(
 
 @routine()
 def _run_piece(job: int, piece: int) -> int:
-    total, at = load(job + _TOTAL), job + _ARGUMENTS
-    span = total // MOST_PIECES + _ALIGNMENT & -_ALIGNMENT
-    start, stop = min(piece * span, total), min(piece * span + span, total)
-    return call(load(job + _FUNCTION), piece, start, stop, at)
+    total, span = load(job + _TOTAL), load(job + _SPAN)
+    return call(
+        load(job + _FUNCTION), min(piece * span, total), min(piece * span + span, total), job + _ARGUMENTS
+    )
 
 
 @routine()
 def run_pieces(job: int, words: int) -> int:
-    total = load(job + _TOTAL)
-    if total < _FEWEST_DIVIDED:
-        return call(load(job + _FUNCTION), 0, 0, total, job + _ARGUMENTS)
-    return share_work(entry_point(_run_piece), job, MOST_PIECES, load(job + _COST))
+    total, nanoseconds = load(job + _TOTAL), load(job + _COST)
+    if nanoseconds < _BRIEF:
+        return call(load(job + _FUNCTION), 0, total, job + _ARGUMENTS)
+    pieces = pieces_for(nanoseconds)
+    span = (total + pieces - 1) // pieces
+    store(job + _SPAN, span if span < 8 * _ALIGNMENT else span + _ALIGNMENT - 1 & -_ALIGNMENT)
+    return share_work(entry_point(_run_piece), job, pieces, nanoseconds)
 
 
 def call_in_pieces(
@@ -68,11 +73,8 @@ def call_in_pieces(
     *args: Array | Operand,
     **constants: Hashable,
 ) -> Node:
-    """Call `template(piece, start, stop, address of the arguments)` over a range, and OR the results.
-
-    How the range is divided depends only on the total.
-    """
+    """Call `template(start, stop, address of the arguments)` over a range, and OR the results."""
     function = c.b.address_of(specialised(template, **constants))
-    result = c.b.call_words(run_pieces.callee, function, total, nanoseconds, *_words(args))
+    result = c.b.call_words(run_pieces.callee, function, total, nanoseconds, 0, *_words(args))
     keep_alive(c, *args)
     return result

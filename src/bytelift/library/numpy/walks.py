@@ -170,7 +170,7 @@ def mover(
                 bits, values = bits & bits - 1, values + step
 
 
-def move_piece(piece: int, start: int, stop: int, args: int) -> None:
+def move_piece(start: int, stop: int, args: int) -> None:
     """The arguments are the address and the step of the values, and a walk."""
     values, step, walk = load(args), load(args + 8), args + 16
     call(load(walk + MOVER), walk, values + start * step, start, stop - start, step)

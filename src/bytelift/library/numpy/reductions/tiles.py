@@ -149,7 +149,7 @@ _RESULTS, _ROW_AXIS, _STEP_AXIS, _LANES, _REPORTED, _COST, _PIECES, _JOB = (8 * 
 #: Threads divide columns at multiples of this, which any number of lanes divides; and like bands this wide.
 COLUMN_GRAIN, _BAND = 64, 1024
 #: Rows at least this wide are taken a few steps at a time, so that memory is read in a few long streams.
-_WIDE, _STEPS_AT_ONCE = 128, 16
+_WIDE, _STEPS_AT_ONCE = 128, 8
 
 
 @routine()
