@@ -143,6 +143,8 @@ class Callee:
     define: Callable[[], Function] | None = None
     #: For a routine: its module, by which the disk cache finds it again.
     unit: str | None = None
+    #: It takes less time to compile a copy for each routine that calls it than to link them to one.
+    is_small: bool = False
     #: Any thread may call it at any time, without the GIL, although it has effects.
     concurrent: bool = False
     #: It takes references to its arguments before it writes anything, so its caller need not.

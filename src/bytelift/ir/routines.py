@@ -24,7 +24,7 @@ from bytelift.ir.types import F64, I1, I64, VOID
 
 P = ParamSpec("P")
 R = TypeVar("R")
-_MOST_INLINED_LINES = 4
+_MOST_INLINED_LINES, _SMALL = 4, 12
 _RESULT = "<result>"
 
 
@@ -32,6 +32,8 @@ class Routine(Generic[P, R]):
     def __init__(self, source: Callable[P, R], traits: dict[str, Any]) -> None:
         self.source = source
         traits.setdefault("result", F64 if source.__annotations__["return"] in (float, "float") else I64)
+        code = source.__code__
+        traits["is_small"] = max(line or 0 for *_, line in code.co_lines()) - code.co_firstlineno <= _SMALL
         self.callee = Callee(
             source.__name__, define=lambda: _translate(self), unit=source.__module__, **traits
         )

@@ -7,7 +7,7 @@ import threading
 from bisect import insort
 from collections.abc import Callable
 from contextlib import suppress
-from operator import itemgetter
+from operator import attrgetter
 
 from bytelift import settings
 
@@ -23,51 +23,71 @@ def thread_count() -> int:
     return min(cores, settings.current.threads or cores, _MOST_THREADS)
 
 
-class Helpers:
-    """A task is given a number below `count` that no other running task has, and must release the GIL."""
+class Task:
+    """`work` is given a number that no other running task has, and must release the GIL."""
 
+    def __init__(self, work: Callable[[int], None], size: int) -> None:
+        self.work, self.size = work, size
+        self.unfinished = threading.Lock()
+        self.unfinished.acquire()
+
+    def run(self, number: int) -> None:
+        try:
+            self.work(number)
+        finally:
+            self.unfinished.release()
+
+
+class Helpers:
     def __init__(self) -> None:
+        #: Tasks are given numbers below this. Zero is for the thread that waits.
         self.count = thread_count()
-        self._tasks: list[tuple[int, Callable[[int], None]]] = []
+        #: Helpers take the largest first, so that all finish at about the same time.
+        self._waiting: list[Task] = []
         self._lock = threading.Lock()
         self._threads: dict[int, threading.Thread] = {}
         self._usual_interval: float | None = None
 
-    def start(self, task: Callable[[int], None], size: int) -> None:
-        """The largest goes first, so that the threads finish at about the same time."""
+    def start(self, task: Task) -> None:
         with self._lock:
-            insort(self._tasks, (size, task), key=itemgetter(0))
+            insort(self._waiting, task, key=attrgetter("size"))
         # Another thread of the program would notice the change.
         if self.count > 1 and self._usual_interval is None and threading.active_count() == 1:
             self._usual_interval = sys.getswitchinterval()
             sys.setswitchinterval(_SWITCH_INTERVAL)
         for number in range(1, self.count):
             if number not in self._threads or not self._threads[number].is_alive():
-                thread = threading.Thread(target=self._work, args=(number,), name="bytelift compiler")
-                # If no thread can be had, as at shutdown, `finish` does the work.
+                thread = threading.Thread(target=self._help, args=(number,), name="bytelift compiler")
+                # If no thread can be had, as at shutdown, `wait` does the work.
                 with suppress(RuntimeError):
                     thread.start()
                     self._threads[number] = thread
                 return
 
-    def finish(self) -> None:
-        self._work(0)
-        self.stop()
+    def wait(self, task: Task) -> None:
+        """Run the task if nobody has begun it, and others while somebody has."""
+        while task.unfinished.locked() and (taken := self._take(task)):
+            taken.run(0)
+        with task.unfinished:
+            pass
 
     def stop(self) -> None:
         """Drop the tasks that have not begun, and wait for the others."""
         with self._lock:
-            self._tasks.clear()
+            self._waiting.clear()
         if self._usual_interval is not None:
             # Python rounds down to microseconds, which would lose one from some values.
             sys.setswitchinterval(self._usual_interval + 5e-7)
         for thread in self._threads.values():
             thread.join()
 
-    def _work(self, number: int) -> None:
-        while True:
-            with self._lock:
-                if not self._tasks:
-                    return
-                _, task = self._tasks.pop()
-            task(number)
+    def _take(self, preferred: Task | None = None) -> Task | None:
+        with self._lock:
+            if preferred in self._waiting:
+                self._waiting.remove(preferred)
+                return preferred
+            return self._waiting.pop() if self._waiting else None
+
+    def _help(self, number: int) -> None:
+        while task := self._take():
+            task.run(number)

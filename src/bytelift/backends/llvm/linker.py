@@ -57,9 +57,10 @@ def compile_region(function: Function, *, metered: bool = False) -> NativeRegion
         links, kept = emitter.fill_table()
         for callee in dict.fromkeys(each.callee for each in links):
             batch.need(callee, quick=True)
-    # The regions of one function are told apart by the first line at which they can leave.
-    places = [f"{exit_.site.filename}:{exit_.site.line}" for exit_ in emitter.exits[:1]]
-    code = link(unit, ":".join([function.name, *places]))
+        batch.load()
+        # The regions of one function are told apart by the first line at which they can leave.
+        places = [f"{exit_.site.filename}:{exit_.site.line}" for exit_ in emitter.exits[:1]]
+        code = link(unit, ":".join([function.name, *places]))
     kept += code, *_fill(links)
     checks = len(emitter.checks)
     return NativeRegion(

@@ -53,14 +53,17 @@ class Batch:
     def __exit__(self, error: object, *_: object) -> None:
         try:
             if error is None:
-                self.helpers.finish()
+                self.load()
         finally:
             self.helpers.stop()
-        if error is None:
-            for (callee, quick), unit in self._units.items():
-                code = link(unit)
-                # Code that is replaced may still be running.
-                _loaded[callee] = Loaded(code.address, (code.owner, _loaded.get(callee)), quick)
+
+    def load(self) -> None:
+        """Load what has been asked for so far."""
+        asked, self._units = self._units, {}
+        for (callee, quick), unit in asked.items():
+            code = link(unit)
+            # Code that is replaced may still be running.
+            _loaded[callee] = Loaded(code.address, (code.owner, _loaded.get(callee)), quick)
 
     def _has(self, callee: Callee, quick: bool) -> bool:
         if callee in _loaded and (quick or not _loaded[callee].is_quick):

@@ -10,7 +10,7 @@ from typing import Any
 
 from bytelift import settings
 from bytelift.backends.cache import lookup, store
-from bytelift.backends.llvm.helpers import Helpers
+from bytelift.backends.llvm.helpers import Helpers, Task
 from bytelift.ir.target import ARCHITECTURE, PROCESSOR
 
 _OPTIONS = {"reloc": "pic", "codemodel": "small"}
@@ -79,7 +79,7 @@ def is_too_large(text: str) -> bool:
 def object_code(
     text: str, helpers: Helpers, *, quick: bool = False, is_stored: bool = True
 ) -> Callable[[], bytes]:
-    """A function to call for the code, once the helpers have finished.
+    """A function that waits for the code, and must be called before the helpers are stopped.
 
     Quick code takes an eighth of the time to generate, and keeps its values on the stack. Code that is not
     stored here is neither looked up in the disk cache nor added to it.
@@ -101,9 +101,11 @@ def _generate(text: str, level: int, verify: bool, helpers: Helpers) -> Callable
         module.verify()
     emit, error, buffers = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn, ffi.OutputString(), []
     machines = [_compiler(level, thread) for thread in range(helpers.count)]
-    helpers.start(lambda thread: buffers.append(emit(machines[thread], module, 1, error)), len(text))
+    task = Task(lambda thread: buffers.append(emit(machines[thread], module, 1, error)), len(text))
+    helpers.start(task)
 
     def collect() -> bytes:
+        helpers.wait(task)
         (buffer,) = buffers
         with module, error:
             if not buffer:

@@ -1,8 +1,9 @@
 """Units: object code with what it must be linked to.
 
-A unit holds one function and the private routines of its module that it calls, so what the cache holds does
-not depend on who asked. A routine depends only on bytelift's own files and on what is installed, so that is a
-key by which its unit is found without translating it. Whatever it links to is then stored by name.
+A unit holds one function and, if that is a routine, the small or private routines that it calls. So what the
+cache holds does not depend on who asked. A routine depends only on bytelift's own files and on what is
+installed, so that is a key by which its unit is found without translating it. Whatever it links to is then
+stored by name.
 """
 
 from __future__ import annotations
@@ -37,7 +38,7 @@ _FOR_PYTORCH = ("bytelift.library.torch.", "bytelift.backends.fx.")
 
 
 class Unit(NamedTuple):
-    #: To be called once the helpers have finished.
+    #: It waits for the helpers, or does their work.
     code: Callable[[], bytes]
     #: The functions that it defines, its entry first.
     exports: list[str]
@@ -57,8 +58,9 @@ def module_of(root: Callee, *, quick: bool, callers: Collection[Callee] = ()) ->
     """Its callers have no address yet, so it gets a copy of those that it calls in turn."""
 
     def belongs(callee: Callee) -> bool:
-        is_private = callee.name.startswith("_") and callee.unit is not None and callee.unit == root.unit
-        return callee is root or callee in callers or (is_private and (quick or not callee.rare))
+        is_private = callee.name.startswith("_") and callee.unit == root.unit
+        is_part = root.unit is not None and (is_private or callee.is_small) and (quick or not callee.rare)
+        return is_part or callee is root or callee in callers
 
     module = Module()
     module.callee(root)
