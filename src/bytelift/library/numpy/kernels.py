@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, FROZEN, Block, Callee, Function, Node
 from bytelift.ir.target import vector_bytes
-from bytelift.ir.types import I1, I64, VOID, vector
+from bytelift.ir.types import I1, I32, I64, INTEGERS, VOID, vector
 from bytelift.library.numpy import jobs
 from bytelift.library.numpy.abi import InnerLoop
 from bytelift.library.numpy.dtypes import Parts, facts, from_memory, load_element, store_element
@@ -19,8 +18,11 @@ from bytelift.library.numpy.scalars import call_loop, call_loop_with_gil
 
 #: The bytes of an operand that pass through a borrowed loop at a time.
 _STRIP_BYTES = 4096
-#: A body with fewer steps than this handles two vectors in each iteration.
-_SHORT_BODY = 14
+#: A body with fewer steps than this handles two vectors in each iteration, and one that only tests
+#: a single operation four.
+_SHORT_BODY, _SINGLE_OPERATION = 14, 3
+_CACHE_LINE, _READ_AHEAD = 64, 1024
+_EXPONENTS = {32: 0xFF << 23, 64: 0x7FF << 52}
 #: The rows and columns of a block in which an operand that lies the other way stays in the cache.
 _CROSSWISE_ROWS, _CROSSWISE_COLUMNS = 64, 32
 
@@ -58,7 +60,8 @@ def kernel_callee(kernel: Kernel) -> Callee:
     return Callee("kernel", define=lambda: Generator(kernel).function())
 
 
-#: Gives the value of each step at a position in a row.
+#: Gives the value of each step at a position in a row, with lanes in any order, and the result to store.
+_RESULT = -1
 _Computation = Callable[[Node], dict[int, Parts]]
 
 
@@ -108,18 +111,38 @@ def _close_loop(b: Builder, header: Block, goes_on: Node, state: list[Node]) -> 
     b.block = done
 
 
+def _shuffled(b: Builder, x: Node, lanes: Sequence[int]) -> Node:
+    return b.pure("shuffle", vector(x.type.element, len(lanes)), (x, x), tuple(lanes))
+
+
 def _all_finite(b: Builder, results: list[Node]) -> Node:
-    """Tests of one register each are combined before their lanes are."""
-    lanes = min(min(each.type.lanes, 8 * vector_bytes() // each.type.bits) for each in results)
-    pieces = [
-        b.pure("shuffle", vector(each.type.element, lanes), (each, each), tuple(range(first, first + lanes)))
-        if each.type.lanes > lanes
-        else each
-        for each in results
-        for first in range(0, each.type.lanes, lanes)
+    """By the largest exponent, which is found register by register in the upper halves of words."""
+    tests = []
+    for type_ in dict.fromkeys(each.type for each in results):
+        exponent, lanes = _EXPONENTS[type_.bits], min(type_.lanes, 8 * vector_bytes() // type_.bits)
+        words, halves = vector(INTEGERS[type_.bits], lanes), vector(I32, lanes * type_.bits // 32)
+        pieces = [
+            _shuffled(b, each, range(first, first + lanes)) if lanes < type_.lanes else each
+            for each in results
+            for first in range(0, type_.lanes * (each.type is type_), lanes)
+        ]
+        masked = (b.op("and", b.convert("bitcast", piece, words), exponent) for piece in pieces)
+        largest = reduce(partial(b.op, "smax"), (b.convert("bitcast", each, halves) for each in masked))
+        test = b.op("lt", largest, exponent >> type_.bits - 32)
+        tests.append(b.pure("all_lanes", I1, (test,)) if halves.lanes > 1 else test)
+    return b.all(*tests)
+
+
+def _order_for_pairs(size: int, width: int) -> list[int]:
+    """The order of lanes in which complex items of a size part without crossing 16-byte boundaries."""
+    near, register = 16 // size, 2 * vector_bytes() // size
+    return [
+        start + half + first + item
+        for start in range(0, width - register + 1, register)
+        for first in range(0, register // 2, near)
+        for half in (0, register // 2)
+        for item in range(near)
     ]
-    test = b.all(*(b.op("flt", b.op("fabs", piece), math.inf) for piece in pieces))
-    return b.pure("all_lanes", I1, (test,)) if lanes > 1 else test
 
 
 class Generator:
@@ -290,8 +313,9 @@ class Generator:
         strides = [(sheet.first.stride.constant, facts(kind).size) for sheet, kind in moved]
         if any(stride not in (0, size, -size) for stride, size in strides):
             return min(lanes, 4)
-        is_short = sum(form.count**2 for form in forms) < _SHORT_BODY
-        return lanes * (2 if is_short and lanes <= 8 else 1)
+        if lanes > 8 or len(cone) >= _SHORT_BODY or any(form.count > 1 for form in forms):
+            return lanes
+        return lanes * (4 if self.kernel.watched and len(cone) <= _SINGLE_OPERATION and lanes <= 4 else 2)
 
     def fill(self, number: int, output: _Sheet) -> None:
         """Run the loop with the most lanes that fit a row."""
@@ -308,6 +332,9 @@ class Generator:
     def fill_rows(self, cone: list[int], output: _Sheet, width: int) -> None:
         b, zero = self.b, self.b.const(0)
         scalars = [each for each in cone if self.steps[each].op in ("scalar", "constant")]
+        moved = [facts(self.steps[each].kind) for each in cone if each in self.sheets or each == cone[-1]]
+        pairs = [form.size for form in moved if form.family == "c"]
+        order = _order_for_pairs(pairs[0], width) if 2 * len(pairs) > len(moved) else []
         self.streams = {}
         fixed = {each: self.element(each, zero, width, {}) for each in scalars}
 
@@ -318,9 +345,13 @@ class Generator:
 
             def compute(at: Node) -> dict[int, Parts]:
                 values = dict(hoisted)
-                for each in cone:
-                    values[each] = values.get(each) or self.element(each, at, width, values)
-                return values
+                for each in (each for each in cone if each not in hoisted):
+                    values[each] = self.element(each, at, width, values)
+                    if order and each in self.streams:
+                        values[each] = tuple(_shuffled(b, part, order) for part in values[each])
+                back = sorted(range(len(order)), key=order.__getitem__)
+                results = values[cone[-1]]
+                return values | {_RESULT: tuple(_shuffled(b, x, back) for x in results) if order else results}
 
             if self.kernel.watched is None or cone[-1] != len(self.steps) - 1:
                 self.fill_row(compute, cone[-1], output.row(b, index), width)
@@ -347,7 +378,7 @@ class Generator:
 
     def fill_row(self, compute: _Computation, number: int, output: Stream, width: int) -> None:
         def body(at: Node) -> list[Node]:
-            self.store(self.steps[number].kind, output, at, compute(at)[number])
+            self.store(self.steps[number].kind, output, at, compute(at)[_RESULT])
             return []
 
         self.along_row(width, [], body)
@@ -361,6 +392,13 @@ class Generator:
 
         def body(at: Node, waiting_at: Node, *waiting: Node) -> list[Node]:
             values = compute(at)
+            for line in range(
+                0, width * (output.stride.constant or 0) // _CACHE_LINE * _CACHE_LINE, _CACHE_LINE
+            ):
+                # The tests leave the processor less room to read ahead by itself.
+                ahead = b.add(b.add(output.start, b.mul(at, output.stride)), _READ_AHEAD + line)
+                b.append("prefetch", VOID, (b.add(output.base, ahead),))
+            result = self.as_stored(kind, output, values[_RESULT])
             self.store(kind, output, waiting_at, waiting)
             if watched := [part for each in self.kernel.watched or () for part in values[each]]:
                 fine, b.block = b.branch(_all_finite(b, watched))
@@ -368,9 +406,10 @@ class Generator:
                 stored = b.add(b.mul(row, self.columns), b.op("and", b.add(at, width - 1), -width))
                 b.append("return", VOID, (b.mul(b.add(stored, 1), jobs.STOPPED),))
                 b.join([fine, buffered])
-            return [at, *values[len(self.steps) - 1]]
+            return [at, *result]
 
-        at, *last = self.along_row(width, [zero, *self.load(kind, output, zero, width)], body)
+        old = self.as_stored(kind, output, self.load(kind, output, zero, width))
+        at, *last = self.along_row(width, [zero, *old], body)
         self.store(kind, output, at, tuple(last))
 
     def element(self, number: int, index: Node, lanes: int, values: dict[int, Parts]) -> Parts:
@@ -398,14 +437,11 @@ class Generator:
             both = b.load(vector(form.stored, lanes * form.count), stream.base, offset, ARRAY_DATA)
             if form.count == 1:
                 return (from_memory(b, kind, both),)
-            type_ = vector(form.stored, lanes)
-            return tuple(
-                b.pure("shuffle", type_, (both, both), tuple(range(p, 2 * lanes, 2))) for p in (0, 1)
-            )
+            return tuple(_shuffled(b, both, range(part, 2 * lanes, 2)) for part in (0, 1))
         if lanes > 1 and stream.stride.constant == -form.size:
             start = b.sub(offset, (lanes - 1) * form.size)
             forward = self.load(kind, Stream(stream.base, start, b.const(form.size)), b.const(0), lanes)
-            return tuple(b.pure("shuffle", x.type, (x, x), tuple(reversed(range(lanes)))) for x in forward)
+            return tuple(_shuffled(b, part, range(lanes)[::-1]) for part in forward)
         parts = self.splat(load_element(b, kind, stream.base, offset, ARRAY_DATA), lanes)
         for lane in range(1, lanes if stream.stride.constant != 0 else 1):
             offset = b.add(offset, stream.stride)
@@ -424,7 +460,12 @@ class Generator:
                 store_element(b, kind, stream.base, offset, item, ARRAY_DATA)
                 offset = b.add(offset, stream.stride)
             return
-        if lanes > 1 and len(parts) == 2:
-            woven = tuple(lane + half for lane in range(lanes) for half in (0, lanes))
-            parts = (b.pure("shuffle", vector(parts[0].type.element, 2 * lanes), parts, woven),)
-        store_element(b, kind, stream.base, offset, parts, ARRAY_DATA)
+        store_element(b, kind, stream.base, offset, self.as_stored(kind, stream, parts), ARRAY_DATA)
+
+    def as_stored(self, kind: type, stream: Stream, parts: Parts) -> Parts:
+        """Adjacent complex items are one vector."""
+        lanes = parts[0].type.lanes
+        if lanes == 1 or len(parts) != 2 or stream.stride.constant != facts(kind).size:
+            return parts
+        woven = tuple(lane + half for lane in range(lanes) for half in (0, lanes))
+        return (self.b.pure("shuffle", vector(parts[0].type.element, 2 * lanes), parts, woven),)

@@ -1,5 +1,6 @@
 """Ufuncs that NumPy's loops must compute in general, but that are computed inline for the usual operands."""
 
+import math
 import random
 from functools import cache, partial
 from typing import Any
@@ -15,15 +16,15 @@ from bytelift.library.numpy.dtypes import Parts, facts
 from bytelift.library.numpy.expressions import Operation
 from bytelift.library.numpy.values import Array, Extent, NumpyScalar, spans_apart
 
-_SCALAR_LOOP = "a complex product that NumPy does not vectorise"
+_SCALAR_LOOP = "a complex operation that NumPy does not vectorise"
 
 
 def shortcut(
     c: Capture, ufunc: np.ufunc, inputs: list[Any], shape: tuple[Extent, ...], out: Array | None
 ) -> Operation | None:
     form = facts(inputs[0].kind)
-    if ufunc in (np.multiply, np.square) and form.family == "c":
-        return _complex_product(c, ufunc, inputs, shape, out)
+    if ufunc in (np.multiply, np.square, np.absolute) and form.family == "c":
+        return _on_complex(c, ufunc, inputs, shape, out)
     if ufunc in (np.floor_divide, np.remainder) and form.is_integer and isinstance(inputs[1], NumpyScalar):
         # NumPy turns a division by any scalar into a multiplication, which LLVM only does for a constant.
         divisor = inputs[1].node
@@ -54,21 +55,36 @@ def _multiply(b: Builder, x: Parts, y: Parts | None = None) -> Parts:
     return b.op("fma", x[0], real, crossed[0]), b.op("fma", x[0], imaginary, crossed[1])
 
 
+def _modulus(b: Builder, z: Parts) -> Parts:
+    x, y = (b.op("fabs", part) for part in z)
+    is_infinite = b.any(b.op("feq", x, math.inf), b.op("feq", y, math.inf))
+    is_flat = b.op("flt", y, x)
+    larger, smaller = b.select(is_flat, x, y), b.select(is_flat, y, x)
+    ratio = b.op("fdiv", smaller, b.select(b.any(is_infinite, b.op("feq", larger, 0.0)), 1.0, larger))
+    modulus = b.op("fmul", b.op("sqrt", b.op("fma", ratio, ratio, 1.0)), larger)
+    return (b.select(is_infinite, math.inf, modulus),)
+
+
+def _exactly(ufunc: np.ufunc, part: Any, p: int, q: int, r: int, s: int) -> complex:
+    """What `_multiply` or `_modulus` gives for whole numbers, of which the first two are of like size."""
+    if ufunc is not np.absolute:
+        return complex(part(p * r - int(part(q * s))), part(p * s + int(part(q * r))))
+    over, under = (part(min(p, q)) / part(max(p, q))).as_integer_ratio()
+    return complex(np.sqrt(part((over**2 + under**2) / under**2)) * part(max(p, q)))
+
+
 @cache
 def _is_fused_alike(ufunc: np.ufunc, kind: type) -> bool:
-    """Whether NumPy's loop for this processor rounds as `_multiply` does. Whole numbers make that exact."""
+    """Whether NumPy's loop for this processor rounds as the inline code does."""
     part, rng = type(kind(0).real), random.Random(0)
-    bits = np.finfo(part).nmant + 1
-    numbers = [[rng.getrandbits(bits) for _ in range(2 * ufunc.nin)] for _ in range(19)]
+    top = 1 << int(np.finfo(part).nmant)
+    numbers = [[top + rng.randrange(top) for _ in range(2 * ufunc.nin)] for _ in range(67)]
     factors = np.array(numbers, part).view(kind).T
-    expected = [
-        complex(part(p * r - int(part(q * s))), part(p * s + int(part(q * r))))
-        for p, q, r, s in (row[:2] + row[-2:] for row in numbers)
-    ]
+    expected = [_exactly(ufunc, part, *row[:2], *row[-2:]) for row in numbers]
     return HAS_FMA and all(ufunc(*each).tolist() == expected for each in (factors, factors.copy()))
 
 
-def _complex_product(
+def _on_complex(
     c: Capture, ufunc: np.ufunc, inputs: list[Any], shape: tuple[Extent, ...], out: Array | None
 ) -> Operation | None:
     """NumPy rounds in another way for a single element, a reversed array, or an input among the output."""
@@ -81,7 +97,7 @@ def _complex_product(
             c.guard(b.any(_is_same_place(b, array, out), spans_apart(b, array, out)), _SCALAR_LOOP)
     forward = b.all(*(b.op("le", 0, step) for array in (*arrays, out) if array for step in array.strides))
     if _is_fused_alike(ufunc, inputs[0].kind) and c.bet("forward", forward, "a reversed array"):
-        return Operation(_multiply, ufunc, jobs.FLAGGING)
+        return Operation(_modulus if ufunc is np.absolute else _multiply, ufunc, jobs.FLAGGING)
     return None
 
 
