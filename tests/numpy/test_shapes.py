@@ -15,6 +15,9 @@ def each(arrays, *rest):
 
 
 CASES = [
+    ("np.logaddexp.reduce(a, 1), np.subtract.accumulate(a), np.fmax.reduce(a, None)", *MATRICES),
+    ("a.prod(), a.cumprod(), a.max(0, keepdims=True), np.nanprod(a, 1)", "c16[3,4]", "c8[70,90]", "f2[3,4]"),
+    ("a.sum(0), a.cumsum(1), np.ptp(a), np.nanmax(a), a.mean(), a.std(), np.nansum(a)", "f8[3,4]", "f2[3,4]"),
     (
         "np.roll(a, 1, 0) + np.roll(a, -2, 1) * np.roll(np.roll(a, -1, 0), 1, 1), np.roll(a, 1, (0, 1))",
         *MATRICES,

@@ -66,7 +66,7 @@ def _zeros(c: Capture, shape: Value, dtype: Value = NONE, order: Value = NONE) -
 
 @rule(np.full)
 def _full(c: Capture, shape: Value, fill_value: Any, dtype: Value = NONE, order: Value = NONE) -> Value:
-    lengths, natural = requested_shape(c, shape), getattr(fill_value, "kind", None)
+    lengths, natural = requested_shape(c, shape), getattr(fill_value, "kind", float)
     kind = requested_kind(c, dtype, NATURAL_KINDS.get(natural, natural))
     return new_array(c, kind, lengths, requested_order(c, order, lengths, "C"), fill_value)
 

@@ -150,11 +150,11 @@ def _pad(c: Capture, array: ArrayLike, pad_width: Value, mode: Value | None = No
     how = c.known(mode) if mode else "constant"
     if how == "constant":
         ends = options.pop("constant_values", c.boolean(False))
-        how = (ends, ends) if isinstance(ends, Scalar) else unpack(c, ends, 2)
+        first, last = (ends, ends) if isinstance(ends, Scalar) else unpack(c, ends, 2)
         # NumPy puts the two in one array first.
-        if not (isinstance(how[0], Scalar) and how[0].python_type is how[1].python_type):
+        if not (isinstance(first, Scalar) and isinstance(last, Scalar) and first.kind is last.kind):
             return None
-        how = tuple(convert(c, each, array.kind) for each in how)
+        how = convert(c, first, array.kind), convert(c, last, array.kind)
     elif how not in ("edge", "wrap", "reflect", "symmetric"):
         return None
     if options or not array.shape or pad_width.python_type not in (int, *SEQUENCES):

@@ -12,6 +12,7 @@ from bytelift.capture.values import NONE, Scalar, Value
 from bytelift.library.numpy.broadcasting import broadcast
 from bytelift.library.numpy.conversions import convert, requested_kind
 from bytelift.library.numpy.expressions import ArrayLike, converted
+from bytelift.library.numpy.reductions.borrowed import by_numpy
 from bytelift.library.numpy.reductions.options import Options, define, define_on_ufuncs
 from bytelift.library.numpy.reductions.planning import in_kind, reduce
 from bytelift.library.numpy.reductions.reducers import Reducer, reducer_for
@@ -20,7 +21,7 @@ from bytelift.library.numpy.ufuncs import ARRAYS
 from bytelift.library.numpy.values import NumpyScalar
 
 
-def requested_reducer(c: Capture, ufunc: np.ufunc, a: ArrayLike, dtype: Value) -> Reducer:
+def requested_reducer(c: Capture, ufunc: np.ufunc, a: ArrayLike, dtype: Value) -> Reducer | None:
     return reducer_for(ufunc, a.kind, None if dtype is NONE else requested_kind(c, dtype, a.kind))
 
 
@@ -59,6 +60,8 @@ def reduce_by(ufunc: np.ufunc, c: Capture, a: ArrayLike, options: Options) -> An
         options.axes(c, a),
         options.initial,
     )
+    if reducer is None:
+        return by_numpy(np.ufunc.reduce, ufunc, c, a, options._replace(out=NONE))
     if not isinstance(initial, Scalar | None):
         raise Unsupported(f"{initial.describe()} as an initial value")
     if initial is None and ufunc.identity is None:
@@ -75,10 +78,15 @@ def reduce_by(ufunc: np.ufunc, c: Capture, a: ArrayLike, options: Options) -> An
 
 
 def _search(ufunc: np.ufunc, c: Capture, a: ArrayLike, options: Options) -> Any:
+    reducer = reducer_for(ufunc, a.kind, None)
     # NumPy stops at the first true bool, and is faster for it.
-    if options.axis.python_type is tuple or (a.kind is np.bool_ and a not in c.path.pending):
+    if (
+        reducer is None
+        or options.axis.python_type is tuple
+        or (a.kind is np.bool_ and a not in c.path.pending)
+    ):
         return None
-    reducer, axes = reducer_for(ufunc, a.kind, None)._replace(finds_index=True), options.axes(c, a)
+    reducer, axes = reducer._replace(finds_index=True), options.axes(c, a)
     for number in axes:
         c.guard(c.b.op("ne", a.shape[number], 0), "an extreme of no elements")
     return reduce(c, reducer, a, axes, keepdims=options.keeps_axes(c))

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bytelift.capture.state import Unsupported
 from bytelift.ir.builder import Builder
 from bytelift.ir.types import vector
 from bytelift.library.numpy.dtypes import Parts, facts, kind_of
@@ -73,8 +72,8 @@ class Reducer(NamedTuple):
 
 
 @cache
-def reducer_for(ufunc: np.ufunc, source: type, asked: type | None) -> Reducer:
-    """NumPy says what the type of the result is."""
+def reducer_for(ufunc: np.ufunc, source: type, asked: type | None) -> Reducer | None:
+    """NumPy says what the type of the result is. None if no code is generated for it."""
     if ufunc in _ON_BOOLS and "raw" not in (facts(source).family, facts(asked or source).family):
         options: Any = {"signature": (np.dtype(asked), None, None), "casting": "unsafe"} if asked else {}
         try:
@@ -84,4 +83,4 @@ def reducer_for(ufunc: np.ufunc, source: type, asked: type | None) -> Reducer:
         else:
             if inline_rule(ufunc, (kind, kind)):
                 return Reducer(_ON_BOOLS[ufunc] if kind is np.bool_ else ufunc, kind)
-    raise Unsupported(f"a reduction of {source.__name__} by {ufunc.__name__}")
+    return None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bytelift.capture.context import Capture
-from bytelift.capture.values import NONE
+from bytelift.capture.values import NONE, Value
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import ARRAY_DATA, Callee, Node
 from bytelift.ir.target import vector_bytes
@@ -14,6 +14,7 @@ from bytelift.ir.types import VOID, vector
 from bytelift.library.numpy import errors, jobs
 from bytelift.library.numpy.dtypes import facts, from_memory, load_element, store_element
 from bytelift.library.numpy.expressions import ArrayLike, run
+from bytelift.library.numpy.reductions.borrowed import by_numpy
 from bytelift.library.numpy.reductions.control import loop, native, when
 from bytelift.library.numpy.reductions.functions import requested_reducer
 from bytelift.library.numpy.reductions.options import Options, define, define_on_ufuncs
@@ -84,11 +85,13 @@ def _scan_callee(reducer: Reducer) -> Callee:
     return native("scan", 6, body)
 
 
-def scan(ufunc: np.ufunc, c: Capture, a: ArrayLike, options: Options) -> Array | None:
+def scan(ufunc: np.ufunc, c: Capture, a: ArrayLike, options: Options) -> Value | None:
     b, axis = c.b, options.axis
     reducer, axes = requested_reducer(c, ufunc, a, options.dtype), options.axes(c, a)
     if axis.python_type is tuple:
         return None
+    if reducer is None:
+        return by_numpy(np.ufunc.accumulate, ufunc, c, a, options._replace(out=NONE))
     source = taken_over(c, in_kind(c, a, reducer.kind))
     order = tuple(range(len(a.shape))) if axis is NONE else memory_order(c, source)
     if axis is NONE:

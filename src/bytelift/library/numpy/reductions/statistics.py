@@ -92,6 +92,8 @@ def _variance(c: Capture, a: ArrayLike, options: Options, *, skips_nan: bool = F
             raise Unsupported(f"a variance of {a.describe()} in {kind.__name__}")
     if skips_nan and facts(a.kind).family != "f":
         raise Unsupported(f"a variance of {a.describe()} that skips NaN")
+    if facts(a.kind).family == "raw":
+        raise Unsupported(f"a variance of {a.describe()}")
     a = reusable(c, a)
     count = _count(c, a, options, skips_nan=skips_nan)
     if ddof is not ZERO:
@@ -124,12 +126,13 @@ def _worst(ufunc: np.ufunc) -> float:
 
 
 def _extreme_number(ufunc: np.ufunc, c: Capture, a: ArrayLike, options: Options) -> Any:
-    if facts(a.kind).family != "f":
+    if not _is_inexact(a):
         return reduce_by(ufunc, c, a, options)
-    if options.initial or options.where:
+    if options.initial or options.where or not (reducer := reducer_for(ufunc, a.kind, None)):
         return None
-    reducer = reducer_for(ufunc, a.kind, None)._replace(skips_nan=True)
-    result = reduce(c, reducer, a, options.axes(c, a), keepdims=options.keeps_axes(c))
+    result = reduce(
+        c, reducer._replace(skips_nan=True), a, options.axes(c, a), keepdims=options.keeps_axes(c)
+    )
     beats = operator.lt if ufunc is np.minimum else operator.gt
     require(c, step(c, beats, result, c.constant(_worst(ufunc))), "a slice that may hold nothing but NaN")
     return result
@@ -157,6 +160,8 @@ def _norm(c: Capture, x: ArrayLike, options: Options) -> Any:
     power, count = _norm_order(c, options.ord), len(options.axes(c, x))
     is_whole = options.axis is NONE and options.ord is NONE
     if not (power is None or type(power) in (int, float, str)) or (count > 2 and not is_whole):
+        return None
+    if facts(x.kind).family == "raw":
         return None
     x = x if _is_inexact(x) else converted(c, x, np.float64)
     if power is None or power == (2 if count == 1 else "fro"):

@@ -75,7 +75,8 @@ def reduce_vector(c: Capture, reducer: Reducer, source: ArrayLike, axis: int) ->
     blocks, lanes = count // ACCUMULATORS, ACCUMULATORS
     loads = sum(1 if array.strides[axis] in (0, facts(array.kind).size) else lanes for array in arrays)
     work = blocks * (len(members) + loads) + count % lanes * (len(members) + len(arrays))
-    has_pairs = any(facts(kind).count > 1 for kind in (reducer.kind, *(x.kind for x in [*members, *arrays])))
+    kinds = {reducer.kind, *(each.kind for each in members), *(each.kind for each in arrays)}
+    has_pairs = any(facts(kind).count > 1 for kind in kinds)
     if (
         reducer.finds_index
         or not 1
