@@ -95,6 +95,8 @@ def define(function: Any, parameters: str, compute: Reduction) -> None:
         array = as_array(c, a)
         if options.axis is options.ord is NONE and options.keepdims is FALSE:
             array = at_least(c, array, 1)
+        if not array.shape:
+            return None
         return delivered(c, compute(c, array, options), options.out)
 
     rule(function, ARRAY_LIKES)(apply)

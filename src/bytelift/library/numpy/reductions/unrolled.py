@@ -5,6 +5,7 @@ layers along it, which is vectorised across the other axes and fuses with what f
 the length.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache, reduce
 from typing import Any, TypeVar
@@ -31,8 +32,6 @@ _MOST_FOR_VECTOR, _MOST_FOR_AXIS = 160, 48
 #: Layers of the fastest axis are gathered, which is slower than folding a run that is longer than this.
 _MOST_LAYERS = 12
 _BET = "unrolled"
-#: Operations through which an infinity or a NaN always reaches the result.
-_PROPAGATING = (np.add, np.subtract, np.multiply, np.negative, np.square, np.absolute, np.sqrt)
 
 
 def _is_inline(expression: Expression) -> bool:
@@ -88,9 +87,7 @@ def reduce_vector(c: Capture, reducer: Reducer, source: ArrayLike, axis: int) ->
         or not (c.may_bet(_BET) and _has_length(c, length))
     ):
         return None
-    passed_on = {
-        each for member in members if member.operation.function in _PROPAGATING for each in member.inputs
-    }
+    passed_on = {each for member in members if member.operation.propagates for each in member.inputs}
     passed_on |= {source} if reducer.is_rounded else set()
     watched: list[Node] = []
 
@@ -118,7 +115,7 @@ def reduce_vector(c: Capture, reducer: Reducer, source: ArrayLike, axis: int) ->
         rest.insert(0, collapse(b, totals, 1, combine))
     first = reducer.first(b)
     total = combine(first, reduce(combine, rest)) if reducer.is_pairwise else reduce(combine, rest, first)
-    tests = [_is_finite(b, node) for node in (*watched, *total) if node.type.is_float]
+    tests = _are_finite(b, [node for node in (*watched, *total) if node.type.is_float])
     if reducer.is_sequential or any(member.operation.traits & jobs.FLAGGING for member in members):
         tests.append(errors.ignores(c, abi.UNDERFLOW))
     if reducer.is_float and reducer.is_extreme:
@@ -128,10 +125,10 @@ def reduce_vector(c: Capture, reducer: Reducer, source: ArrayLike, axis: int) ->
     return NumpyScalar(reducer.kind, total)
 
 
-def _is_finite(b: Builder, x: Node) -> Node:
-    if x.type.lanes == 1:
-        return b.op("finite", x)
-    return b.pure("all_lanes", I1, (b.op("flt", b.op("fabs", x), float("inf")),))
+def _are_finite(b: Builder, numbers: list[Node]) -> list[Node]:
+    tests = [b.op("finite", x) for x in numbers if x.type.lanes == 1]
+    by_lane = [b.op("flt", b.op("fabs", x), math.inf) for x in numbers if x.type.lanes > 1]
+    return [*tests, b.pure("all_lanes", I1, (b.all(*by_lane),))] if by_lane else tests
 
 
 def _in_numpys_order(items: list[T], add: Callable[[T, T], T]) -> T:
