@@ -9,7 +9,8 @@ from bytelift.capture.handlers import HANDLERS, Handler, Several, discard, finis
 from bytelift.capture.keywords import keywords_in
 from bytelift.capture.operations import joined, operate, unpack, unpacked
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NONE, ListDisplay, Slice, Table, Tuple, Value, literal_text
+from bytelift.capture.values import NONE, ListDisplay, Object, Slice, Table, Tuple, Value, literal_text
+from bytelift.cpython.instructions import stack_effect
 
 if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Result
@@ -30,9 +31,17 @@ def _build_list(c: Capture, count: int) -> Value:
     items = (item if isinstance(item, ListDisplay) else c.shareable(item) for item in take(c, count))
     display = ListDisplay(tuple(items))
     # An empty list is there to be filled, unless it is how a display of constants or of `*items` begins.
-    following = c.frame.activation.source.listing.instructions[c.frame.index + 1 : c.frame.index + 3]
-    is_starred = [step.op for step in following][1:] == ["list_extend"]
-    return display if count or is_starred else c.shareable(display)
+    return display if count or _is_extended_next(c) else c.shareable(display)
+
+
+def _is_extended_next(c: Capture) -> bool:
+    top = len(c.frame.stack) + 1
+    for step in c.frame.activation.source.listing.instructions[c.frame.index + 1 : c.frame.index + 24]:
+        if step.op == "list_extend" and step.depth == top + 1:
+            return True
+        if step.depth - stack_effect(step)[0] < top or step.target is not None:
+            break
+    return False
 
 
 @handles
@@ -89,12 +98,21 @@ def _dict_merge(c: Capture, distance: int) -> None:
     c.frame.stack[-distance] = Table.of(earlier | added)
 
 
+def _is_short_tuple(c: Capture, value: Value) -> bool:
+    """Of any subclass that is held as its items, or on the heap and likely to keep its length."""
+    if not isinstance(value, Object):
+        return issubclass(value.python_type or object, tuple)
+    example = value.example(c)
+    return type(example) is tuple and len(example) <= 8 and c.may_bet("length")
+
+
 def _adds_to_container(function: Any, count: int) -> Handler:
     def handler(c: Capture, distance: int) -> Result:
         operands = take(c, count)
         display = c.frame.stack[-distance]
-        if function is list.extend and isinstance(display, ListDisplay) and isinstance(operands[0], Tuple):
-            c.frame.stack[-distance] = ListDisplay(display.items + operands[0].items)
+        if function is list.extend and isinstance(display, ListDisplay) and _is_short_tuple(c, operands[0]):
+            items = display.items + unpack(c, operands[0])
+            c.frame.stack[-distance] = ListDisplay(items)
             return Several()
         if function is list.append and isinstance(display, ListDisplay):
             c.frame.stack[-distance] = ListDisplay((*display.items, c.shareable(operands[0])))
