@@ -20,6 +20,11 @@ def fresh_compiler(**settings):
         yield
 
 
+def unoptimised():
+    """Have LLVM treat all code as it does a huge region, which takes a quarter of the time."""
+    return mock.patch("bytelift.backends.llvm.machine.MOST_OPTIMISED_LINES", 0)
+
+
 def ran_native_code(function):
     return any(region.entries for region in bytelift.explain(function).regions)
 

@@ -13,7 +13,7 @@ import pytest
 
 import bytelift
 import bytelift.passes
-from tests.oracle import differences, fresh_compiler
+from tests.oracle import differences, fresh_compiler, unoptimised
 
 # Cases in which no native code is expected to run, each with its reason.
 INTERPRETED: dict[str, str] = {}
@@ -69,8 +69,9 @@ def test_with_forced_exits(name, pytestconfig):
     exits = range(max(checks, default=0))
     if not pytestconfig.getoption("all_exits"):
         exits = random.Random(name).sample(exits, min(SAMPLED_EXITS, len(exits)))
-    for check in exits:
-        compare(name, forced_exit=check)
+    with unoptimised():
+        for check in exits:
+            compare(name, forced_exit=check)
 
 
 def test_interpreted_list_names_real_cases():

@@ -20,7 +20,7 @@ from bytelift.capture.state import Unsupported
 from bytelift.runtime.regions import compile_region
 from tests.fuzz.editing import count_statements
 from tests.fuzz.execution import observe
-from tests.oracle import differences, fresh_compiler, ran_native_code
+from tests.oracle import differences, fresh_compiler, ran_native_code, unoptimised
 
 _THRESHOLDS = (
     "bytelift.runtime.regions._REVIEW_INTERVAL",
@@ -64,7 +64,7 @@ def check(program, disabled_passes=frozenset()):
             enter = stack.enter_context
             enter(fresh_compiler(disabled_passes=disabled_passes, forced_exit=names.get("FORCED_EXIT")))
             if names.get("UNOPTIMISED"):
-                enter(mock.patch("bytelift.backends.llvm.machine.MOST_OPTIMISED_LINES", 0))
+                enter(unoptimised())
             if names.get("UNVERIFIED"):
                 enter(mock.patch("bytelift.passes.verify", lambda function, ownership=False: None))
             if most := names.get("MOST_REGIONS"):

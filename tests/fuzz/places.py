@@ -287,8 +287,11 @@ class Place:
 
     def masked_statement(self):
         view, other = self._view(["float"]), self.fill("$array")
-        values = [f"{view}[mask] * 0.5", f"{other}[mask]", "$number"]
-        return self.fill(f"mask = $mask\n{view}[mask] ${{= = +=}} {self._pick(values)}")
+        values = [f"{view}[mask] * 0.5", f"{other}[mask]", f"{other}[mask] / {view}[mask]", "$number"]
+        statement = f"{view}[mask] ${{= = +=}} {self._pick(values)}"
+        if self.rng.random() < 0.3:
+            return self.fill(statement.replace("[mask]", self.fill("[$mask]")))
+        return self.fill(f"mask = $mask\n{statement}")
 
     def joined(self):
         return self._any_shape().fill("(${$array $int_array}, $array${, ,$view})")

@@ -32,6 +32,7 @@ THEMES = {
     "products": Feature(1.5, arrays.PRODUCTS),
     "shapes": Feature(1.5, arrays.SHAPES),
     "indexing": Feature(1.5, arrays.INDEXING),
+    "composites": Feature(3, arrays.COMPOSITES),
     "nests": Feature(3, nests.NESTS),
     "lists": Feature(1.5, containers.LISTS),
     "tables": Feature(1.5, containers.TABLES),

@@ -42,7 +42,7 @@ ELEMENTWISE = {
     "array_leaf": ["$view"],
     "int_array_leaf": ["$int_view"],
     "mask_leaf": ["($view $compare $float_leaf)"],
-    "loose_leaf": ["$any_view"],
+    "loose_leaf": [(12, "$any_view"), "${np.array(x) a[0] a[:0] c[:,:0] c[:1,:1] (u>0) c[None]}"],
     "loose": [(3, "$any_array"), "$any_mask"],
     "operand": [(5, "$array"), (2, "$float_leaf"), "$number"],
     "array": [
@@ -126,7 +126,7 @@ REDUCTIONS = {
         "$short.${sum prod mean cumsum}(axis=$axis, dtype=$any_type)",
         "np.${add multiply maximum minimum logical_or fmax subtract}.${reduce accumulate}($short, ${0 -1})",
         "np.${add multiply subtract maximum less}.outer($short, ${$short[:3] a[:2]})",
-        (0.5, "np.${sum max min}($short, ${initial=$number where=True})"),
+        (0.5, "np.${sum max min}($short, ${initial=$number initial=$number,where=$short>0})"),
         (0.5, "np.${median average}($short, axis=$axis)"),
     ],
     "statement": [
@@ -166,7 +166,7 @@ SHAPES = {
     "anything": [(9, "$loose"), "$short.${shape tolist() ndim size}"],
     "array": [
         "np.flip($array, ${None 0 -1})",
-        "np.roll($array, ${1 -2 p}, ${None 0 -1})",
+        (3, "np.roll($array, ${1 -1 -2 4 p}, ${None 0 0 -1 -1})"),
         "$array.${ravel() flatten() reshape(-1)}.reshape($shape)",
         "np.${stack array}([$array, $array])[${0 1}]",
         "np.concatenate(($array[:1], $array[1:]))",
@@ -218,13 +218,17 @@ INDEXING = {
     "array": [(0.6, "$array[$indexes]"), (0.2, "np.take($array, $indexes, axis=0)")],
     "shaped_statement": [
         "$view[$mask] ${= = += *=} $number",
-        (2, "$masked_statement"),
+        (3, "$masked_statement"),
         (2, "$view[$indexes] ${= = +=} $operand"),
         "np.${add add maximum subtract multiply}.at($view, $indexes, $operand)",
     ],
     "statement": [
         (3, "$array_statement"),
         (2, "$keeping"),
+        (0.5, "one = $selection\n$statement\nr = one ${* + /} $number, one.${sum max mean}()"),
+        (0.3, "np.add.at(c, (u % n, u % m), ${$number a})"),
+        (0.3, "${a c d}.flat[${$small $cut}] ${= +=} $number"),
+        (0.3, "for one in np.ndindex(c.shape):\n    w[one] += d.T.flat[0] * $float + c[one]"),
         (0.5, "c[$rows, ${$cut $small u%m}] ${= +=} $number"),
         (0.3, "c[${a>$float_leaf :,c[0]>0}] ${= *=} ${$number c[0,0]}"),
     ],
@@ -239,4 +243,37 @@ INDEXING = {
         "np.histogram($short, ${4 3,(-2,2) np.arange(4) p%5+1})[${0 0 1}]",
         "np.${searchsorted(np.sort(u),$loose) interp($loose,np.arange(n),a) unique(u) digitize(a,[0,1])}",
     ],
+}
+
+#: Functions that are built from others, on anything that NumPy takes for an array.
+COMPOSITES = {
+    "statement": [(8, "$keeping"), "$array_statement"],
+    "anything": [(6, "$loose"), "$several"],
+    "like": [(8, "$short"), "${$number [$number,$number] [[1,2],[p,4]] items pair range(m) [a,b]}"],
+    "several": [
+        "np.${split array_split}($like, ${1 2 3 [1] [1,3] [3,1]}, $axis)",
+        "np.${tril_indices triu_indices}(m, $small)",
+        "np.${unravel_index($int%6,(2,3)) unravel_index(u%6,(3,2)) ix_(u%2,[0,1]) indices((m,k))}",
+        "np.unique($any_int_array, return_${counts inverse index}=True)",
+        "np.${isscalar iscomplexobj isrealobj ndim shape size}($like)",
+        "np.${result_type($loose,$number).str issubdtype($loose.dtype,np.floating) finfo(a.dtype).eps}",
+        "list(${np.ndindex(m,k) np.ndenumerate($short) $short.flat})",
+    ],
+    "loose": [
+        (3, "np.${sum mean max argmin any std nanargmax nanmean ptp cumsum median average}($like, $axis)"),
+        (2, "np.${angle nan_to_num isposinf isneginf atleast_3d rot90 ravel abs round flip diff}($like)"),
+        "np.${isclose add maximum append outer}($like, $like)",
+        "np.${gradient trapezoid cumulative_sum}($like, axis=$axis)",
+        "np.${gradient($like,$float) trapezoid(a,b) trapezoid($like,dx=$float) average(a,weights=b)}",
+        "np.delete($like, ${$small [0,1] [0,0] slice(1,2)}, $axis)",
+        "np.insert($like, ${$small [0,1]}, $like, $axis)",
+        "np.${polyval([1,x,2],$like) polyval(c[0],$like) digitize($like,[-1,0,2]) digitize(a,[2,0],True)}",
+        "np.${logspace($float_leaf,2,m) tri(m,k,$small) dstack($joined) unique($any_int_array)}",
+        "np.select([a > $float_leaf, u > 0], [$like, b], $number)",
+        "np.take_along_axis(c, ${np.argsort(c,kind='stable') u[:,None]%m u[:,None]}, ${1 -1 0})",
+        "np.lib.stride_tricks.sliding_window_view($like, ${1 2 3}, ${0 -1}).copy()",
+        "np.${sort($like,$axis) partition(u,$small)[$small] nan_to_num($like,nan=$float,posinf=9)}",
+        "${$loose.mT $loose.flat[$cut] np.astype($loose,$any_type) $any_int_array.view(np.uint8)}",
+    ],
+    "shaped_statement": [(0.2, "np.putmask($view, $mask, ${$number $array})")],
 }
