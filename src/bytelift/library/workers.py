@@ -40,12 +40,12 @@ from bytelift.library.sharing import CURRENT_FLAG
 
 #: Nanoseconds of work from which it may be shared with workers that are awake, from which it always is, from
 #: which sleeping ones are woken, and from which the GIL is released.
-_LEAST_SHARED, _ALWAYS_SHARED, _WORTH_WAKING, _WORTH_RELEASING = 1_500, 100_000, 120_000, 50_000
+_LEAST_SHARED, _ALWAYS_SHARED, _WORTH_WAKING, _WORTH_RELEASING = 1_500, 250_000, 120_000, 50_000
 #: Progress is timed in laps of this much short work. A way is judged by the best of a few, and the other is
 #: tried after a number of laps that grows, within limits, each time it loses.
-_LAP, _LAPS_JUDGED, _FEWEST_LAPS, _MOST_LAPS = 300_000, 3, 6, 192
+_LAP, _LAPS_JUDGED, _FEWEST_LAPS, _MOST_LAPS = 400_000, 3, 6, 192
 #: The nanoseconds of a piece, where work is long enough for threads to even it out, and the most pieces.
-_PIECE, MOST_PIECES = 20_000, 64
+_PIECE, MOST_PIECES = 100_000, 64
 #: How often an idle worker looks for work before it sleeps: some tens of microseconds.
 _SPINS = 2500
 

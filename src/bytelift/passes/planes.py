@@ -125,11 +125,12 @@ class _Tiler(Rehearsal):
 
     def note_operands(self, launch: Launch) -> None:
         b = self.b
-        if launch.traits & jobs.NEEDS_GIL or len(launch.shape) != len(self.shape):
+        if launch.traits & (jobs.NEEDS_GIL | jobs.MORE_RESULTS) or len(launch.shape) != len(self.shape):
             raise Unfit
         self.require(b.all(*map(b.op, ["eq"] * len(self.shape), self.fixed(*launch.shape), self.shape)))
+        targets = launch.targets
         for each in reversed(launch.operands):
-            is_target = each is launch.operands[0]
+            is_target = any(each is target for target in targets)
             if each.owner not in self.left_out:
                 view = self.view(each)
                 (self.written if is_target else self.read)[view] = None

@@ -3,13 +3,11 @@
 They share a pool, which is made before the outermost loop and dies after its last use, like any object.
 """
 
-import math
-
 from bytelift.capture.state import Profile
 from bytelift.graph import dominators, loop_tree
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import Function, Node, successors_of
-from bytelift.library.numpy.allocation import FEW_ITEMS, OWN_PLACES, SHARED_PLACES
+from bytelift.library.numpy.allocation import OWN_PLACES, SHARED_PLACES
 
 
 def _allocates(node: Node) -> bool:
@@ -29,11 +27,11 @@ def recycle_allocations(function: Function, _: Profile) -> None:
         ]
         if not calls:
             continue
-        small = [node for node in calls if 0 < math.prod(n.constant or 0 for n in node.args[2:]) <= FEW_ITEMS]
-        places = {node: SHARED_PLACES + OWN_PLACES * number for number, node in enumerate(small)}
+        steady = [node for node in calls if all(length.block not in loop.blocks for length in node.args[2:])]
+        places = {node: SHARED_PLACES + OWN_PLACES * number for number, node in enumerate(steady)}
         b = Builder()
         b.block, end = before, before.nodes.pop()
-        pool = b.call(calls[0].attr.recycling[0], SHARED_PLACES + OWN_PLACES * len(small))
+        pool = b.call(calls[0].attr.recycling[0], SHARED_PLACES + OWN_PLACES * len(steady))
         for node in calls:
             node.attr, node.args = node.attr.recycling[1], (pool, b.const(places.get(node, 0)), *node.args)
         before.nodes.append(end)

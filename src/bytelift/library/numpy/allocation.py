@@ -26,8 +26,8 @@ from bytelift.library.numpy.objects import MOST_AXES
 
 #: Together these bound the memory that a loop keeps beyond what the program holds.
 SHARED_PLACES, _LARGEST_RECYCLED = 12, 4 << 20
-#: An allocation of at most so many items, whose shape is constant, has places of its own.
-OWN_PLACES, FEW_ITEMS = 3, 64
+#: An allocation whose shape stays the same has places of its own, which it uses up to so many bytes.
+OWN_PLACES, SMALL = 3, 2048
 #: The bytes that a vector may have to spare however short it is, and up to which zeros are written.
 _SLACK, _CLEARED = 256, 32 << 10
 #: From these bytes on, the C library always maps fresh pages for zeros, which cost nothing until touched.
@@ -130,6 +130,8 @@ def _recycle_own(words: int, count: int, is_zeroed: int) -> int:
         place += 8
     array = load(place)
     if not array or load32(array) != 1:
+        if _lay_out(words + 16, count - 2, scratch(8 * MOST_AXES)) > SMALL:
+            return _recycle(words, count, is_zeroed)
         array = _new_array(words + 16, count - 2, is_zeroed)
         _enter(place, array)
         return array

@@ -28,9 +28,9 @@ _CROSSWISE_ROWS, _CROSSWISE_COLUMNS = 64, 32
 
 
 class Step(NamedTuple):
-    """`attr` is, by `op`: "operand", its number; "scalar", the offset of its bytes among the scalars;
-    "constant", its parts in hexadecimal; "inline", an element rule; "borrow", an InnerLoop in a tuple.
-    A borrowed loop gives its first output, and writes any others to the operands that follow its inputs.
+    """`attr` is, by `op`: "operand" or "store", an operand's number; "scalar", the offset of its bytes among
+    the scalars; "constant", its parts in hexadecimal; "inline", an element rule; "borrow", an InnerLoop in a
+    tuple. A borrowed loop gives its first output, and writes any others to the operands after its inputs.
     """
 
     op: str
@@ -166,6 +166,8 @@ class Generator:
         #: The steps whose values are in memory, for the block and for the row at hand.
         self.sheets: dict[int, _Sheet] = {}
         self.streams: dict[int, Stream] = {}
+        #: Where the steps that store further results put them.
+        self.targets: dict[int, _Sheet] = {}
 
     def stride(self, group: int, axis: int) -> Node:
         known = self.kernel.strides[group] if axis == 0 else None
@@ -231,13 +233,15 @@ class Generator:
                 self.count = b.op("smin", b.sub(self.columns, column), self.most_columns)
             self.sheets = {}
             for number, each in enumerate(self.steps):
-                if each.op == "operand":
+                if each.op in ("operand", "store"):
                     group = kernel.groups[each.attr]
                     stride = self.stride(group, 0)
                     first = Stream(
                         self.addresses[each.attr], b.add(starts[group], b.mul(column, stride)), stride
                     )
-                    self.sheets[number] = _Sheet(first, self.pitch(group))
+                    (self.targets if each.op == "store" else self.sheets)[number] = _Sheet(
+                        first, self.pitch(group)
+                    )
             return [self.stages(_Sheet(Stream(base, b.mul(column, step), step), pitch), flags)]
 
         if self.most_columns:
@@ -334,7 +338,7 @@ class Generator:
         scalars = [each for each in cone if self.steps[each].op in ("scalar", "constant")]
         moved = [facts(self.steps[each].kind) for each in cone if each in self.sheets or each == cone[-1]]
         pairs = [form.size for form in moved if form.family == "c"]
-        order = _order_for_pairs(pairs[0], width) if 2 * len(pairs) > len(moved) else []
+        order = _order_for_pairs(pairs[0], width) if 2 * len(pairs) > len(moved) and not self.targets else []
         self.streams = {}
         fixed = {each: self.element(each, zero, width, {}) for each in scalars}
 
@@ -346,6 +350,10 @@ class Generator:
             def compute(at: Node) -> dict[int, Parts]:
                 values = dict(hoisted)
                 for each in (each for each in cone if each not in hoisted):
+                    if each in self.targets:
+                        values[each] = values[self.steps[each].inputs[0]]
+                        self.store(self.steps[each].kind, self.targets[each].row(b, index), at, values[each])
+                        continue
                     values[each] = self.element(each, at, width, values)
                     if order and each in self.streams:
                         values[each] = tuple(_shuffled(b, part, order) for part in values[each])

@@ -52,6 +52,13 @@ class Launch(NamedTuple):
     operands: tuple[Operand, ...]
     scalars: tuple[Node, ...]
 
+    @property
+    def targets(self) -> list[Operand]:
+        return [
+            self.operands[0],
+            *(self.operands[step.attr] for step in self.kernel.steps if step.op == "store"),
+        ]
+
 
 def laid_out(kernel: Kernel, operands: tuple[Operand, ...]) -> Kernel:
     """The kernel for operands with these strides."""
@@ -139,7 +146,7 @@ def launch_of(call: Node) -> Launch:
     shape, *groups = (call.args[4 + ndim * row :][:ndim] for row in range(1 + len(kernel.strides)))
     rest = call.args[4 + ndim * (1 + len(groups)) :]
     kinds = {0: kernel.steps[-1].kind} | {
-        step.attr: step.kind for step in kernel.steps if step.op == "operand"
+        step.attr: step.kind for step in kernel.steps if step.op in ("operand", "store")
     }
     operands = tuple(Operand(kinds[n], owners[n], rest[n], groups[g]) for n, g in enumerate(kernel.groups))
     head = kernel, plan.traits, plan.cost, plan.warn
