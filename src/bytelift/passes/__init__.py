@@ -18,6 +18,7 @@ from bytelift.passes.planes import tile_planes
 from bytelift.passes.products import share_matrices
 from bytelift.passes.recycling import recycle_allocations
 from bytelift.passes.selects import convert_ifs
+from bytelift.passes.siblings import merge_siblings
 from bytelift.passes.tallies import drop_tally_checks
 from bytelift.passes.threads import thread_loops
 from bytelift.passes.vectors import vectorise_loops
@@ -38,6 +39,7 @@ PASSES = (
     Pass("threads", thread_loops),
     # After hoisting, which could no longer tell an invariant guard once it has a condition.
     Pass("selects", convert_ifs),
+    Pass("siblings", merge_siblings),
     Pass("columns", batch_columns),
     Pass("planes", tile_planes),
     Pass("chains", tile_chains),
