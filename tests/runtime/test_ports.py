@@ -292,3 +292,27 @@ def test_compiling_leaves_no_collection_pending():
         print(fast(10_000), len(bytelift.explain(fast).regions))
     """
     assert run(program) == "49995000 1"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_waits_for_the_imports_of_a_first_call():
+    program = """
+        import os, signal, sys, threading, time, warnings, bytelift
+        warnings.simplefilter("ignore", DeprecationWarning)
+        first, second = (bytelift.jit(eval(f"lambda n: n * {k}")) for k in (2, 3))
+        importing = threading.Event()
+
+        def stall(event, arguments):
+            if event == "import" and arguments[0] == "bytelift.cpython.layout":
+                importing.set()
+                time.sleep(0.2)
+
+        sys.addaudithook(stall)
+        threading.Thread(target=first, args=(1,)).start()
+        importing.wait()
+        if not os.fork():
+            signal.alarm(60)
+            os._exit(second(2))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run(program) == "6"
