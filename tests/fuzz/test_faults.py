@@ -24,6 +24,10 @@ FAULTS = {
         "items = [1, 2, 3, 4]",
         "one = iter(items); return list(zip(one, one))",
     ),
+    "a reduction of a scalar along an axis": (
+        "a = np.ones(3, np.float32)",
+        "return np.nanargmax(a.mean(dtype=np.complex128), axis=1)",
+    ),
 }
 
 

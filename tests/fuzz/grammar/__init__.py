@@ -13,7 +13,7 @@ Nothing here may grow without bound, show the sign of a NaN, or sum an array tha
 
 from typing import NamedTuple
 
-from tests.fuzz.grammar import arrays, containers, hazards, nests, objects, scalars
+from tests.fuzz.grammar import arrays, containers, hazards, nests, objects, scalars, standard
 
 
 class Feature(NamedTuple):
@@ -41,6 +41,7 @@ THEMES = {
     "classes": Feature(1.5, objects.CLASSES),
     "functions": Feature(1, objects.FUNCTIONS),
     "generators": Feature(1, objects.GENERATORS),
+    "standard": Feature(1.5, standard.STANDARD),
     "sharing": Feature(2, hazards.SHARING),
     "held_arrays": Feature(3, hazards.HELD_ARRAYS),
     "redefinitions": Feature(1.5, hazards.REDEFINITIONS),

@@ -7,7 +7,7 @@ SHARING = {
     ],
     "statement": [
         (2, "one = two = $made\n$statement\none[$small] = $number\nt = two[$small]\nr = one is two"),
-        (2, "one = $made\ntwo = one if $bool else $made\ntwo.append($number)\nr = one, two"),
+        (2, "one = $made\ntwo = one if $bool else $made\ntwo[3:4] = [$number]\nr = one, two"),
         "one = $made\nr = [one, one]\nr[0][0] = $number\nt = r[1][0]",
         "one = ($made, $number)\nkept.append(one)\none[0][0] += $number\nkept.append(one[0])",
         "one = $made\nr = {0: one}\n$statement\none ${+=[1] *=2 =one+[1]}",
@@ -15,7 +15,7 @@ SHARING = {
         "box.extra = one = $made\none[0] = $number\nt = other.extra[0] if box is other else box.extra[0]",
         "t = items[0]\ntwin[0] = $number\ns = items[0] + t",
         "t = box.level\nother.level = $float\ns = box.level + t",
-        "for each in items:\n    t += each\n    if len(items) < 7:\n        twin.append($number)",
+        "for each in items:\n    t += each\n    if len(twin) < 7:\n        twin.append($number)",
         "for r in ${fresh reversed(fresh) enumerate(fresh)}:\n    if $bool:\n        del fresh[-1]",
         "for j, each in enumerate(items):\n    twin[j - ${0 1 2}] = each + $number",
         "one = iter(${items range(7) pair table})\nfor each in one:\n    r = each, next(one, None)",

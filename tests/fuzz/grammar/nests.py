@@ -33,6 +33,14 @@ NESTS = {
     **_formulas("column", (5, "$matrix[:, $near]"), "col", "(col * ${line[$near] j top[0,j]})"),
     **_formulas("row", (5, "$matrix[$above]"), "line", "(line * ${col[$above] i top[i,0]})"),
     **_formulas("plane", (5, "$matrix"), "${(top*line) (mid+col[:,None]) top[::-1] (mid*i)}"),
+    **_formulas("field", "${wide wide tall}"),
+    **_formulas("stencil", "one[${1:-1 1:-1 2: :-2}, ${1:-1 1:-1 2: :-2}]", (0.2, "wide[1:-1, 1:-1]")),
+    **_formulas("flux", "two[${1: :-1}]", (0.2, "wide[2:-1, 1:-1]")),
+    "stages": [
+        "one = $field\nr = $stencil",
+        (3, "one = $field\ntwo = $stencil\n${r wide[2:-1,1:-1] tall[1:-2,2:]} = $flux"),
+        "one = (wide > 0) * 1.0\ntwo = one @ one[0]\nr = one.T @ ${two one[:,0]}, ${two@one one@one[1]}",
+    ],
     "item_step": [
         (6, "$matrix[i, ${j j j j-1}] $update $item"),
         "y = $item\n$matrix[i, j] $update y",
@@ -51,6 +59,7 @@ NESTS = {
     "plane_step": [(4, "$matrix[:] $update $plane"), "$matrix[1:] $update $plane[:-1]"],
     "statement": ["$nest"],
     "nest_of_any_kind": [
+        (2, "$stages"),
         (4, "for i in $down:\n    for j in $across:\n        $item_step"),
         (
             2,

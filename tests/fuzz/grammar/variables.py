@@ -15,6 +15,8 @@ ARGUMENTS = {
     "col": "${np.linspace(1,2,height) np.linspace(-1,1,height) top[:,1]}",
     "line": "${np.linspace(1,2,width) np.arange(width)*1.0 mid[2]}",
     "whole": "np.arange(height * width).reshape(height, width) % 5 - 2.0",
+    "wide": "make_array((${400 720 720 731}, 190), np.float64, '${C C F inner}', ${False False True}, seed=5)",
+    "tall": "${wide*0.5 wide wide[::-1] np.ones(wide.shape,np.float32)}",
     "items": "$list_argument",
     "twin": "${items items $list_argument}",
     "grid": "${[$list_argument,$list_argument,$list_argument] [$list_argument]*3 [items,twin,items[:]]}",
@@ -40,6 +42,9 @@ ARGUMENTS = {
 #: What a program may alter, and so has to define for itself.
 DEFINITIONS = {
     "step": "def step(value, by=0.5):\n    return value + by",
+    "memo": """@functools.cache
+def memo(first, second=1):
+    return 1 / second if not 0 < first < 5 else memo(first - 1) + memo(first - 2, second)""",
     "cell Cell Base": """class Base:
     rate = 2
     def __init__(self, level):
