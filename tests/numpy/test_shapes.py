@@ -15,6 +15,7 @@ def each(arrays, *rest):
 
 
 CASES = [
+    ("np.asarray(a, np.longlong), np.ascontiguousarray(a, np.longlong)", "i4[3]", "i8[3]"),
     ("np.logaddexp.reduce(a, 1), np.subtract.accumulate(a), np.fmax.reduce(a, None)", *MATRICES),
     ("a.prod(), a.cumprod(), a.max(0, keepdims=True), np.nanprod(a, 1)", "c16[3,4]", "c8[70,90]", "f2[3,4]"),
     ("a.sum(0), a.cumsum(1), np.ptp(a), np.nanmax(a), a.mean(), a.std(), np.nansum(a)", "f8[3,4]", "f2[3,4]"),
@@ -195,6 +196,7 @@ CASES = [
     (
         "np.logspace(a, b, 9), np.tri(b, 3, 1), np.triu_indices(b, 1), np.tril_indices(b, m=2)",
         "0.5 4",
+        "np.float32(2) 3",
         "1 0",
         "400 2",
     ),

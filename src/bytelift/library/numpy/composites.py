@@ -183,7 +183,7 @@ def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = N
 @composite(np.logspace, Scalar, Scalar)
 def _logspace(start: float, stop: float, num: int = 50, endpoint: bool = True, base: float = 10.0) -> Any:
     expect(np.isscalar(base))
-    return np.power(np.asarray(base), np.linspace(start, stop, num, endpoint))
+    return np.power(base, np.linspace(start, stop, num, endpoint))
 
 
 @rule((np.round, np.around, np.ndarray.round), OPERANDS)

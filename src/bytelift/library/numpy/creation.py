@@ -111,9 +111,17 @@ rule(np.ndarray.copy, ARRAYS)(lambda c, a, order=NONE: _copy(c, a, a.kind, order
 rule(np.copy, ARRAYS)(lambda c, a, order=NONE: _copy(c, a, a.kind, order, "K"))
 
 
+def refuse_synonym(kind: type, asked: type) -> None:
+    """Where NumPy need not copy, it gives a view for another name of the same type, as `longlong` may be."""
+    if kind is not asked and facts(kind).dtype == facts(asked).dtype:
+        raise Unsupported(f"{kind.__name__} under the name {asked.__name__}")
+
+
 def _as_asked(c: Capture, a: ArrayLike, dtype: Value, order: Value, copy: Any) -> Result | None:
     """`copy` is true, None for only if need be, or false for never."""
     kind = requested_kind(c, dtype, a.kind)
+    if not copy:
+        refuse_synonym(a.kind, kind)
     if copy or kind is not a.kind:
         return None if copy is False else _copy(c, a, kind, order, "K")
     letter = "K" if order is NONE else c.known(order)

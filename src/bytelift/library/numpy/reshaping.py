@@ -15,7 +15,7 @@ from bytelift.ir.nodes import Node
 from bytelift.library.numpy.attributes import axis_numbers, permuted, size_of
 from bytelift.library.numpy.broadcasting import Shape, in_memory
 from bytelift.library.numpy.conversions import requested_kind
-from bytelift.library.numpy.creation import requested_shape
+from bytelift.library.numpy.creation import refuse_synonym, requested_shape
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike, converted
 from bytelift.library.numpy.lookups import call_numpy, sample
@@ -226,6 +226,7 @@ def _define_contiguous(function: Any, *, is_backwards: bool) -> None:
             return c.concrete(converted(c, a, kind, order))
 
         if kind is not a.kind:
+            refuse_synonym(a.kind, kind)
             return copy()
         array = in_memory(c, a)
         test = is_contiguous(c, _transposed(c, array) if is_backwards else array)
