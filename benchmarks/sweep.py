@@ -32,8 +32,10 @@ SLOWEST_ALLOWED = 0.9
 LARGE = 1_000_000
 #: Factoring takes cubic time, so a matrix for it has no more rows than this.
 LARGEST_FACTORED = 500
-#: The seconds that a batch of calls should take, and the batches of a first and of each further measurement.
-BATCH, FIRST_ROUNDS, LATER_ROUNDS, RETRIES = 1e-4, 3, 7, 3
+#: The batches of calls, and the seconds of each, in a first measurement and in those that check a low figure.
+MEASUREMENTS = (3, 1e-4), (6, 1e-3), (6, 1e-2)
+#: The seconds from which a call is repeated less, and the most that are spent on settling.
+SLOW_CALL, SETTLING = 1e-2, 5e-3
 #: Calls after which a piece whose bets were for another size has been compiled again, or dropped.
 SETTLING_CALLS = 300
 
@@ -109,12 +111,12 @@ def speedup(functions, arguments, words):
     if not agree(expected, arguments[0] if actual is None else actual, words):
         return None
     del expected, actual
-    is_slow = best[0] > 100 * BATCH
+    is_slow = best[0] > SLOW_CALL
     if not is_slow:
         best[0] = seconds(functions[0], arguments, 2)
-        seconds(functions[1], arguments, min(SETTLING_CALLS, int(10 * BATCH / best[0])) or 1)
-    calls = max(1, int(BATCH / best[0]))
-    for rounds in (FIRST_ROUNDS, *[LATER_ROUNDS] * RETRIES):
+        seconds(functions[1], arguments, min(SETTLING_CALLS, int(SETTLING / best[0])) or 1)
+    for rounds, batch in MEASUREMENTS:
+        calls = max(1, int(batch / best[0]))
         for _ in range(rounds // 3 if is_slow else rounds):
             best = [
                 min(old, seconds(each, arguments, calls)) for old, each in zip(best, functions, strict=True)

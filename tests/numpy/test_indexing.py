@@ -22,6 +22,11 @@ INDEXED = (
 
 CASES = [
     (
+        "[(i, x, 1 << b * i[0]) for i, x in np.ndenumerate(a[:, 1:])], [x for x in a.T.flat]",
+        "*[3,3] 1",
+        "*[3,3] 40",
+    ),
+    (
         "a[:, b] += 1; a[:, b, 1:], a.take(b, 1, mode='wrap'), np.take(a, b * 99, mode='clip')",
         "*[3,4,5] i8[3]<4",
         "*[0,4,5] i8[3]<4",

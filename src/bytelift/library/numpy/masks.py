@@ -252,9 +252,11 @@ def store_streamed(c: Capture, target: Array, mask: Mask, source: ArrayLike) -> 
 
 def _located(c: Capture, source: ArrayLike, columns: int) -> Array:
     """A row for each true item, which starts with its position in C order."""
-    c.gain(min(size_of(c, source).hint or C_GAIN, C_GAIN))
+    saved = c.path.saved
     mask = counted(c, source)
     table = blank(c, np.int64, [mask.total, columns])
+    # NumPy is as quick for a few items, whatever these steps have claimed.
+    c.path.saved = saved + min(mask.length.hint or C_GAIN, C_GAIN)
     move_selected(c, "locate", None, mask, layer(c, table, 1, 0))
     return table
 

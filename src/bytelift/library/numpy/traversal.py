@@ -137,7 +137,7 @@ def _iterate(c: Capture, items: Flat, /) -> Value:
     holders = (value for frame in c.path.frames for value in (*frame.variables.values(), *frame.stack))
     if any(each is items for each in walk(tuple(holders))) or not is_consumed_by(c, "get_iter"):
         raise Unsupported("an iterator that is kept for later")
-    return iterate(c, _line(c, items.array))
+    return _items(c, items.array)
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,6 +181,33 @@ class Indexes(Iterating):
         return c.choose(b.op("lt", self.number, self.total), item, lambda: NULL, protects=False)
 
 
+@dataclass(frozen=True, eq=False)
+class Items(Iterating):
+    """Those of an array in which they are not evenly spaced."""
+
+    array: Array
+    indexes: Iterating
+
+    def recipe(self, b: Builder, made: Made) -> Recipe:
+        arrays = _called(b, itertools.repeat, made(self.array))
+        return _called(b, map, b.object(operator.getitem), arrays, made(self.indexes))
+
+    def advance(self, c: Capture) -> Result:
+        def looked_up(step: Any) -> Value:
+            if step is NULL:
+                return NULL
+            key, rest = step.items
+            return Tuple((c.single(c.apply(operator.getitem, self.array, key)), Items(self.array, rest)))
+
+        return c.then(self.indexes.advance(c), looked_up)
+
+
+def _items(c: Capture, array: Array) -> Iterating:
+    if c.bet("evenly spaced", spacing(c, array)[0], "an array whose items lie differently"):
+        return iterate(c, _line(c, array))
+    return Items(array, _indexes(c, array.shape))
+
+
 def _indexes(c: Capture, shape: Shape) -> Indexes:
     if not (shape and is_consumed_by(c, "get_iter")):
         raise Unsupported("an iterator that is kept for later")
@@ -196,4 +223,4 @@ def _nd_index(c: Capture, *shape: Value) -> Value:
 
 @rule(np.ndenumerate, ARRAYS)
 def _nd_enumerate(c: Capture, arr: ArrayLike) -> Value:
-    return Zip((_indexes(c, arr.shape), iterate(c, _line(c, in_memory(c, arr)))), False)
+    return Zip((_indexes(c, arr.shape), _items(c, in_memory(c, arr))), False)
