@@ -27,5 +27,6 @@ def python(folder, *arguments, stdin="", **environment):
         input=stdin,
         capture_output=True,
         text=True,
+        timeout=300,
     )
     return done.returncode, done.stdout, done.stderr

@@ -69,3 +69,20 @@ def test_the_compiler_never_runs_a_script_that_hides_a_standard_module(tmp_path)
     _, output, errors = python(tmp_path, *RUN, "numbers.py", BYTELIFT_DEBUG="1")
     assert output == "once\n"
     assert "hides the standard module numbers" in errors
+
+
+def test_threads_share_a_hot_function(tmp_path):
+    script = """
+        import sys, bytelift
+        from concurrent.futures import ThreadPoolExecutor
+        def work(n):
+            total = 0
+            for i in range(n):
+                total += i % 5
+            return total
+        sys.setswitchinterval(1e-4)
+        with ThreadPoolExecutor(3) as pool:
+            print(*pool.map(work, [10_000_000] * 3), any(each.entries for each in bytelift.explain(work).regions))
+        """
+    write(tmp_path, {"script.py": script})
+    assert python(tmp_path, *RUN, "script.py") == (0, "20000000 20000000 20000000 True\n", "")

@@ -72,7 +72,7 @@ def defined(source):
 
 def test_a_tick_that_is_switched_off_counts_no_more(monkeypatch):
     alarms = []
-    monkeypatch.setattr(Site, "alarm", lambda site: alarms.append(site.loop))
+    monkeypatch.setattr(Site, "alarm", lambda site, *_: alarms.append(site.loop))
     f = defined("def f(n):\n    for i in range(n): pass\n    return i")
     assert f(3) == 2
     assert alarms == [0, 0, 0]

@@ -9,7 +9,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -20,10 +19,10 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import Any
+from typing import Any, NamedTuple
 
 from bytelift.auto.importing import is_users_file
-from bytelift.cpython.frames import NULL, FrameValues
+from bytelift.cpython.frames import NULL, read_frame
 from bytelift.cpython.instructions import Instruction, stack_effect
 from bytelift.cpython.landings import TRIVIAL_OPS
 from bytelift.flow import Block, Flow
@@ -32,8 +31,8 @@ from bytelift.flow import Block, Flow
 _MOVE, _STEP, _ARITHMETIC = 2, 8, 20
 #: By a call of the user's own function, and of a built-in one.
 _OWN_CALL, _BUILTIN_CALL = 60, 15
-#: By indexing an array, by an operation on whole arrays, and by each of its elements.
-_INDEXING, _ARRAY_OPERATION, _ELEMENT = 80, 500, 0.5
+#: By indexing an array, by an operation on whole arrays, and by each element of a temporary that is fused away.
+_INDEXING, _ARRAY_OPERATION, _ELEMENT = 80, 500, 1.2
 #: Lost by leaving native code and coming back.
 _BREAK = -150
 #: How often a block that an iteration may skip is taken to run. What breaks is mostly reporting, and rarer.
@@ -55,37 +54,36 @@ _COMPILED_MODULES = frozenset(
 )
 _UNCOMPILED_BUILTINS = frozenset({"compile", "eval", "exec", "input", "open", "print"})
 _OPERATORS = frozenset({"binary", "unary", "compare"})
+_IN_PLACE = frozenset({"+=", "-=", "*=", "/="})
 _BREAKS = frozenset({"import_name", "import_from", "send", "raise"})
 
 _UNKNOWN = object()
 
 
-@dataclass
-class _Array:
+class _Array(NamedTuple):
     size: int
     ndim: int
+    is_temporary: bool = False
 
 
-def saved_per_tick(
-    flow: Flow, index: int, is_entry: bool, frame: FrameType, found: FrameValues, is_repeated: bool
-) -> float:
-    """The seconds saved by one call or one iteration, without the loops within it.
+def saved_per_tick(flow: Flow, header: int | None, frame: FrameType, *, is_repeated: bool) -> float:
+    """The seconds saved by one iteration of the loop at `header`, or one call, without the loops within.
 
     A `yield` is a break unless the generator `is_repeated`, as one is that a loop makes and consumes.
     """
-    reader, saved = _Reader(frame, found), 0.0
-    for block, is_certain in _blocks(flow, index, is_entry):
+    reader, saved = _Reader(frame, len(flow.listing.slot_names)), 0.0
+    for block, is_certain in _blocks(flow, header):
         for step in block.instructions:
             gain = _BREAK if step.op == "yield" and not is_repeated else reader.read(step)
             saved += gain * (1 if is_certain else _SOMETIMES if gain > 0 else _SELDOM)
     return saved * 1e-9
 
 
-def _blocks(flow: Flow, index: int, is_entry: bool) -> Iterator[tuple[Block, bool]]:
+def _blocks(flow: Flow, header: int | None) -> Iterator[tuple[Block, bool]]:
     """The blocks that a tick stands for, without handlers, and whether each runs every time."""
-    first = flow.block_of(index)
-    loop = None if is_entry else flow.loops.innermost.get(first)
-    if not is_entry and (loop is None or loop.header is not first):
+    first = flow.blocks[0] if header is None else flow.block_of(header)
+    loop = None if header is None else flow.loops.innermost.get(first)
+    if header is not None and (loop is None or loop.header is not first):
         return
     ends = loop.latches if loop else [each for each in flow.order if each.instructions[-1].op == "return"]
     reached: set[Block | None] = {first}
@@ -99,10 +97,10 @@ def _blocks(flow: Flow, index: int, is_entry: bool) -> Iterator[tuple[Block, boo
 class _Reader:
     """Follows what each instruction is likely to work on."""
 
-    def __init__(self, frame: FrameType, found: FrameValues) -> None:
+    def __init__(self, frame: FrameType, slot_count: int) -> None:
         self.namespaces = frame.f_globals, frame.f_builtins
-        self.slots = found.slots
-        self.stack = [_UNKNOWN] * len(found.stack)
+        self.slots = read_frame(frame, slot_count, 0).slots
+        self.stack: list[object] = []
         #: What the instructions so far have assigned, by slot or name, for what is not bound yet.
         self.assigned: dict[int | str, object] = {}
 
@@ -133,7 +131,7 @@ class _Reader:
         elif op == "get_item":
             return _item(*operands)
         elif op == "set_item":
-            return None, _item(*operands[1:])[1]
+            return None, _item(*operands[1:])[1] + _fused(operands[0])
         elif op in _OPERATORS:
             return _operator(arg, operands)
         elif op == "const":
@@ -172,8 +170,8 @@ def _attribute(owner: Any, name: str) -> object:
         return owner if name in ("T", "real", "imag") else _abstract_method(name)
     if cls is ModuleType:
         return vars(owner).get(name, _UNKNOWN)
-    bases = (owner if cls is type else cls).__mro__
-    found = next((vars(base)[name] for base in bases if name in vars(base)), _UNKNOWN)
+    tables = [_of_class(base, "__dict__") for base in _of_class(owner if cls is type else cls, "__mro__")]
+    found = next((table[name] for table in tables if name in table), _UNKNOWN)
     if cls is not type and (found is _UNKNOWN or type(found) is MemberDescriptorType):
         with suppress(AttributeError):
             return object.__getattribute__(owner, name)
@@ -194,7 +192,11 @@ def _package(thing: Any) -> str:
         thing = type(thing.__self__)
     elif kind not in (FunctionType, BuiltinFunctionType) and not issubclass(kind, type):
         thing = kind
-    module = thing.__module__ if type(thing) in (FunctionType, BuiltinFunctionType) else _class_module(thing)
+    module = (
+        thing.__module__
+        if type(thing) in (FunctionType, BuiltinFunctionType)
+        else _of_class(thing, "__module__")
+    )
     if not isinstance(module, str):
         return ""
     file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
@@ -202,9 +204,9 @@ def _package(thing: Any) -> str:
     return "__main__" if is_own else module.partition(".")[0].lstrip("_")
 
 
-def _class_module(cls: type) -> object:
+def _of_class(cls: type, name: str) -> Any:
     """Without asking a metaclass."""
-    return vars(type)["__module__"].__get__(cls)
+    return vars(type)[name].__get__(cls)
 
 
 def _elementwise(operands: list[Any]) -> tuple[object, float] | None:
@@ -212,7 +214,11 @@ def _elementwise(operands: list[Any]) -> tuple[object, float] | None:
     if not arrays:
         return None
     largest = max(arrays, key=lambda array: array.size)
-    return largest, _ARRAY_OPERATION + _ELEMENT * largest.size
+    return largest._replace(is_temporary=True), _ARRAY_OPERATION + sum(map(_fused, arrays))
+
+
+def _fused(operand: Any) -> float:
+    return _ELEMENT * operand.size if type(operand) is _Array and operand.is_temporary else 0
 
 
 def _call(callee: Any, arguments: list[Any]) -> tuple[object, float]:
@@ -247,6 +253,8 @@ def _operator(symbol: str, operands: list[Any]) -> tuple[object, float]:
         smallest = min(arrays, key=lambda array: array.size) if len(arrays) == 2 else _UNKNOWN
         return smallest, _ARRAY_OPERATION
     is_arithmetic = not any(type(each) in (str, bytes, list, tuple, set, dict) for each in operands)
+    if symbol in _IN_PLACE and type(operands[0]) is _Array:
+        return operands[0], _ARRAY_OPERATION + _fused(operands[1])
     return _elementwise(operands) or (_UNKNOWN, _ARITHMETIC if is_arithmetic else 0)
 
 

@@ -16,7 +16,6 @@ from types import FrameType
 from bytelift import settings
 from bytelift.auto.estimates import saved_per_tick
 from bytelift.auto.watching import Site, Watch, watch_of
-from bytelift.cpython.frames import FrameValues, TaggedInt, read_frame
 from bytelift.cpython.observers import is_observed
 from bytelift.cpython.ticks import header_index
 from bytelift.cpython.transfer import move_to_port, switch_off
@@ -33,10 +32,6 @@ _FREQUENT, _NEGLIGIBLE = 1e-6, 25e-9
 #: A function that saves less per call is better compiled into its caller, so it keeps a share of its credit.
 _LIGHT, _KEPT_SHARE = 20e-6, 1 / 3
 _MOST_CALLERS = 8
-
-_SIZED_ITERATORS = {
-    type(each) for kind in (range(0), [], (), "", {}) for each in (iter(kind), reversed(kind))
-}
 
 
 @dataclass
@@ -56,8 +51,8 @@ class _Books:
     def __init__(self) -> None:
         #: All the credit given, and what it is expected to reach before the running loops end.
         self.total = self.horizon = 0.0
-        self.estimating = 0.0
-        self.then = time.process_time()
+        #: The processor time that has passed, the part of it spent on estimates, and the clock's last reading.
+        self.elapsed = self.estimating = self.then = 0.0
         self.has_compiler = False
 
 
@@ -68,23 +63,27 @@ _reviewing = _thread.allocate_lock()
 def review(site: Site) -> object:
     """Called by an alarm, to which it gives the result of `move_to_port`."""
     # Another thread, a finalizer or a signal handler may be here already.
-    if _reviewing.locked() or is_observed():
+    if is_observed() or not _reviewing.acquire(blocking=False):
         return None
-    with _reviewing:
+    try:
         index = _settle(site, sys._getframe(2))
         if index is None:
             return None
         from bytelift.auto.promotion import promote
 
         destination = promote(site, index, sys._getframe(2))
+    finally:
+        _reviewing.release()
     return destination and move_to_port(2, *destination)
 
 
 def _settle(site: Site, frame: FrameType) -> int | None:
     """Bring the books up to date. If the site is now to be compiled, the result is its instruction."""
     watch, now = site.watch, time.process_time()
+    passed = max(now - _books.then, 0)
+    _books.elapsed, _books.then = _books.elapsed + passed, now
     is_sure = watch.promoted or settings.current.debug
-    may_estimate = _books.estimating < _ALLOWANCE + _ALLOWED_SHARE * now
+    may_estimate = _books.estimating < _ALLOWANCE + _ALLOWED_SHARE * _books.elapsed
     if site.appraisal is None and not (may_estimate or is_sure):
         return None
     flow = watch.flow = watch.flow or analyze(watch.plain)
@@ -95,23 +94,21 @@ def _settle(site: Site, frame: FrameType) -> int | None:
     if is_sure:
         return appraisal.index
 
-    found = read_frame(frame, len(flow.listing.slot_names), flow.listing.instructions[appraisal.index].depth)
     if may_estimate and site.seconds > 2 * appraisal.estimated_at:
-        is_repeated = watch.calls > 1
-        appraisal.saving = saved_per_tick(flow, appraisal.index, site.loop is None, frame, found, is_repeated)
+        header = None if site.loop is None else appraisal.index
+        appraisal.saving = saved_per_tick(flow, header, frame, is_repeated=watch.calls > 1)
         appraisal.estimated_at = site.seconds
         _books.estimating += time.process_time() - now
         if appraisal.saving < _NEGLIGIBLE and site.seconds < _FREQUENT * site.count:
             switch_off(frame.f_code, site)
 
     gain = min((site.count - appraisal.count) * appraisal.saving, site.seconds - appraisal.seconds)
-    gain = min(max(gain, _DOUBT * (now - _books.then)), now - _books.total)
-    appraisal.count, appraisal.seconds, _books.then = site.count, site.seconds, now
+    gain = min(max(gain, _DOUBT * passed), _books.elapsed - _books.total)
+    appraisal.count, appraisal.seconds = site.count, site.seconds
     _books.total += gain
     _credit(watch, frame, gain)
-    if site.loop is not None:
-        gained = _books.total - appraisal.opening_total
-        ahead = gained * _iterations_left(flow, appraisal.index, found) / site.count
+    if site.left and _runs_to_its_end(flow, appraisal.index):
+        ahead = (_books.total - appraisal.opening_total) * site.left / site.count
         _books.horizon = max(_books.horizon, _books.total + ahead)
     return appraisal.index if _is_worth_compiling(watch) else None
 
@@ -129,18 +126,11 @@ def _credit(watch: Watch, frame: FrameType, gain: float) -> None:
         each.credit += gain if each is chain[-1] else gain * _KEPT_SHARE
 
 
-def _iterations_left(flow: Flow, index: int, found: FrameValues) -> int:
-    """Zero unless it is a `for` loop over something of known length, and nothing leaves it early."""
-    step, header = flow.listing.instructions[index], flow.block_of(index)
+def _runs_to_its_end(flow: Flow, index: int) -> bool:
+    """Whether nothing but an exception leaves the loop early."""
+    header = flow.block_of(index)
     loop = flow.loops.innermost.get(header)
-    if step.op != "for_iter" or loop is None or loop.header is not header:
-        return 0
-    if any(inside is not header and outside is not inside.handler for inside, outside in loop.exits):
-        return 0
-    iterator, *position = found.stack[-step.arg :]
-    if position and type(position[0]) is TaggedInt:
-        return len(iterator) - position[0].value  # type: ignore[arg-type]
-    return iterator.__length_hint__() if type(iterator) in _SIZED_ITERATORS else 0  # type: ignore[attr-defined]
+    return bool(loop and all(inside is header or outside is inside.handler for inside, outside in loop.exits))
 
 
 def _is_worth_compiling(watch: Watch) -> bool:
@@ -148,7 +138,7 @@ def _is_worth_compiling(watch: Watch) -> bool:
     expected = max(_books.total, _books.horizon - _books.total)
     if expected < _FIRST_COMPILE and not _books.has_compiler:
         return False
-    if watch.credit * expected < _NEXT_COMPILE * _books.total:
+    if watch.credit * expected <= _NEXT_COMPILE * _books.total:
         return False
     _books.has_compiler, _books.horizon = True, 0.0
     return True

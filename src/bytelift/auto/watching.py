@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 
 #: Alarms aim to be so many seconds apart, with at most so many ticks between them.
 _INTERVAL, _MOST_TICKS = 0.002, 1 << 16
-#: A site is first looked at when it has been ticking for so many seconds.
-_COLD = 0.05
+#: A site is looked at once it has been ticking for so many seconds. The first must also be sure to last
+#: long enough for the imports that looking takes to go unnoticed.
+_COLD, _LASTING = 0.02, 0.3
+_SIZED_ITERATORS = {type(make(each)) for each in (range(0), [], (), "", {}) for make in (iter, reversed)}
 #: inspect.CO_OPTIMIZED, whose module would be slow to import.
 _OPTIMIZED = 1
 
@@ -50,7 +52,7 @@ class Watch(StandIn):
 class Site:
     """The entry of a function, or one of its loops by number."""
 
-    __slots__ = ("appraisal", "count", "loop", "period", "seconds", "then", "ticks", "watch")
+    __slots__ = ("appraisal", "count", "left", "loop", "period", "seconds", "then", "ticks", "watch")
     #: One internal error ends all looking, as it would mostly happen again.
     has_failed = False
 
@@ -59,6 +61,8 @@ class Site:
         self.ticks, self.period = repeat(None, 1), 1
         #: The ticks and the processor time since the first alarm, and the time of the last.
         self.count, self.seconds, self.then = 0, 0.0, 0.0
+        #: The iterations that its loop has still to make, if known.
+        self.left = 0
         self.appraisal: Any = None
 
     def __reduce__(self) -> str | tuple[Any, ...]:
@@ -67,15 +71,12 @@ class Site:
         vars(hashable)["ticks"] = iter(int, 1)
         return hashable.__reduce__()
 
-    def alarm(self) -> object:
+    def alarm(self, iterator: object = None) -> object:
         """The result is None, unless the caller has been moved into a host."""
         try:
             self._wind()
-            if (
-                (self.seconds < _COLD and not settings.current.debug)
-                or Site.has_failed
-                or sys.is_finalizing()
-            ):
+            self.left = self._iterations_left(iterator)
+            if not self._is_worth_a_look() or Site.has_failed or sys.is_finalizing():
                 return None
             from bytelift.auto.ledger import review
 
@@ -90,10 +91,23 @@ class Site:
             Site.has_failed = True
         return None
 
+    def _iterations_left(self, iterator: Any) -> int:
+        """Zero if that is not known. The interpreter may keep a sequence in place of its iterator."""
+        if type(iterator) in (list, tuple):
+            return max(len(iterator) - self.count, 0)
+        return iterator.__length_hint__() if type(iterator) in _SIZED_ITERATORS else 0
+
+    def _is_worth_a_look(self) -> bool:
+        if self.seconds < _COLD:
+            return settings.current.debug
+        is_lasting = self.seconds * (1 + self.left / self.count) >= _LASTING
+        return is_lasting or "bytelift.auto.ledger" in sys.modules or settings.current.debug
+
     def _wind(self) -> None:
         now, counted = time.process_time(), self.period + 1
         if self.then:
-            elapsed = now - self.then
+            # Another thread may have been here since, and a forked process starts its clock anew.
+            elapsed = max(now - self.then, 0)
             self.count, self.seconds = self.count + counted, self.seconds + elapsed
             self.period = min(int(counted * _INTERVAL / (elapsed + 1e-6)), 4 * counted, _MOST_TICKS)
         self.ticks, self.then = repeat(None, self.period), now

@@ -3,7 +3,7 @@
 A tick counts down in C, and calls Python only when the count has run out::
 
     for _ in site.ticks: break
-    else: site.alarm()
+    else: site.alarm(iterator)  # if the loop is a `for`
 
 Every function of a program gets them as it is loaded, so this edits the bytes and never decodes them all.
 A tick has the position and the handler of the instruction that it precedes.
@@ -58,7 +58,10 @@ def header_index(listing: Listing, number: int) -> int | None:
 def with_ticks(code: CodeType, stand_in: StandIn, sites: Mapping[int, object]) -> CodeType:
     """`sites` is by loop header, or `ENTRY`. With loops, the stack has room for that of any host."""
     body, names = code.co_code, len(code.co_names)
-    ticks = {unit: _tick(constant, names) for constant, unit in enumerate(sites, len(code.co_consts))}
+    numbered = enumerate(sites, len(code.co_consts))
+    ticks = {
+        unit: _tick(constant, names, unit != ENTRY and _iterates(body, unit)) for constant, unit in numbered
+    }
     # By offset: the bytes to put there, and the offset at which the old ones go on. An edit lies before the
     # jumps and handlers that aim at its offset if its key is odd.
     edits = {2 * unit: (tick, unit) for unit, tick in ticks.items() if unit != ENTRY}
@@ -74,7 +77,7 @@ def with_ticks(code: CodeType, stand_in: StandIn, sites: Mapping[int, object]) -
         text, resumed = edits[key]
         pieces += body[2 * done : 2 * _offset(key)], text
         done = resumed
-    handlers = dis.Bytecode(code).exception_entries if code.co_exceptiontable else ()  # type: ignore[attr-defined]
+    handlers = dis._parse_exception_table(code)  # type: ignore[attr-defined]
     ranges = [(*(shifts.moved(offset // 2) for offset in row[:3]), *row[3:]) for row in handlers]
     return code.replace(
         co_code=b"".join(pieces) + body[2 * done :],
@@ -91,23 +94,34 @@ def with_ticks(code: CodeType, stand_in: StandIn, sites: Mapping[int, object]) -
 def bypass(code: CodeType, site: object) -> tuple[int, bytes]:
     """Where a site's tick starts, in bytes or -1, and a jump over it to put in place of its NOP."""
     constant = next(index for index, each in enumerate(code.co_consts) if each is site)
-    tick = _tick(constant, len(code.co_names) - 2)
-    return code.co_code.find(tick), _encode("JUMP_FORWARD", len(tick) // 2 - 1)
+    ticks = (_tick(constant, len(code.co_names) - 2, iterates) for iterates in (False, True))
+    return max((code.co_code.find(tick), _encode("JUMP_FORWARD", len(tick) // 2 - 1)) for tick in ticks)
 
 
+def _iterates(body: bytes, unit: int) -> bool:
+    while body[2 * unit] == opcode.EXTENDED_ARG:
+        unit += 1
+    return body[2 * unit] == opcode.opmap["FOR_ITER"]
+
+
+@cache
 def _encode(opname: str, arg: int = 0) -> bytes:
     op, prefix = opcode.opmap[opname], _encode("EXTENDED_ARG", arg >> 8) if arg > 255 else b""
     return prefix + bytes((op, arg & 255)) + bytes(2 * CACHES[op])
 
 
 @cache
-def _tick(constant: int, names: int) -> bytes:
+def _tick(constant: int, names: int, iterates: bool) -> bytes:
     def attribute(name: int) -> bytes:
         return _encode("LOAD_CONST", constant) + _encode("LOAD_ATTR", name << (VERSION >= (3, 12)))
 
     null, pop = _encode("PUSH_NULL"), _encode("POP_TOP")
     callee = null + attribute(names + 1) if NULL_BELOW_CALLABLE else attribute(names + 1) + null
-    due = b"".join([*map(_encode, _END_OF_LOOP), callee, *map(_encode, CALL_OPCODES), pop])
+    call = [
+        _encode("COPY", 2 + ITERATOR_SLOTS) * iterates,
+        *(_encode(name, iterates) for name in CALL_OPCODES),
+    ]
+    due = b"".join([*map(_encode, _END_OF_LOOP), callee, *call, pop])
     counted = pop * (1 + ITERATOR_SLOTS) + _encode("JUMP_FORWARD", len(due) // 2)
     iterator = attribute(names) + null * (ITERATOR_SLOTS - 1)
     # The NOP is there to be overwritten: no neighbour is ever fused with it.
