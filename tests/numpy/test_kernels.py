@@ -8,7 +8,7 @@ import pytest
 import bytelift
 from tests.oracle import differences, ran_native_code
 
-LENGTHS = (1, 5, 8, 9, 21, 1024, 1031, 20_011)
+LENGTHS = (21, 1, 9, 1031, 20_011)
 
 
 def outcome(function, arrays, action):

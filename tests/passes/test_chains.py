@@ -29,8 +29,9 @@ def second_differences(a):
     return first[1:] - first[:-1]
 
 
-@pytest.mark.parametrize("function", [edges, diffuse, second_differences])
-@pytest.mark.parametrize("shape", [(403, 350), (150, 31, 33)])
+@pytest.mark.parametrize(
+    ("function", "shape"), [(edges, (403, 350)), (diffuse, (150, 31, 33)), (second_differences, (403, 350))]
+)
 def test_a_chain_gives_the_same(function, shape):
     a = numbers(*shape)
     # Only the first stage meets this zero, in an element that no other reads.

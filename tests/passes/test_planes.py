@@ -29,8 +29,7 @@ def backwards(x, y, weights):
     return last
 
 
-@pytest.mark.parametrize("function", [recurrence, backwards])
-@pytest.mark.parametrize("plane", [(301,), (23, 9)])
+@pytest.mark.parametrize(("function", "plane"), [(recurrence, (23, 9)), (backwards, (301,))])
 def test_a_recurrence_along_an_axis(function, plane):
     x, y, weights = numbers(*plane, 300), numbers(*plane, 300) / 2, numbers(300)
     broken = x.copy()

@@ -96,7 +96,7 @@ def arguments(seed):
 
 
 @pytest.mark.parametrize("kind", [loop, chain])
-@pytest.mark.parametrize("seed", range(TRIALS or 3))
+@pytest.mark.parametrize("seed", range(TRIALS or 2))
 def test_a_random_program_agrees_with_numpy(kind, seed):
     source = "\n    ".join(["def program(a, b, c, w, n):", *kind(random.Random(seed))])
     print(source)

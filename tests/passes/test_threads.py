@@ -80,6 +80,19 @@ def test_python_threads_may_write_other_columns_of_the_same_rows(dtype):
     assert np.array_equal(expected, actual) and ran_native_code(jitted)
 
 
+def test_array_statements_on_rows():
+    def update(out, a, shift):
+        for i in range(len(out)):
+            for k in range(9):
+                out[i, :30] += np.sqrt(a[k, :30]) / (a[i, k] - 2)
+            out[i, shift : shift + 30] = np.tanh(out[i, :30])
+
+    out, a = matrices()
+    failing = a.copy()
+    failing[200, 5] = 2
+    assert "run_rows" in callees(regions_of(update, (out, a, 30), (out, failing, 30), (out, a, 7))[0])
+
+
 def test_a_store_outside_the_row_falls_back():
     def columns(out, a):
         for i in range(out.shape[0]):

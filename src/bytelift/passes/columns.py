@@ -18,6 +18,7 @@ from bytelift.library.numpy.algebra.kernels import Dot, run_dots
 from bytelift.library.numpy.dtypes import facts, store_element
 from bytelift.library.numpy.kernels import Kernel, Step
 from bytelift.library.numpy.launches import Launch, Operand, in_place_of, is_launch, launch_of, words_of
+from bytelift.library.numpy.values import span
 from bytelift.passes.linear import Linear, Rehearsal, SimpleLoop, Unfit, rehearse, simple_loops
 
 #: The iterations of a round, and the fewest in the call being captured for which one is compiled.
@@ -139,12 +140,8 @@ class _Batcher(Rehearsal):
             self.accesses.append(_Access(call, each is target, self.line(each.data), size, length, stride))
 
     def span(self, access: _Access) -> tuple[Node, Node]:
-        b, low = self.b, access.address.first
-        high = b.add(low, access.size)
-        for count, step in ((self.trips, access.address.step), (access.length, access.stride)):
-            reach = b.mul(b.op("smax", b.sub(count, 1), 0), step)
-            low, high = b.add(low, b.op("smin", reach, 0)), b.add(high, b.op("smax", reach, 0))
-        return low, high
+        first, step = access.address
+        return span(self.b, first, access.size, ((self.trips, step), (access.length, access.stride)))
 
     def independent(self) -> Node:
         """Whether all that is stored is otherwise only read by its own iteration, and before."""

@@ -9,10 +9,12 @@ from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Exit
 from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, Block, Function, Node
 from bytelift.ir.types import I64, VOID
-from bytelift.library.numpy import rows
+from bytelift.library.numpy import driver, rows
+from bytelift.library.numpy.launches import Launch, is_launch, launch_of, span_of, words_of
 from bytelift.library.positions import LONGEST
 from bytelift.passes.dead import remove_dead_code
 from bytelift.passes.hoist import hoist_invariants
+from bytelift.passes.recurrences import carry_stores
 from bytelift.passes.selects import convert_ifs
 from bytelift.passes.vectors import vectorise_loops
 
@@ -45,7 +47,7 @@ def outline_task(
     copier = _Copier(blocks, rows.ARRAYS + rows.ENTRY_SIZE * len(windows) + 8 * len(read))
     task = copier.copy_loop(steps, starts, windows)
     profile = Profile()
-    for improve in (hoist_invariants, remove_dead_code, convert_ifs, vectorise_loops):
+    for improve in (hoist_invariants, remove_dead_code, convert_ifs, vectorise_loops, carry_stores):
         improve(task, profile)
     spills = [node for block in blocks for node in block.nodes if node.op == "spill"]
     slots = list(dict.fromkeys(node.attr[:2] for node in spills))
@@ -135,14 +137,38 @@ class _Copier:
                 if node.attr.kind == "quiet":
                     b.guard((b.op("eq", b.load(I64, self.failed, 0, EVERYTHING), 0),), leaving)
                 continue
+            if is_launch(node):
+                self.copies[node] = self.launch(launch_of(node), limits, leaving)
+                continue
             args = tuple(map(self.value, node.args))
             if node.attr == ARRAY_DATA and node.args[-1] in limits:
                 (start, size, shift), moved = limits[node.args[-1]], args[2] if node.op == "store" else node
                 room = b.op("smax", b.sub(size, moved.type.lanes * moved.type.bits // 8 - 1), 0)
                 b.guard((b.op("ult", b.add(b.sub(args[0], start), args[1]), room),), leaving)
                 args = (b.add(args[0], shift), *args[1:])
-            if node.op != "anchor":
+            if node.op not in ("anchor", "keep"):
                 self.copies[node] = b.copy(node, args).narrow(node.low, node.high)
+
+    def launch(self, launch: Launch, limits: dict[Node, tuple[Node, Node, Node]], leaving: Exit) -> Node:
+        b, shape, operands, spans = self.b, tuple(map(self.value, launch.shape)), [], []
+        for each in launch.operands:
+            copy = each._replace(data=self.value(each.data), strides=tuple(map(self.value, each.strides)))
+            if each.owner in limits:
+                (start, size, shift), (low, high) = limits[each.owner], span_of(b, shape, copy)
+                b.guard((b.all(b.op("le", start, low), b.op("le", high, b.add(start, size))),), leaving)
+                spans.append((low, high))
+                if each.owner is launch.operands[0].owner and each != launch.operands[0]:
+                    b.guard((b.any(b.op("le", high, spans[0][0]), b.op("le", spans[0][1], low)),), leaving)
+                copy = copy._replace(data=b.add(copy.data, shift))
+            operands.append(copy)
+        launch = launch._replace(
+            policy=self.value(launch.policy),
+            namespace=b.const(0),
+            shape=shape,
+            operands=tuple(operands),
+            scalars=tuple(map(self.value, launch.scalars)),
+        )
+        return b.call_words(driver.run_unprotected.callee, *words_of(b, launch))
 
 
 def _failure(b: Builder) -> Block:

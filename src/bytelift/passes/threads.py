@@ -6,10 +6,12 @@ itself stays in place, after a call that does as many of its iterations as it ca
 """
 
 import ctypes
+import math
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
+from bytelift.capture.entries import find_string
 from bytelift.capture.loops import POLL
 from bytelift.capture.state import Profile
 from bytelift.graph import Loop, loop_tree
@@ -29,19 +31,27 @@ from bytelift.ir.ops import OPS
 from bytelift.ir.rewrites import split_offset
 from bytelift.ir.types import I1, I64, OBJECT
 from bytelift.library import workers
-from bytelift.library.numpy import rows
+from bytelift.library.numpy import jobs, rows
+from bytelift.library.numpy.launches import Launch, is_launch, launch_of
 from bytelift.passes.counters import Counter, counter_steps, find_counter
 from bytelift.passes.tasks import Outline, Window, outline_task
 
 #: A task is compiled if the call being captured looks like this many operations.
 _WORTH_COMPILING = 400_000
-_GUESSED_TRIPS, _CALL_WEIGHT = 30, 30
+_GUESSED_TRIPS, _CALL_WEIGHT, _LONG_STATEMENT = 30, 30, 8192
 
 
 class _Candidate(NamedTuple):
     loop: Loop[Block]
     counter: Counter
     entering: Node
+
+
+class _Access(NamedTuple):
+    owner: Node
+    #: Their sum is the address.
+    parts: tuple[Node, ...]
+    is_store: bool
 
 
 def thread_loops(function: Function, _: Profile) -> None:
@@ -75,22 +85,63 @@ def _work(loop: Loop[Block], counted: dict[Loop[Block], _Candidate]) -> int:
         if start.hint is not None and stop.hint is not None:
             # An inner loop that is empty at first is likely to grow.
             trips = (stop.hint - start.hint) // step or _GUESSED_TRIPS
-    own = sum(_CALL_WEIGHT if node.op == "call" else 1 for block in loop.own_blocks for node in block.nodes)
+    own = sum(_weight(node) for block in loop.own_blocks for node in block.nodes)
     return trips * (own + sum(_work(child, counted) for child in loop.children))
+
+
+def _is_lookup(node: Node) -> bool:
+    """Of a global name, which the caller's holding the GIL protects."""
+    return node.attr is find_string.callee
+
+
+def _is_short_statement(launch: Launch, invariant: Callable[[Node], bool]) -> bool:
+    """A long one is shared by itself, and other passes do better with those on columns."""
+    target, *sources = launch.operands
+    return (
+        not launch.traits & (jobs.NEEDS_GIL | jobs.FRESH)
+        and bool(launch.traits & jobs.IN_PLACE or target not in sources)
+        and target.strides[0].op == "const"
+        and _hinted_items(launch) < _LONG_STATEMENT
+        and all(invariant(each.owner) for each in launch.operands)
+    )
+
+
+def _hinted_items(launch: Launch) -> int:
+    return math.prod(length.hint or _GUESSED_TRIPS for length in launch.shape)
+
+
+def _weight(node: Node) -> int:
+    if is_launch(node):
+        return 2 * _CALL_WEIGHT + _hinted_items(launch := launch_of(node)) * launch.cost // 8
+    return _CALL_WEIGHT if node.op == "call" else 1
+
+
+def _accesses(node: Node) -> list[_Access]:
+    if is_launch(node):
+        operands = launch_of(node).operands
+        return [_Access(each.owner, (each.data,), each is operands[0]) for each in operands]
+    is_access = node.op in ("load", "store") and node.attr == ARRAY_DATA
+    return [_Access(node.args[-1], node.args[:2], node.op == "store")] if is_access else []
 
 
 def _is_concurrent(node: Node, invariant: Callable[[Node], bool]) -> bool:
     if node.op in ("load", "store") and node.attr == ARRAY_DATA:
         return node.args[-1].type is OBJECT and invariant(node.args[-1])
+    if is_launch(node):
+        return _is_short_statement(launch_of(node), invariant)
     if node.op == "store":
         return node.args[0].op == "scratch" and not invariant(node.args[0])
     if node.op == "call":
         is_arithmetic = node.attr.reads == FROZEN and not node.attr.writes
-        return node.type is not OBJECT and (is_arithmetic or node.attr.concurrent)
+        return node.type is not OBJECT and (is_arithmetic or node.attr.concurrent or _is_lookup(node))
     if node.op == "spill":
         varying = [arg for arg in node.args if not invariant(arg)]
         return len(varying) < rows.SLOT_WORDS and all(arg.type is not OBJECT for arg in varying)
-    return OPS[node.op].pure or OPS[node.op].ends_block or node.op in ("load", "guard", "scratch", "anchor")
+    return (
+        OPS[node.op].pure
+        or OPS[node.op].ends_block
+        or node.op in ("load", "guard", "scratch", "anchor", "keep")
+    )
 
 
 def _terms(node: Node) -> Iterator[Node]:
@@ -101,9 +152,9 @@ def _terms(node: Node) -> Iterator[Node]:
         yield node
 
 
-def _window(access: Node, counter: Counter, invariant: Callable[[Node], bool]) -> Window | None:
+def _window(access: _Access, counter: Counter, invariant: Callable[[Node], bool]) -> Window | None:
     """The row that an access seems to lie in, from the term of its address that the counter multiplies."""
-    terms = [term for arg in access.args[:2] for term in _terms(arg)]
+    terms = [term for arg in access.parts for term in _terms(arg)]
     # The terms for the fastest axis, which are constant multiples, lie within a row.
     origin = [
         t
@@ -124,20 +175,20 @@ def _share(candidate: _Candidate, order: list[Block]) -> bool:
     nodes = [node for block in blocks for node in block.nodes]
     if counter.step != 1 or steps is None or not all(_is_concurrent(node, invariant) for node in nodes):
         return False
-    is_light = not loop.children and all(node.op != "call" for node in nodes)
+    is_light = not loop.children and all(node.op not in ("call", "call_words") for node in nodes)
     if is_light or any(param.type is OBJECT for block in blocks for param in block.params):
         return False
-    accesses = [node for node in nodes if node.op in ("load", "store") and node.attr == ARRAY_DATA]
+    accesses = [access for node in nodes for access in _accesses(node)]
     windows: dict[Node, Window] = {}
-    written = {node.args[-1] for node in accesses if node.op == "store"}
-    for access in (node for node in accesses if node.args[-1] in written):
+    written = {access.owner for access in accesses if access.is_store}
+    for access in (access for access in accesses if access.owner in written):
         window = _window(access, counter, invariant)
-        if window is None or windows.setdefault(access.args[-1], window) != window:
+        if window is None or windows.setdefault(access.owner, window) != window:
             return False
     spills = [node for node in nodes if node.op == "spill"]
     if not windows or len({node.attr[:2] for node in spills}) > rows.MOST_SLOTS:
         return False
-    read = list(dict.fromkeys(node.args[-1] for node in accesses if node.args[-1] not in written))
+    read = list(dict.fromkeys(access.owner for access in accesses if access.owner not in written))
     _call_rows(candidate, outline_task(blocks, steps, entering.args, windows, read), steps, windows, read)
     return True
 
@@ -147,9 +198,8 @@ def _polls_if_self_contained(loop: Loop[Block]) -> list[Node]:
     for block in loop.blocks:
         if block is not loop.header and not loop.blocks.issuperset(block.successors):
             return []
-        if any(
-            node.op == "load" and node.attr not in (ARRAY_DATA, FROZEN, EVERYTHING) for node in block.nodes
-        ):
+        loaded = {node.attr for node in block.nodes if node.op == "load"}
+        if loaded - {ARRAY_DATA, FROZEN, EVERYTHING} or any(map(_is_lookup, block.nodes)):
             return []
     polls = [
         [node for node in latch.nodes if node.op == "guard" and node.attr.reason == POLL]

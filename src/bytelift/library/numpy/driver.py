@@ -27,7 +27,7 @@ from bytelift.ir.intrinsics import (
     store16,
     store32,
 )
-from bytelift.ir.nodes import FROZEN, Node
+from bytelift.ir.nodes import ARRAY_DATA, FROZEN, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64
 from bytelift.library.numpy import blocks, jobs
@@ -301,6 +301,20 @@ def _is_quicker_moved(job: int, plan: int, size: int) -> int:
     if size <= jobs.BUFFER or pieces_for(size * load(plan + jobs.COST) // load(plan + _ITEM_SIZE) >> 4) == 1:
         return 1
     return _overlap(job, plan) != _APART
+
+
+@routine(reads=ARRAY_DATA, writes=(ARRAY_DATA,))
+def run_unprotected(job: int, count: int) -> int:
+    """For a caller that needs no GIL, has ruled out overlap, and undoes the stores if this is nonzero."""
+    plan, reported = plan_of(job), load(job + jobs.POLICY) | FAILED
+    rows, traits = coalesce(job, plan) if load(plan + jobs.NDIM) > 1 else 1, load(plan + jobs.TRAITS)
+    if rows * load(job + jobs.SHAPE) == 0:
+        return 0
+    if (traits & jobs.IN_PLACE and not reported & UNDERFLOW) or not traits & jobs.FLAGGING:
+        return call(load(job + jobs.KERNEL), job, 0, 0, rows, 0, load(job + jobs.SHAPE))
+    take_own_flags()
+    flags = call(load(job + jobs.KERNEL), job, 0, 0, rows, 0, load(job + jobs.SHAPE)) | take_own_flags()
+    return flags & (reported | -jobs.STOPPED)
 
 
 @routine()

@@ -16,6 +16,7 @@ from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.errors import error_policy
 from bytelift.library.numpy.kernels import Kernel, Step, kernel_callee
 from bytelift.library.numpy.scalars import FAILED
+from bytelift.library.numpy.values import span
 
 
 class Plan(NamedTuple):
@@ -90,6 +91,10 @@ def words_of(b: Builder, launch: Launch) -> list[Node]:
 
 def dense_strides(b: Builder, kind: type, shape: tuple[Node, ...]) -> tuple[Node, ...]:
     return tuple(accumulate(shape[:-1], b.mul, initial=b.const(facts(kind).size)))
+
+
+def span_of(b: Builder, shape: tuple[Node, ...], operand: Operand) -> tuple[Node, Node]:
+    return span(b, operand.data, operand.size, zip(shape, operand.strides, strict=True))
 
 
 def new_operand(b: Builder, kind: type, shape: tuple[Node, ...], require: Callable[[Node], None]) -> Operand:

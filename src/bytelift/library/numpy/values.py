@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, ClassVar
@@ -231,13 +232,17 @@ def owners_apart(b: Builder, one: Node, other: Node) -> Node:
     return b.call(objects.lie_apart.callee, older, newer)
 
 
-def span_of(b: Builder, array: Array) -> tuple[Node, Node]:
-    """Where the memory of an array starts and ends, unless it is empty."""
-    low, high = array.data, b.add(array.data, facts(array.kind).size)
-    for length, stride in zip(array.shape, array.strides, strict=True):
+def span(b: Builder, first: Node, size: int, axes: Iterable[tuple[Extent, Extent]]) -> tuple[Node, Node]:
+    """Where items on axes of these lengths and strides start and end in memory, unless there are none."""
+    low, high = first, b.add(first, size)
+    for length, stride in axes:
         reach = b.mul(b.op("smax", b.sub(length, 1), 0), stride)
         low, high = b.add(low, b.op("smin", reach, 0)), b.add(high, b.op("smax", reach, 0))
     return low, high
+
+
+def span_of(b: Builder, array: Array) -> tuple[Node, Node]:
+    return span(b, array.data, facts(array.kind).size, zip(array.shape, array.strides, strict=True))
 
 
 def spans_apart(b: Builder, one: Array, other: Array) -> Node:
