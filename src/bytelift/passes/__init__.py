@@ -16,6 +16,7 @@ from bytelift.passes.ownership import make_ownership_explicit
 from bytelift.passes.params import remove_trivial_params
 from bytelift.passes.planes import tile_planes
 from bytelift.passes.products import share_matrices
+from bytelift.passes.recurrences import carry_stores
 from bytelift.passes.recycling import recycle_allocations
 from bytelift.passes.selects import convert_ifs
 from bytelift.passes.siblings import merge_siblings
@@ -45,6 +46,7 @@ PASSES = (
     Pass("chains", tile_chains),
     Pass("products", share_matrices),
     Pass("vectors", vectorise_loops),
+    Pass("recurrences", carry_stores),
     Pass("recycling", recycle_allocations),
     # Last, since any later change to a live range would undo it.
     Pass("ownership", make_ownership_explicit, optional=False),
