@@ -15,7 +15,7 @@ ARGUMENTS = {
     "col": "${np.linspace(1,2,height) np.linspace(-1,1,height) top[:,1]}",
     "line": "${np.linspace(1,2,width) np.arange(width)*1.0 mid[2]}",
     "whole": "np.arange(height * width).reshape(height, width) % 5 - 2.0",
-    "wide": "make_array((${400 720 720 731}, 190), np.float64, '${C C F inner}', ${False False True}, seed=5)",
+    "wide": "make_array((${400 720 731}, 190), np.float64, '${C C F inner}', ${False False True}, seed=5)",
     "tall": "${wide*0.5 wide wide[::-1] np.ones(wide.shape,np.float32)}",
     "items": "$list_argument",
     "twin": "${items items $list_argument}",
