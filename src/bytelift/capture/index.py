@@ -74,7 +74,7 @@ def ruling(target: Any) -> list[str]:
 
 def accepting(target: Any, args: tuple[Value, ...]) -> list[tuple[int, str]]:
     """The modules that may have a rule for a call and have not been imported, each with that rule's rank."""
-    kinds = tuple([(type(arg), _name_of_class(arg.python_type or object)) for arg in args])
+    kinds: Any = tuple([(type(arg), _name_of_class(arg.python_type or object)) for arg in args])
     return [each for each in _accepting(name_of(target), kinds) if each[1] not in sys.modules]
 
 
