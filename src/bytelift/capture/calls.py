@@ -247,7 +247,7 @@ def _waiting_callees(frame: Frame) -> list[int]:
 
 def with_callees_lifted(c: Capture, checkpoint: Checkpoint) -> Checkpoint:
     """For a break. Nothing in a plain callee would be compiled, so each is swapped for a jitted twin."""
-    if not rules_for(lifted) or checkpoint.landing[0] != "before":
+    if not (c.profile.tensors and rules_for(lifted)) or checkpoint.landing[0] != "before":
         return checkpoint
     frame, saved, before = checkpoint.frames[-1].copy(), checkpoint.saved, c.here().copy()
     for position in _waiting_callees(frame):
@@ -261,6 +261,10 @@ def with_callees_lifted(c: Capture, checkpoint: Checkpoint) -> Checkpoint:
         if isinstance(twin, Value):
             frame.stack[position], saved = twin, saved + _LIFTING_GAIN
     c.enter(replace(before, block=c.b.block))
+    # A callee that is resumed has ports as well.
+    held = (*frame.variables.values(), *frame.stack) if len(checkpoint.frames) > 1 else ()
+    saved += _LIFTING_GAIN * any(prospects.is_tensor(part.python_type) for part in walk(held))
+    c.profile.tensors.is_promising |= saved > checkpoint.saved
     if saved == checkpoint.saved:
         return checkpoint
     return Checkpoint((*checkpoint.frames[:-1], frame), checkpoint.landing, saved)

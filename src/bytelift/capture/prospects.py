@@ -27,6 +27,10 @@ def is_of_torch(cls: type | None) -> bool:
     return any(base is each for each in (cls.__mro__ if torch and cls is not None else ()) for base in bases)
 
 
+def is_tensor(cls: type | None) -> bool:
+    return cls is not None and cls is getattr(sys.modules.get("torch"), "Tensor", None)
+
+
 def _functions_named(names: Iterable[str], namespace: dict[str, Any]) -> Iterator[FunctionType]:
     """Those that are globals, or belong to a class or a module that is one."""
     owners = [value for value in list(namespace.values()) if type(value) in (type, ModuleType)]

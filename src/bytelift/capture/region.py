@@ -41,6 +41,8 @@ def capture_region(
     """
     c = Capture(source, index, profile, resumer)
     c.link = link
+    if profile.tensors:
+        profile.tensors.is_promising = False
     try:
         found = read_frame(frame, source.slot_count, source.listing.instructions[index].depth)
         # The stack, the list just read and the argument of the call account for three references.

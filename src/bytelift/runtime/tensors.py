@@ -17,10 +17,8 @@ from bytelift.runtime import compiling
 if TYPE_CHECKING:
     from bytelift.ir.nodes import Function
     from bytelift.runtime.lifted import Lifted
+    from bytelift.runtime.ports import Port
 
-#: For how many elements of an array a live tensor counts. It makes a port hot at once, since most of a
-#: model's code is outside any loop.
-WEIGHT = 1 << 20
 _MOST_GLANCED = 8
 
 
@@ -63,6 +61,29 @@ class Tensors:
         self._code = lifted.source.code
         #: By the text of their graphs, so that a region which is compiled again finds its old ones.
         self.runners: dict[Hashable, Any] = {}
+        #: Whether the region that was captured last runs tensor operations, or leads to code that may.
+        self.is_promising = False
+        self._fruitless: set[Hashable] = set()
+
+    @property
+    def is_twin(self) -> bool:
+        lifted = self._lifted()
+        return lifted is not None and (lifted.is_twin or not lifted.users)
+
+    def may_hurry(self, port: Port, types: Hashable) -> bool:
+        """Whether a port that is not hot tries its tensor operations. Most of a model is outside any loop."""
+        lifted, site = port.lifted, port.lifted.source.site(port.index)
+        attempt = (
+            port.index,
+            types,
+            sum(each.site == site and each.table is not None for each in lifted.regions),
+        )
+        # After a lost bet the interpreter only passes here until the region is compiled again.
+        is_passing = any(region.native and region.wants_attention for region in lifted.regions)
+        if is_passing or lifted.patience or types in port.refused or attempt in self._fruitless:
+            return False
+        self._fruitless.add(attempt)
+        return True
 
     def runner(self, stretch: Any) -> Any:
         from bytelift.backends.fx.runners import Runner

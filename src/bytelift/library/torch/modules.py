@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import ast
 import weakref
+from collections.abc import Iterator
 from functools import cache
 from types import FunctionType, MethodType
 from typing import Any
 
+import torch
 from torch import nn
 
 from bytelift.capture import calls
@@ -238,18 +240,21 @@ def _lift(c: Capture, callee: Value, *args: Value) -> Value | None:
     is_candidate = is_module or example is internals.MODULE_CALL
     is_candidate |= _is_worth_a_twin(example) or _is_worth_a_twin(getattr(example, "__wrapped__", None))
     is_candidate |= isinstance(function, Object) and function.cls is None
-    if not (is_candidate and any(map(_holds_tensors(c), walk((callee, *args))))):
-        return None
     services = c.profile.tensors
+    given = (
+        [cls for cls in _classes_in(c, (callee, *args)) if cls and is_of_torch(cls)] if is_candidate else []
+    )
+    # A library passes its models to many functions that only look at their settings.
+    is_enough = is_module or not services.is_twin or any(issubclass(cls, torch.Tensor) for cls in given)
+    if not (given and is_enough):
+        return None
     words = map(c.b.object, (services.is_interruption, with_twin, services.twin))
     twin = c.b.call_words(dispatch.call_python.callee, *words, c.build(callee))
     return Object(c.checked(twin), None)
 
 
-def _holds_tensors(c: Capture) -> Any:
-    def holds(value: Value) -> bool:
+def _classes_in(c: Capture, values: tuple[Value, ...]) -> Iterator[type | None]:
+    for value in walk(values):
         example = value.example(c) if isinstance(value, Object) and value.cls in (tuple, list, dict) else ()
         items = example.values() if type(example) is dict else () if example is NO_EXAMPLE else example
-        return any(map(is_of_torch, (value.python_type, *map(type, items))))
-
-    return holds
+        yield from (value.python_type, *map(type, items))

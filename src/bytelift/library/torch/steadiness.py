@@ -9,13 +9,15 @@ from bytelift.ir.types import OBJECT
 from bytelift.library.torch.dispatch import take_result
 
 
-def varies(c: Capture, node: Node, *, with_sizes: bool = False) -> bool:
-    """Whether it comes from a loop's variable or from a tensor. Integers from tensors are mostly sizes."""
+def varies(c: Capture, node: Node, *, strictly: bool = False) -> bool:
+    """Whether it comes from a loop's variable or from a tensor; or, strictly, from any variable or size."""
     seen, pending = {node}, [node]
     while pending:
         each = pending.pop()
         is_carried = each.op == "param" and each.block and each.block.is_header and each.type is not OBJECT
-        if is_carried or (each.attr is take_result.callee and (with_sizes or node.type.is_float)):
+        if is_carried or (strictly and each is c.real_frame):
+            return True
+        if each.attr is take_result.callee and (strictly or node.type.is_float):
             return True
         # An instance that a counter selects, such as a layer, tends to be like the others.
         is_instance = each.type is OBJECT and hasattr(c.examples.get(each), "__dict__")
@@ -34,4 +36,4 @@ def is_setting(c: Capture, test: Node) -> bool:
     is_in_module = any(
         owner and is_of_torch(owner.python_type) and not hasattr(owner, "sample") for owner in owners
     )
-    return is_in_module and not varies(c, test, with_sizes=True)
+    return is_in_module and not varies(c, test, strictly=True)

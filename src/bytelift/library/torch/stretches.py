@@ -242,6 +242,11 @@ def run(c: Capture, operations: list[Operation]) -> None:
     bet = foremost([each.bet for each in operations if each.bet])
     reason = "tensors of other sizes or types" if bet else "a tensor operation that raises or warns"
     c.guard(b.op("ne", results, 0), reason, bet)
+    c.profile.tensors.is_promising = True
+    if len(operations) > 1:
+        c.profile.trail.fuse(
+            (each.site.filename, each.site.line) for each in operations if each.role is Role.PURE
+        )
     c.stored[id(results), "stretch"] = stretch, nodes
     c.path.computed = c.path.computed | {each.receipt: Object(results, tuple) for each in operations}
 
