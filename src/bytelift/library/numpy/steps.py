@@ -16,6 +16,7 @@ from bytelift.library.numpy.pieces import PYTHON_GAIN
 from bytelift.library.numpy.values import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
+_LOOKAHEAD = 16
 
 
 def members_of(c: Capture, source: ArrayLike) -> list[Expression]:
@@ -106,8 +107,19 @@ def _expect(c: Capture, condition: Value) -> Value:
 
 
 def is_consumed_by(c: Capture, op: str) -> bool:
-    """Whether this instruction or the next has this op, so that no other sees a stand-in for the result."""
-    frame = c.frame
-    return any(
-        each.op == op for each in frame.activation.source.listing.instructions[frame.index : frame.index + 2]
-    )
+    """Whether this instruction has the op, or the first that uses its result, so that no other sees that."""
+    this, *following = c.frame.activation.source.listing.instructions[
+        c.frame.index : c.frame.index + _LOOKAHEAD
+    ]
+    depth = 1
+    for each in following:
+        # A comprehension may set up its variables and its result first.
+        if each.op == "swap":
+            depth = {1: each.arg, each.arg: 1}.get(depth, depth)
+        elif each.op == "take_local" or (
+            each.op in ("build_list", "build_set", "build_map") and not each.arg
+        ):
+            depth += 1
+        else:
+            return this.op == op or (each.op == op and depth == 1)
+    return False
