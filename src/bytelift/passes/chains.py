@@ -111,5 +111,5 @@ def _words(b: Builder, chain: Gathering, stages: list[Launch]) -> list[Node | in
                 addresses += [8 * len(image), *places[owners[word]]]
             image.append(_offset(b, word, chain.derived) if word in owners else word)
     _, *ends = accumulate((8 * len(each) for each in (listed, addresses, image)), initial=chains.HEADER)
-    header = rows, band, b.op("ashr", b.mul(cost, rows), 4), area, 0, 0, *ends
+    header: list[Node | int] = [rows, band, b.op("ashr", b.mul(cost, rows), 4), area, 0, 0, *ends]
     return [*header, *listed, *addresses, *image]

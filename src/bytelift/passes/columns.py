@@ -71,7 +71,7 @@ class _Batcher(Rehearsal):
         self.require(self.independent())
         for node in filter(_is_dot, self.scalar_code):
             self.multiply(node)
-        launch = call and launch_of(call)
+        launch = launch_of(call) if call else None
         wide = launch and self.widened(launch)
         self.each_iteration(
             self.trips, lambda value, index: self.note_scalars(launch, value, index), is_trial=True
@@ -86,7 +86,7 @@ class _Batcher(Rehearsal):
         self.install()
 
     def classify(self, call: Node | None) -> None:
-        outcome, from_memory = {call}, set()
+        outcome, from_memory = {call}, set[Node]()
         for node in self.body:
             inputs = node.args[:1] if node.op == "guard" else node.args
             if node is call:
@@ -184,7 +184,7 @@ class _Batcher(Rehearsal):
         """The statement for all the iterations of a round. A scalar that varies becomes an operand."""
         b, steps = self.b, list(launch.kernel.steps)
         operands = [
-            Operand(each.kind, *self.fixed(each.owner), first, (step, *self.fixed(*each.strides)))
+            Operand(each.kind, self.fixed(each.owner)[0], first, (step, *self.fixed(*each.strides)))
             for each in launch.operands
             for first, step in [self.line(each.data)]
         ]

@@ -42,7 +42,7 @@ class Linear(NamedTuple):
 
     @property
     def is_uniform(self) -> bool:
-        return self.step.constant == 0
+        return bool(self.step.constant == 0)
 
 
 class Forerunner:

@@ -143,9 +143,8 @@ class _Tiler(Rehearsal):
                 raise Unfit
 
     def view(self, operand: Operand) -> _View:
-        return _View(
-            operand.kind, *self.fixed(operand.owner), self.line(operand.data), self.fixed(*operand.strides)
-        )
+        (owner,) = self.fixed(operand.owner)
+        return _View(operand.kind, owner, self.line(operand.data), self.fixed(*operand.strides))
 
     def is_dense(self, operand: Operand) -> bool:
         """Require that it is all of a new array, in the order in which its elements are numbered."""

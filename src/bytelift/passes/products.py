@@ -4,7 +4,8 @@ That goes for one vector from each side, and for the vectors of a loop's iterati
 are, and copy a result if they are told that it is ready.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from bytelift.capture.state import Profile
 from bytelift.graph import Loop, dominators, loop_tree
-from bytelift.ir.builder import Builder
+from bytelift.ir.builder import Builder, Operand
 from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, Block, Function, Node, successors_of
 from bytelift.ir.ops import writes
 from bytelift.ir.types import I64, OBJECT, VOID
@@ -40,6 +41,7 @@ from bytelift.library.numpy.values import owners_apart
 
 #: The bytes from which a matrix is slow to read again, and from which BLAS is worth calling for a batch.
 _LARGE, _WORTH_BATCHING = 1 << 20, 128 << 10
+_STATE = "look-ahead"
 
 
 class _Product(NamedTuple):
@@ -56,6 +58,10 @@ class _Product(NamedTuple):
     length: Node
     stride: Node
     vector_stride: Node
+
+    @property
+    def out(self) -> Node:
+        return self.call.args[OUT // 8]
 
     @property
     def hinted_bytes(self) -> int:
@@ -97,129 +103,114 @@ def _all_apart(b: Builder, written: list[Node], product: _Product) -> Node:
     return b.op("ne", reduce(partial(b.op, "and"), tests, b.const(1)), 0)
 
 
-def _builder_before(node: Node) -> tuple[Builder, list[Node]]:
-    """It appends to the node's block, to which the nodes that are returned must then be added."""
-    b, block = Builder(), node.block
+@contextmanager
+def _inserting(block: Block | None, place: Node, *, after: int = 0) -> Iterator[Builder]:
+    """Build in front of a node, or of the one so many further on."""
     assert block
-    place, b.block = block.nodes.index(node), block
-    rest, block.nodes = block.nodes[place:], block.nodes[:place]
-    return b, rest
+    b, index = Builder(), block.nodes.index(place) + after
+    b.block, rest, block.nodes = block, block.nodes[index:], block.nodes[:index]
+    yield b
+    block.nodes += rest
 
 
-def _tell_ready(call: Node, address: Node) -> None:
+def _tell_ready(call: Node, address: Node, owner: Node) -> None:
+    """The owner is kept alive after the call, and after the node that does so for its operands."""
     call.args = (*call.args[: driver.READY // 8], address, *call.args[driver.READY // 8 + 1 :])
+    with _inserting(call.block, call, after=2) as b:
+        b.append("keep", VOID, (owner,))
 
 
 def share_matrices(function: Function, _: Profile) -> None:
-    products = [product for node in function.nodes() if (product := _with_vector(node))]
-    for first in list(products):
-        for second in products[products.index(first) + 1 :] if first in products else ():
-            if _share_pass(first, second):
-                products = [each for each in products if each not in (first, second)]
-                break
-    batched = [
-        each
-        for each in products
-        if each.hinted_bytes >= _WORTH_BATCHING and each.form.kind in lookahead.KINDS
-    ]
-    for loop in loop_tree(function.entry, successors_of).loops if batched else ():
+    waiting = [product for node in function.nodes() if (product := _with_vector(node))]
+    single = []
+    while waiting:
+        first = waiting.pop(0)
+        if second := next((each for each in waiting if _can_share_pass(first, each)), None):
+            waiting.remove(second)
+            _share_pass(first, second)
+        elif first.hinted_bytes >= _WORTH_BATCHING and first.form.kind in lookahead.KINDS:
+            single.append(first)
+    for loop in loop_tree(function.entry, successors_of).loops if single else ():
         before = dominators(function.entry, successors_of).idom[loop.header]
-        for product in batched if before and before is not function.entry and not loop.irreducible else ():
-            if before and product.call.block in loop.own_blocks:
+        if before and before is not function.entry and not loop.irreducible:
+            for product in (each for each in single if each.call.block in loop.own_blocks):
                 _look_ahead(product, loop, before)
 
 
 def _look_ahead(product: _Product, loop: Loop[Block], before: Block) -> None:
-    written = _written_by(
-        node for block in loop.blocks for node in block.nodes if node.attr is not lookahead.look_ahead.callee
-    )
+    callee, kind = lookahead.look_ahead.callee, product.form.kind
+    written = _written_by(node for block in loop.blocks for node in block.nodes if node.attr is not callee)
     if written is None or product.vector.block not in loop.blocks:
         return
     older = [owner for owner in written if not (owner.block in loop.blocks and is_allocation(owner))]
     if any(owner.block in loop.blocks for owner in (*older, product.matrix_owner, product.vector_owner)):
         return
-    b, rest = _builder_before(before.nodes[-1])
-    state, is_unchanged = b.append("scratch", I64, (), lookahead.STATE_SIZE), _all_apart(b, older, product)
-    b.store(state, 0, b.select(is_unchanged, 0, -1), "look-ahead")
-    b.store(state, 8, b.const(0), "look-ahead")
-    space = b.call_words(make_array.callee, b.object(np.dtype(np.uint8)), 0, lookahead.SPACE)
-    before.nodes += rest
-    b, rest = _builder_before(product.call)
-    kind = product.form.kind
-    matmul = b.symbol(abi.inner_loop(np.matmul, (kind,) * 3).info)
-    _tell_ready(
-        product.call,
-        b.call_words(lookahead.look_ahead.callee, state, space, matmul, facts(kind).size, *product[2:]),
-    )
-    b.block.nodes += [*rest[:2], _keep(b.block, space), *rest[2:]]
+    with _inserting(before, before.nodes[-1]) as b:
+        state = b.append("scratch", I64, (), lookahead.STATE_SIZE)
+        b.store(state, lookahead.BATCH, b.select(_all_apart(b, older, product), 0, -1), _STATE)
+        b.store(state, lookahead.LEFT, b.const(0), _STATE)
+        space = b.call_words(make_array.callee, b.object(np.dtype(np.uint8)), 0, lookahead.SPACE)
+    with _inserting(product.call.block, product.call) as b:
+        matmul = b.symbol(abi.inner_loop(np.matmul, (kind,) * 3).info)
+        ready = b.call_words(callee, state, space, matmul, facts(kind).size, *product[2:])
+    _tell_ready(product.call, ready, space)
 
 
-def _keep(block: Block, *owners: Node) -> Node:
-    node = Node("keep", VOID, owners)
-    node.block = block
-    return node
+def _between(first: _Product, second: _Product) -> list[Node]:
+    assert first.call.block
+    nodes = first.call.block.nodes
+    return nodes[nodes.index(first.call) + 1 : nodes.index(second.call)]
 
 
-def _share_pass(first: _Product, second: _Product) -> bool:
+def _can_share_pass(first: _Product, second: _Product) -> bool:
+    """Whether the second has the same matrix from the other side, and a vector that is there in time."""
+    own = first.call.block, first.matrix, first.lines, first.distance, first.length, first.stride
+    turned = second.call.block, second.matrix, second.length, second.stride, second.lines, second.distance
+    if own != turned or first.form.scheme == second.form.scheme or first.form.kind is not second.form.kind:
+        return False
+    between = _between(first, second)
+    if first.hinted_bytes < _LARGE or _written_by(between) is None:
+        return False
+    if second.vector_owner is kept_by(first.call)[2]:
+        # Each block of rows gets its dot products first, so only those can feed the other product.
+        is_whole = second.vector is first.out and second.vector_stride.constant == facts(first.form.kind).size
+        return is_whole and first.form.scheme == DOTS
+    return {second.vector_owner, second.vector, second.vector_stride}.isdisjoint(between)
+
+
+def _share_pass(first: _Product, second: _Product) -> None:
     """Do both before the first. The second may never be reached, and its guards have not yet been passed."""
-    block = first.call.block
-    lines = first.matrix, first.lines, first.distance, first.length, first.stride
-    if block is None or second.call.block is not block or first.hinted_bytes < _LARGE:
-        return False
-    if (second.matrix, second.length, second.stride, second.lines, second.distance) != lines:
-        return False
-    start, end = (block.nodes.index(each.call) for each in (first, second))
-    written, later = _written_by(block.nodes[start + 1 : end]), set(block.nodes[start:])
-    # Each block of rows gets its dot products first, so only those can feed the other product.
-    is_fed = first.form.scheme == DOTS and second.vector is first.call.args[OUT // 8]
-    if second.form[:2] != (DOTS + ROWS - first.form.scheme, first.form.kind) or written is None:
-        return False
-    if second.vector_owner is kept_by(first.call)[2] and not (
-        is_fed and second.vector_stride.constant == facts(first.form.kind).size
-    ):
-        return False
-    if not later.isdisjoint((second.vector_owner, second.vector, second.vector_stride)):
-        return False
-    b, rest = _builder_before(first.call)
     kind, size = first.form.kind, facts(first.form.kind).size
-    spare = b.call_words(make_array.callee, b.object(facts(kind).dtype), 0, second.lines)
-    reach = b.mul(b.sub(first.lines, 1), second.vector_stride)
-    is_inside = b.call(objects.lies_within.callee, second.vector_owner, second.vector, reach, 0, size)
-    data = b.mul(b.call(sweeps.data_of.callee, spare), is_inside)
-    dots, rows = (first, second) if first.form.scheme == DOTS else (second, first)
-    own = first.call.args[OUT // 8]
-    # The second's bets on strides have not been checked either.
-    known = first.form.strides[first.form.scheme == ROWS]
-    vector_stride = dots.form.strides[1] if dots is first else second.vector_stride.constant
+    written = _written_by(_between(first, second)) or []
+    with _inserting(first.call.block, first.call) as b:
+        spare = b.call_words(make_array.callee, b.object(facts(kind).dtype), 0, second.lines)
+        reach = b.mul(b.sub(first.lines, 1), second.vector_stride)
+        is_inside = b.call(objects.lies_within.callee, second.vector_owner, second.vector, reach, 0, size)
+        data = b.mul(b.call(sweeps.data_of.callee, spare), is_inside)
+        words = _words_for_both(b, first, second, data)
+        is_done = b.op("eq", in_place_of(first.call, b.call_words(sweeps.multiply_both.callee, *words)), 0)
+        ready = b.select(is_done, first.out, 0)
+    _tell_ready(first.call, ready, second.vector_owner)
+    with _inserting(second.call.block, second.call) as b:
+        ready = b.select(b.all(is_done, _all_apart(b, written, second)), data, 0)
+    _tell_ready(second.call, ready, spare)
+
+
+def _words_for_both(b: Builder, first: _Product, second: _Product, spare: Node) -> list[Operand]:
+    kind, size, is_turned = first.form.kind, facts(first.form.kind).size, first.form.scheme == ROWS
+    both = (first, first.out), (second, spare)
+    words: list[Operand] = []
+    for job, (each, out) in zip(
+        (kernels.dots_job, kernels.rows_job), both[::-1] if is_turned else both, strict=True
+    ):
+        lines, vector = (each.matrix, each.distance, each.stride), (each.vector, each.vector_stride)
+        words += job(size, lines, vector, each.lines, each.length, out)
+    # Only the first's bets on strides have been checked.
+    along = first.form.strides[is_turned]
+    step = second.vector_stride.constant if is_turned else first.form.strides[1]
     forms = (
-        Form(DOTS, kind, (known, vector_stride), lengths=(1, None, None, 1)),
-        Form(ROWS, kind, (None, known), lengths=(1, 1, None, None), accumulates=True),
+        Form(DOTS, kind, (along, step), lengths=(1, None, None, 1)),
+        Form(ROWS, kind, (None, along), lengths=(1, 1, None, None), accumulates=True),
     )
-    height, width, pitch, step = dots.lines, dots.length, dots.distance, dots.stride
-    words = (
-        *kernels.dots_job(
-            size,
-            (first.matrix, pitch, step),
-            (dots.vector, dots.vector_stride),
-            height,
-            width,
-            own if dots is first else data,
-        ),
-        *kernels.rows_job(
-            size,
-            (first.matrix, step, pitch),
-            (rows.vector, rows.vector_stride),
-            width,
-            height,
-            data if dots is first else own,
-        ),
-        *(b.address_of(callee) for callee in (*map(kernels.kernel, forms), kernels.collector(kind))),
-        *(size, sum(form.cost for form in forms), 0),
-    )
-    status = in_place_of(first.call, b.call_words(sweeps.multiply_both.callee, *words))
-    _tell_ready(first.call, b.select(b.op("eq", status, 0), own, 0))
-    b.block.nodes += [*rest[:2], _keep(block, second.vector_owner), *rest[2:]]
-    b, rest = _builder_before(second.call)
-    _tell_ready(second.call, b.select(b.all(b.op("eq", status, 0), _all_apart(b, written, second)), data, 0))
-    b.block.nodes += [*rest[:2], _keep(block, spare), *rest[2:]]
-    return True
+    callees = (*map(kernels.kernel, forms), kernels.collector(kind))
+    return [*words, *map(b.address_of, callees), size, sum(form.cost for form in forms), 0]

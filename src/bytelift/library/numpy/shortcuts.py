@@ -79,7 +79,7 @@ def _is_fused_alike(ufunc: np.ufunc, kind: type) -> bool:
     part, rng = type(kind(0).real), random.Random(0)
     top = 1 << int(np.finfo(part).nmant)
     numbers = [[top + rng.randrange(top) for _ in range(2 * ufunc.nin)] for _ in range(67)]
-    factors = np.array(numbers, part).view(kind).T
+    factors: Any = np.array(numbers, part).view(kind).T
     expected = [_exactly(ufunc, part, *row[:2], *row[-2:]) for row in numbers]
     return HAS_FMA and all(ufunc(*each).tolist() == expected for each in (factors, factors.copy()))
 

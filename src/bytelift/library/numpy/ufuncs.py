@@ -11,6 +11,7 @@ from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NONE, Known, Scalar, Tuple, Value
 from bytelift.ir.nodes import ARRAY_DATA
+from bytelift.ir.types import F64
 from bytelift.library.numpy import abi, jobs
 from bytelift.library.numpy.broadcasting import Shape, broadcast, common_shape, in_memory, result_order
 from bytelift.library.numpy.conversions import NATURAL_KINDS, convert, requested_kind
@@ -137,7 +138,7 @@ def _check_exponent(c: Capture, exponent: Value, shape: Shape, order: Order, out
 
 def _masked(c: Capture, ufunc: np.ufunc, mask: Any, inputs: list[Any]) -> list[Any]:
     """Where the mask is false, arrays are replaced by a number from which the ufunc raises no flag."""
-    harmless = c.constant(0.5 if ufunc is np.arctanh else True)
+    harmless = Scalar(float, (c.b.const(0.5, F64),)) if ufunc is np.arctanh else c.boolean(True)
     return [
         each
         if isinstance(each, Scalar)

@@ -35,7 +35,7 @@ _STATE, _SPACE, _LOOP, _SIZE, _MATRIX_OWNER, _VECTOR_OWNER = range(0, 48, 8)
 _MATRIX, _LINES, _VECTOR, _DISTANCE, _LENGTH, _STRIDE, _VECTOR_STRIDE, _END = range(48, 112, 8)
 # The state has the last call's words from `_MATRIX` on, but the matrix with which the batch began, and before
 # them these. The first two must start as zero. A negative batch says that the guesses are of no use.
-_BATCH, _LEFT, _STEP, _READY, _WIDTH = range(0, 40, 8)
+BATCH, LEFT, _STEP, _READY, _WIDTH = range(0, 40, 8)
 STATE_SIZE = _END
 #: The bytes for the results of a batch, and the vectors in the first batch, in the smallest and the largest.
 SPACE, _FIRST_BATCH, _FEWEST, _MOST = 2 << 20, 16, 6, 96
@@ -66,7 +66,7 @@ def _multiply(words: int, batch: int, step: int, lines: int) -> int:
 @routine(rare=True)
 def _begin_batch(words: int, state: int) -> int:
     size, step = load(words + _SIZE), load(words + _VECTOR) - load(state + _VECTOR)
-    batch, lines, length = load(state + _BATCH), load(words + _LINES), load(words + _LENGTH)
+    batch, lines, length = load(state + BATCH), load(words + _LINES), load(words + _LENGTH)
     growth = max(lines - load(state + _LINES), 0)
     if step <= 0 or (step != size and load(words + _VECTOR_STRIDE) != size) or lines * length == 0:
         return 0
@@ -80,8 +80,8 @@ def _begin_batch(words: int, state: int) -> int:
             if _multiply(words, batch, step, widest):
                 return 0
             store(state + _STEP, step)
-            store(state + _LEFT, batch)
-            store(state + _BATCH, min(2 * batch, _MOST))
+            store(state + LEFT, batch)
+            store(state + BATCH, min(2 * batch, _MOST))
             return widest
         batch -= 1 + (batch >> 3)
     return 0
@@ -91,30 +91,30 @@ def _begin_batch(words: int, state: int) -> int:
 def look_ahead(words: int, count: int) -> int:
     """The address of this call's results, or null if they must be computed as usual."""
     state, lines = load(words + _STATE), load(words + _LINES)
-    if not load(words + _SPACE) or load(state + _BATCH) < 0:
+    if not load(words + _SPACE) or load(state + BATCH) < 0:
         return 0
     differs = 0
     for field in range(_DISTANCE, _END, 8):
         differs |= load(words + field) ^ load(state + field)
-    if not load(state + _LEFT):
-        widest = _begin_batch(words, state) if load(state + _BATCH) and not differs else 0
+    if not load(state + LEFT):
+        widest = _begin_batch(words, state) if load(state + BATCH) and not differs else 0
         for field in range(_MATRIX, _END, 8):
             store(state + field, load(words + field))
-        store(state + _BATCH, max(load(state + _BATCH), _FIRST_BATCH))
+        store(state + BATCH, max(load(state + BATCH), _FIRST_BATCH))
         if not widest:
             return 0
         store(state + _WIDTH, widest)
         store(state + _READY, load(load(words + _SPACE) + abi.DATA))
     elif differs or load(words + _VECTOR) != load(state + _VECTOR) + load(state + _STEP):
-        store(state + _BATCH, -1)
+        store(state + BATCH, -1)
         return 0
     offset, ready = load(words + _MATRIX) - load(state + _MATRIX), load(state + _READY)
     first = offset // load(words + _DISTANCE) if load(words + _DISTANCE) else -1
     if first < 0 or first * load(words + _DISTANCE) != offset or first + lines > load(state + _WIDTH):
-        store(state + _BATCH, -1)
+        store(state + BATCH, -1)
         return 0
     store(state + _VECTOR, load(words + _VECTOR))
     store(state + _LINES, lines)
-    store(state + _LEFT, load(state + _LEFT) - 1)
+    store(state + LEFT, load(state + LEFT) - 1)
     store(state + _READY, ready + load(state + _WIDTH) * load(words + _SIZE))
     return ready + first * load(words + _SIZE)
