@@ -76,8 +76,6 @@ for _ufunc, _on_bools, _on_integers, _on_floats in (
         if _rule:
             _each(_ufunc, _families, _rule)
 
-for _ufunc, _holds in ((np.isnan, False), (np.isinf, False), (np.isfinite, True)):
-    _each(_ufunc, "biu", lambda b, x, holds=_holds: b.truth(holds, x.type.lanes))
 _each(np.absolute, "bu", _same)
 _each(np.absolute, "i", lambda b, x: b.op("smax", x, b.sub(0, x)))
 _each(np.absolute, "f", "fabs")

@@ -47,7 +47,7 @@ from bytelift.library.numpy.values import (
 
 #: A tree of more operations than this is split, which bounds the size of a kernel.
 MOST_FUSED = 96
-#: Sixteenths of a nanosecond per element.
+#: Sixteenths of a nanosecond per element. The first two are for one of eight bytes.
 _INLINE_COST, _DIVISION_COST, _GATHER_COST, _BORROWED_COST, _LIBM_COST = 1, 6, 5, 32, 160
 _VECTORISED = (np.exp, np.log, np.sin, np.cos)
 _TRANSCENDENTAL = (*_VECTORISED, np.power, np.tan, np.arctan2, np.arctan, np.arcsin, np.arccos, np.hypot)
@@ -65,9 +65,9 @@ class Operation(NamedTuple):
     function: Callable[..., Any]
     traits: int = 0
 
-    def cost(self, kind: type) -> int:
+    def cost(self, kind: type) -> float:
         if not isinstance(self.how, tuple):
-            return _DIVISION_COST if self.function in _DIVIDING else _INLINE_COST
+            return (_DIVISION_COST if self.function in _DIVIDING else _INLINE_COST) * facts(kind).size / 8
         is_vectorised = kind is np.float32 and self.function in _VECTORISED
         return _BORROWED_COST if is_vectorised or self.function not in _TRANSCENDENTAL else _LIBM_COST
 
@@ -260,7 +260,7 @@ class Job:
         self.steps: dict[Any, int] = {}
         self.program: list[Step] = []
         self.calls: list[Call | None] = []
-        self.traits = self.cost = 0
+        self.traits, self._cost = 0, 0.0
         self.add_operand(target)
         if isinstance(source, Expression) and source not in c.path.computed:
             for each in sorted(tree(c, source, set()), key=attrgetter("serial")):
@@ -269,6 +269,10 @@ class Job:
                 self.visit(each)
         self.visit(source)
 
+    @property
+    def cost(self) -> int:
+        return math.ceil(self._cost)
+
     def strides_of(self, array: Array) -> tuple[Extent, ...]:
         """Constants are plain numbers, so that equal strides make one group."""
         nodes = [self.b.node(array.strides[axis]) for axis in self.axes]
@@ -276,7 +280,7 @@ class Job:
 
     def add_operand(self, array: Array) -> int:
         is_gathered = self.b.node(self.strides_of(array)[0]).hint not in (0, facts(array.kind).size)
-        self.cost += _GATHER_COST if is_gathered else _INLINE_COST
+        self._cost += _GATHER_COST if is_gathered else _INLINE_COST * facts(array.kind).size / 8
         self.operands.append((array, self.groups.setdefault(self.strides_of(array), len(self.groups))))
         return len(self.operands) - 1
 
@@ -313,7 +317,7 @@ class Job:
             "borrow" if is_borrowed else "inline", value.kind, how, tuple(map(self.visit, value.inputs))
         )
         self.traits |= traits
-        self.cost += value.operation.cost(value.kind)
+        self._cost += value.operation.cost(value.kind)
         return step, Call(function, value.site.filename, value.site.line)
 
     def words(self, traits: int) -> list[Node]:

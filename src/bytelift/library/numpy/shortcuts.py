@@ -17,12 +17,17 @@ from bytelift.library.numpy.expressions import Operation
 from bytelift.library.numpy.values import Array, Extent, NumpyScalar, spans_apart
 
 _SCALAR_LOOP = "a complex operation that NumPy does not vectorise"
+_CONSTANT = Operation(lambda b, x: x, np.asarray)
 
 
 def shortcut(
     c: Capture, ufunc: np.ufunc, inputs: list[Any], shape: tuple[Extent, ...], out: Array | None
 ) -> Operation | None:
+    """It may drop inputs that the operation has no need of."""
     form = facts(inputs[0].kind)
+    if ufunc in (np.isnan, np.isinf, np.isfinite) and form.family in ("b", "i", "u"):
+        inputs[:] = [NumpyScalar(np.bool_, (c.b.truth(ufunc is np.isfinite),))]
+        return _CONSTANT
     if ufunc in (np.multiply, np.square, np.absolute) and form.family == "c":
         return _on_complex(c, ufunc, inputs, shape, out)
     if ufunc in (np.floor_divide, np.remainder) and form.is_integer and isinstance(inputs[1], NumpyScalar):
