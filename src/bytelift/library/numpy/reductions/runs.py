@@ -53,7 +53,7 @@ def _halves(order: int, run: int, position: int, length: int, slot: int) -> int:
     return flags | call(load(order + _MERGE), slot, other)
 
 
-@routine()
+@routine(rare=True)
 def _finish(order: int, run: int, slot: int, target: int) -> int:
     """Of a search, the slot only says in which strip the extreme is."""
     if load(order + _FINDS_INDEX):
@@ -80,7 +80,7 @@ def _whole_runs(order: int, piece: int) -> int:
     return flags | take_own_flags()
 
 
-@routine()
+@routine(rare=True)
 def _branch(order: int, piece: int) -> int:
     """The bits of the piece's number lead from the root of the only run's tree to one of its branches."""
     position, length, bit = 0, load(order + _LENGTH), load(order + _PIECES) >> 1
@@ -96,7 +96,7 @@ def _branch(order: int, piece: int) -> int:
     return flags | take_own_flags()
 
 
-@routine()
+@routine(rare=True)
 def _share_branches(order: int, nanoseconds: int) -> int:
     pieces, slots = 1, scratch(SLOT * MOST_PIECES)
     most = min(pieces_for(nanoseconds), load(order + _LENGTH) // load(order + _LONGEST))
