@@ -1,4 +1,4 @@
-"""The longest Collatz chain, in a `main` that is called once. Try `bytelift run examples/collatz.py [LIMIT]`."""
+"""The longest Collatz chain, in a `main` called once. Try `bytelift run examples/collatz.py [LIMIT]`."""
 
 import sys
 

@@ -1,5 +1,7 @@
 """What `bytelift run` compiles, with the thresholds that users have."""
 
+import pytest
+
 from tests.auto.commands import RUN, python, write
 
 
@@ -86,3 +88,20 @@ def test_threads_share_a_hot_function(tmp_path):
         """
     write(tmp_path, {"script.py": script})
     assert python(tmp_path, *RUN, "script.py") == (0, "20000000 20000000 20000000 True\n", "")
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_worker_process_compiles_its_hot_function(method, tmp_path):
+    script = """
+        import multiprocessing, sys, bytelift
+        def work(n):
+            total = 0
+            for i in range(n):
+                total += i % 5
+            return total, any(each.entries for each in bytelift.explain(work).regions)
+        if __name__ == "__main__":
+            with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+                print(pool.apply(work, [30_000_000]))
+        """
+    write(tmp_path, {"script.py": script})
+    assert python(tmp_path, *RUN, "script.py", method) == (0, "(60000000, True)\n", "")

@@ -32,6 +32,9 @@ def install_and_run_example(requirement, folder):
     output = run("python", "-W", "error", "heat.py")
     assert re.search(r"entries into native code: [1-9]", output)
     assert "diffuse" in run("bytelift", "flow", "heat.py")
+    shutil.copy(ROOT / "examples" / "collatz.py", folder)
+    assert "230631" in run("bytelift", "run", "--report", "page.html", "collatz.py")
+    assert "collatz.py" in (folder / "page.html").read_text(encoding="utf-8")
 
 
 def test_wheel(tmp_path):

@@ -26,7 +26,23 @@ def watch_imports() -> None:
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
         for name in list(sys.modules):
-            readers.on_import(name)
+            _on_import(name)
+
+
+def _on_import(name: str) -> None:
+    readers.on_import(name)
+    if name == "multiprocessing.reduction":
+        # Each process that is started gets a copy of this.
+        sys.modules["multiprocessing.process"].current_process()._config["bytelift"] = _Heirloom()
+
+
+class _Heirloom:
+    """A process that is spawned unpickles it once it has imported the main module, and starts watching."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        from bytelift.auto.existing import watch_from_now
+
+        return watch_from_now, ()
 
 
 class _Finder:
@@ -34,7 +50,7 @@ class _Finder:
     def find_spec(
         name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        readers.on_import(name)
+        _on_import(name)
         spec = PathFinder.find_spec(name, path, target)
         if spec and type(spec.loader) is SourceFileLoader and is_users_file(spec.loader.path):
             if name in sys.stdlib_module_names and _is_compiler(sys._getframe(1)):
