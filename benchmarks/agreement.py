@@ -7,8 +7,6 @@ import inspect
 
 import numpy as np
 
-from bytelift.report.agreement import same_bits
-
 SAME, CLOSE, WRONG = VERDICTS = "same bits", "close", "wrong"
 NUMBERS = (np.ndarray, np.generic, int, float, complex)
 
@@ -55,6 +53,9 @@ def verdict(expected, actual, tolerance):
 
 
 def leaf_verdict(expected, actual, tolerance):
+    # Not at the top, since importing bytelift is among the things that are timed.
+    from bytelift.report.agreement import same_bits
+
     if type(expected) is type(actual) and not isinstance(expected, np.ndarray) and expected == actual != 0:
         return SAME
     if not (isinstance(expected, NUMBERS) and isinstance(actual, NUMBERS)):

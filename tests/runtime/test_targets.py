@@ -69,7 +69,7 @@ def test_perf_finds_a_region_by_its_address_only_if_asked(asked):
     entry, path = int(finish(process)), Path(f"/tmp/perf-{process.pid}.map")
     assert path.exists() == bool(asked)
     if asked:
-        rows = [line.split(" ", 2) for line in path.read_text().splitlines()]
+        rows = [line.split(" ", 2) for line in path.read_text().splitlines() if " bytelift::" in line]
         path.unlink()
         spans = {name: range(int(at, 16), int(at, 16) + int(size, 16)) for at, size, name in rows}
         (name,) = (name for name, span in spans.items() if entry in span)
