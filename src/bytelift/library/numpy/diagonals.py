@@ -19,7 +19,6 @@ from bytelift.library.numpy.indexing import store_all
 from bytelift.library.numpy.pieces import (
     PYTHON_GAIN,
     VIEW_GAIN,
-    are_apart,
     blank,
     c_order,
     fill,
@@ -29,7 +28,7 @@ from bytelift.library.numpy.pieces import (
 )
 from bytelift.library.numpy.steps import composite, expect
 from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS
-from bytelift.library.numpy.values import Array, extent
+from bytelift.library.numpy.values import Array, extent, spans_apart
 
 _FARTHEST = 1 << 30
 
@@ -102,7 +101,7 @@ def _fill_diagonal(c: Capture, a: ArrayLike, val: Any) -> Value | None:
         # NumPy repeats values that are too few, and reads them as it writes.
         val = in_memory(c, val)
         guard_same_shape(c, target.shape, val.shape)
-        c.guard(are_apart(c, target, val), "an operand that overlaps the target")
+        c.guard(spans_apart(c.b, target, val), "an operand that overlaps the target")
     store_all(c, target, val)
     return NONE
 

@@ -27,7 +27,6 @@ from bytelift.library.numpy.pieces import (
     C_GAIN,
     MISMATCH,
     PYTHON_GAIN,
-    are_apart,
     blank,
     c_copy,
     c_order,
@@ -42,7 +41,7 @@ from bytelift.library.numpy.steps import require, step
 from bytelift.library.numpy.templates import call_in_pieces, call_template
 from bytelift.library.numpy.tiling import along
 from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS, as_scalar
-from bytelift.library.numpy.values import Array, Extent
+from bytelift.library.numpy.values import Array, Extent, spans_apart
 
 OUT_OF_RANGE = "an index that is out of range"
 _WHOLE = Slice(NONE, NONE, NONE)
@@ -249,7 +248,7 @@ def guard_writable(c: Capture, target: Array, *operands: Array) -> None:
     if target.order is None:
         raise Unsupported("writing to an array whose items may overlap")
     for operand in operands:
-        c.guard(are_apart(c, target, operand), "an operand that overlaps the target")
+        c.guard(spans_apart(c.b, target, operand), "an operand that overlaps the target")
 
 
 def stored_values(c: Capture, value: Any, kind: type, shape: Shape) -> Array:

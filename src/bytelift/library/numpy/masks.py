@@ -25,7 +25,6 @@ from bytelift.library.numpy.indexing import is_same_view
 from bytelift.library.numpy.pieces import (
     C_GAIN,
     PYTHON_GAIN,
-    are_apart,
     blank,
     c_copy,
     c_order,
@@ -39,7 +38,7 @@ from bytelift.library.numpy.reshaping import is_contiguous, spacing
 from bytelift.library.numpy.steps import become, borrows_loops, discharge, members_of, taken_over
 from bytelift.library.numpy.templates import call_in_pieces, call_template, keep_alive, specialised
 from bytelift.library.numpy.ufuncs import ARRAYS
-from bytelift.library.numpy.values import Array, NumpyScalar
+from bytelift.library.numpy.values import Array, NumpyScalar, spans_apart
 
 #: A mask of no more operations than this is computed apart from what else is pending, and so perhaps twice.
 _CHEAP = 8
@@ -230,7 +229,7 @@ def store_streamed(c: Capture, target: Array, mask: Mask, source: ArrayLike) -> 
     others = [*producer.arrays, *mask.arrays]
     for array in own:
         others.remove(array)
-    is_safe = b.all(*(are_apart(c, target, array) for array in others))
+    is_safe = b.all(*(spans_apart(c.b, target, array) for array in others))
     flags = reported(c, producer.traits)
     if producer.traits & jobs.FLAGGING:
         is_safe = b.all(is_safe, b.op("eq", b.op("and", errors.policy_for_stores(c), errors.MAY_RAISE), 0))

@@ -56,21 +56,6 @@ def guard_same_shape(c: Capture, one: Shape, other: Shape) -> None:
         c.guard(c.b.op("eq", *pair), MISMATCH)
 
 
-def _address_range(c: Capture, array: Array) -> tuple[Node, Node]:
-    b = c.b
-    low, high = array.data, b.add(array.data, facts(array.kind).size)
-    for length, stride in zip(array.shape, array.strides, strict=True):
-        span = b.mul(stride, b.op("smax", b.sub(length, 1), 0))
-        low, high = b.add(low, b.op("smin", span, 0)), b.add(high, b.op("smax", span, 0))
-    return low, high
-
-
-def are_apart(c: Capture, one: Array, other: Array) -> Node:
-    """Whether the ranges of addresses that they span do not meet."""
-    (low, high), (start, end) = _address_range(c, one), _address_range(c, other)
-    return c.b.any(c.b.op("le", end, low), c.b.op("le", high, start))
-
-
 def blank(
     c: Capture, kind: type, shape: Sequence[Operand], order: Order = None, *, zeroed: bool = False
 ) -> Array:

@@ -23,11 +23,11 @@ from bytelift.library.numpy.creation import requested_shape
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.expressions import ArrayLike
 from bytelift.library.numpy.indexing import is_integer, store_all
-from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, are_apart, c_copy, product
+from bytelift.library.numpy.pieces import C_GAIN, PYTHON_GAIN, c_copy, product
 from bytelift.library.numpy.reshaping import flat, laid_out, spacing
 from bytelift.library.numpy.steps import is_consumed_by
 from bytelift.library.numpy.ufuncs import ARRAYS
-from bytelift.library.numpy.values import Array, NumpyScalar, extent
+from bytelift.library.numpy.values import Array, NumpyScalar, extent, spans_apart
 from bytelift.library.positions import LONGEST, position
 
 _ndarray: Any = np.ndarray
@@ -127,7 +127,7 @@ def _set(c: Capture, items: Flat, key: Value, value: Any) -> Result | None:
             return None
         c.guard(c.b.op("eq", value.shape[0], target.shape[0]), "shapes that do not match")
         if isinstance(value, Array):
-            c.guard(are_apart(c, target, value), "an operand that overlaps the target")
+            c.guard(spans_apart(c.b, target, value), "an operand that overlaps the target")
     store_all(c, target, value)
     return NONE
 
@@ -193,7 +193,7 @@ class Items(Iterating):
         return _called(b, map, b.object(operator.getitem), arrays, made(self.indexes))
 
     def advance(self, c: Capture) -> Result:
-        def looked_up(step: Any) -> Value:
+        def looked_up(step: Any) -> Any:
             if step is NULL:
                 return NULL
             key, rest = step.items
