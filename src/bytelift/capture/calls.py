@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import CodeType, FunctionType
@@ -39,6 +40,11 @@ if TYPE_CHECKING:
 MOST_NESTED_CALLS = 16
 #: Once a region has captured so many instructions, it inlines no more calls.
 _INLINING_BUDGET, _INLINING_BUDGET_IN_LOOPS = 3000, 15_000
+#: The same in a library's code on tensors, where a bet that is lost should not cost a large compile,
+#: and most code only looks at settings.
+_INLINING_BUDGET_IN_TWINS, _INLINING_BUDGET_BEFORE_TENSORS = 1200, 150
+#: Functions on tensors that never got to their end, with the reason. Each is better compiled on its own.
+_BREAKING: weakref.WeakKeyDictionary[Source, str] = weakref.WeakKeyDictionary()
 #: Nanoseconds that inlining a call saves, and that a loop in the callee, or lifting it, is guessed to.
 _CALL_COST, _LOOP_GAIN, _LIFTING_GAIN = 50, 1500, 5000
 _AWAITS = inspect.CO_COROUTINE | inspect.CO_ITERABLE_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -171,8 +177,19 @@ def _is_in_loop(c: Capture) -> bool:
     return False
 
 
+def _is_tensor(value: Value) -> bool:
+    return prospects.is_tensor(value.python_type)
+
+
 def _is_worth_lifting(args: Sequence[Value]) -> bool:
     return any(prospects.is_of_torch(part.python_type) for part in walk(tuple(args)))
+
+
+def _budget(c: Capture) -> int:
+    tensors = c.profile.tensors
+    if tensors and tensors.is_twin:
+        return _INLINING_BUDGET_IN_TWINS if tensors.is_promising else _INLINING_BUDGET_BEFORE_TENSORS
+    return _INLINING_BUDGET_IN_LOOPS if _is_in_loop(c) else _INLINING_BUDGET
 
 
 def _is_jitted(source: Source) -> bool:
@@ -191,7 +208,9 @@ def inline(
         raise Unsupported(f"a call of {function.describe()}, which may inspect its frame")
     if not c.may_bet("inline"):
         raise Unsupported(f"a call of {function.describe()}, which often needs the interpreter")
-    if c.steps > (_INLINING_BUDGET_IN_LOOPS if _is_in_loop(c) else _INLINING_BUDGET):
+    if source in _BREAKING and _is_worth_lifting((*args, *keywords.values())):
+        raise Unsupported(_BREAKING[source])
+    if c.steps > _budget(c):
         raise Unsupported(f"a call of {function.describe()}, in a region that is already large")
     # An iterator moves into a parameter that is read once, as that of a comprehension is.
     args = [
@@ -263,7 +282,7 @@ def with_callees_lifted(c: Capture, checkpoint: Checkpoint) -> Checkpoint:
     c.enter(replace(before, block=c.b.block))
     # A callee that is resumed has ports as well.
     held = (*frame.variables.values(), *frame.stack) if len(checkpoint.frames) > 1 else ()
-    saved += _LIFTING_GAIN * any(prospects.is_tensor(part.python_type) for part in walk(held))
+    saved += _LIFTING_GAIN * any(map(_is_tensor, walk(held)))
     c.profile.tensors.is_promising |= saved > checkpoint.saved
     if saved == checkpoint.saved:
         return checkpoint
@@ -278,6 +297,7 @@ def capture_body(c: Capture, frame: Frame) -> walker.Walker:
     path, activation = c.here(), frame.activation
     path.callers, path.frame = path.frames, frame
     mark, saved = len(c.exits), path.saved
+    has_tensors = not activation.trusted and any(map(_is_tensor, walk(tuple(frame.variables.values()))))
     c.gain(0 if activation.trusted else _CALL_COST)
     if activation.can_spill and _leads_to_loop(c, activation):
         # A break in it is then worth a resumer, which has ports where the plain function has none.
@@ -289,8 +309,10 @@ def capture_body(c: Capture, frame: Frame) -> walker.Walker:
         # An exit that learns a type must stay, so that the next compile gets further.
         return body
     worthwhile = body.found_loop or any(exit_.saved - saved > 2 * walker.RESUME_COST for exit_ in exits)
-    if activation.atomic or not worthwhile:
+    if activation.atomic or has_tensors or not worthwhile:
         first = next((exit_ for exit_ in exits if exit_.kind == "break"), None)
+        if first and has_tensors and not activation.atomic:
+            _BREAKING[activation.source] = first.reason
         raise Unsupported(first.reason, first.site) if first else Unsupported("a call that never returns")
     return body
 

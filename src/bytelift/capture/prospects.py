@@ -5,6 +5,7 @@ Such a call is worth compiling even if it is only made once. A wrong guess costs
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from types import FunctionType, ModuleType
@@ -14,10 +15,15 @@ from bytelift.capture.source import Source
 from bytelift.cpython.raw import has_loop
 
 _MOST_FUNCTIONS = 40
+_NOT_USERS = frozenset({*sys.stdlib_module_names, "numpy"})
 
 
 def is_users(name: object) -> bool:
-    return isinstance(name, str) and name.partition(".")[0] not in {*sys.stdlib_module_names, "numpy"}
+    return isinstance(name, str) and name.partition(".")[0] not in _NOT_USERS
+
+
+def is_installed(path: str) -> bool:
+    return any(f"{os.sep}{folder}{os.sep}" in path for folder in ("site-packages", "dist-packages"))
 
 
 def is_of_torch(cls: type | None) -> bool:

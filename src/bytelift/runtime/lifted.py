@@ -38,6 +38,8 @@ class Lifted:
         self.source, self.strict = source, strict
         #: What compiles graphs of tensor operations, if not bytelift itself.
         self.backend = backend
+        #: Nobody has jitted it. It runs because a call that takes tensors could not be inlined.
+        self.is_twin = False
         self.stopwatch = Stopwatch()
         # The way to a `raise` is not worth compiling, and under `strict` it must get there.
         self.ports = {
@@ -76,6 +78,7 @@ class Lifted:
 
     def serve(self, function: FunctionType, origin: CodeType | None = None) -> None:
         """Give a function the current code, now and whenever that changes."""
+        self.is_twin = False
         for user in (function, origin or function):
             self.users[id(user)] = weakref.ref(user, partial(self._lose_user, id(user)))
         if self._code is None:
@@ -83,10 +86,17 @@ class Lifted:
         assert self._code
         set_code(function, self._code)
 
+    @property
+    def serves_twin(self) -> bool:
+        """Whether it is a twin, or a callee that one has had to resume."""
+        caller = self._resumed_by and self._resumed_by()
+        return self.is_twin or bool(caller and caller.is_twin)
+
     def code_for_twins(self, origin: CodeType) -> CodeType:
         """The current code, for a function that is made for one call. It is kept while `origin` lives."""
         if id(origin) not in self.users or self._code is None:
             with compiling.exclusively():
+                self.is_twin |= not self.users
                 self.users[id(origin)] = weakref.ref(origin, partial(self._lose_user, id(origin)))
                 self._rebuild(self._useful_ports())
         assert self._code

@@ -42,6 +42,8 @@ _MOST_REFUSALS = 4
 _PROBATION, _LONGEST_WAIT = 256, 4096
 #: An entry on probation looks at so many calls, and then rests for so many seconds after each look.
 _ALWAYS_LOOKED, _REST = 8, 0.002
+#: The same in a twin, which compiles at first sight or not at all.
+_TWIN_PROBATION = 4
 #: The misses after which a port is busy, and counts them in native code if it has regions.
 _OFTEN = 32
 #: The share of calls that must return natively for a door to save more than it costs the others.
@@ -228,7 +230,7 @@ class Port:
 
     def _threshold(self) -> int:
         effort = min(self.lifted.native_count // _REGIONS_PER_EFFORT, _MOST_EFFORT)
-        is_eager = self._is_entry or settings.current.debug
+        is_eager = (self._is_entry and not self.lifted.is_twin) or settings.current.debug
         return 0 if self.lifted.strict or (is_eager and not effort) else _HOT << 3 * effort
 
     @property
@@ -238,16 +240,17 @@ class Port:
     def _consider(self, frame: FrameType) -> bool:
         lifted = self.lifted
         lifted.adopt(function_of(frame), frame.f_code)
-        types, size = self._survey(frame)
+        types, size, has_tensors = self._survey(frame)
         is_full = self.compiles >= _MOST_COMPILES or len(self.versions) >= MOST_VERSIONS
         if is_full:
             self._decline("too many different types arrive here, so new ones are interpreted")
         is_discouraged = len(self.refused) >= _MOST_REFUSALS and size < _ELEMENTS_PER_MISS
         self.is_idle = is_full or is_discouraged or types in self.refused
-        if not self.is_idle and self._is_worth_compiling(frame, size):
+        is_worth = not self.is_idle and self._is_worth_compiling(frame, size)
+        if is_worth or (has_tensors and not is_full and lifted.profile.tensors.may_hurry(self, types)):
             if self._is_entry:
                 lifted.wake()
-            if self._compile(frame, types):
+            if self._compile(frame, types, is_early=not is_worth):
                 return True
         self._wait(frame)
         return False
@@ -268,17 +271,13 @@ class Port:
         is_slow = then is not None and self.looked_at - then > _SLOW * self.misses / 2
         return self.misses * (1 + size // _ELEMENTS_PER_MISS + _HOT * is_slow) >= self._threshold()
 
-    def _survey(self, frame: FrameType) -> tuple[Hashable, int]:
-        """The types of the live values, as far as a glance tells, and the size of the largest array."""
+    def _survey(self, frame: FrameType) -> tuple[Hashable, int, bool]:
+        """The types of the live values at a glance, the largest array's size, and whether any is a tensor."""
         found, live = self._read(frame), self.lifted.source.live(self.index)
         values = [value for slot, value in enumerate(found.slots) if live >> slot & 1] + found.stack
         forms = [(array.dtype.num, array.ndim) for array in _arrays(values)]
-        size = _largest(values)
-        if seen := tensors.glance(values):
-            # After a lost bet the interpreter only passes here until the region is compiled again.
-            is_passing = any(region.native and region.wants_attention for region in self.lifted.regions)
-            size = max(size, 0 if is_passing else tensors.WEIGHT)
-        return (*map(id, map(type, values)), *forms, *seen), size
+        seen = tensors.glance(values)
+        return (*map(id, map(type, values)), *forms, *seen), _largest(values), bool(seen)
 
     def _read(self, frame: FrameType) -> FrameValues:
         source = self.lifted.source
@@ -286,6 +285,9 @@ class Port:
 
     def _wait(self, frame: FrameType) -> None:
         """Choose when to look again. An entry on probation looks often, lest it miss a large array."""
+        if self.lifted.serves_twin and not self.versions and self.misses > _TWIN_PROBATION:
+            self.is_idle |= self.index not in self.lifted.source.polled
+            self.misses = max(self.misses, _PROBATION * self.is_idle)
         if self.may_retire and self.misses >= _PROBATION:
             self.lifted.retire_idle_ports()
         is_vigilant = self.lifted.strict or (self._is_entry and self.is_idle and not self.versions)
@@ -302,7 +304,7 @@ class Port:
             size = max(2 * _largest(values), _ELEMENTS_PER_MISS)
             self.missed = self.gate.alarm(self._on_alarm, self.countdown, len(values), size)
 
-    def _compile(self, frame: FrameType, types: Hashable) -> bool:
+    def _compile(self, frame: FrameType, types: Hashable, *, is_early: bool) -> bool:
         from bytelift.capture.state import Abandon, Unsupported
         from bytelift.runtime.entering import prepare
         from bytelift.runtime.regions import compile_region
@@ -311,6 +313,7 @@ class Port:
         if lifted.give_up_if_futile():
             return False
         prepare()
+        is_final = lifted.profile.tensors.wants_only_tensors(self.index)
         try:
             region = compile_region(
                 lifted.source,
@@ -320,6 +323,7 @@ class Port:
                 lifted.resumer_holder,
                 strict=lifted.strict,
                 metered=self.payoff == "measuring",
+                only_tensors=is_early or is_final,
             )
         except Abandon as reason:
             self._decline(str(reason))
@@ -335,7 +339,8 @@ class Port:
                 self.reset()
                 return True
         self.compiles += 1
-        self.refused.add(types)
+        if is_final or not is_early:
+            self.refused.add(types)
         return False
 
     def _decline(self, reason: str) -> None:

@@ -165,8 +165,9 @@ def compile_region(
     *,
     strict: bool,
     metered: bool,
+    only_tensors: bool = False,
 ) -> Region:
-    """A region that would not pay gets no machine code."""
+    """A region that would not pay gets no machine code. Nor does one without tensors, if they are the point."""
     started = time.perf_counter()
     library.load()
     _review_procedures(profile)
@@ -181,10 +182,12 @@ def compile_region(
     is_empty = not any(exit_.saved for exit_ in exits) and len(function.blocks()) <= 2
     has_loop = bool(loop_tree(function.entry, successors_of).loops)
     may_pay = has_loop or sum(_surplus(exit_) for exit_ in exits if exit_.kind != "check") > 0
+    is_empty |= only_tensors and not profile.tensors.is_promising
     if not strict and (is_empty or not (may_pay or settings.current.debug)):
         log(site, f"left {function.name} to the interpreter here, since compiling would not pay", exits)
         return Region(site, exits, trail=_trail_of(function, profile), serials=_serials_of(function))
-    region = _link(function, site, profile, strict=strict, metered=metered and has_loop)
+    quick = profile.tensors.is_mostly_glue(function, has_loop=has_loop)
+    region = _link(function, site, profile, strict=strict, metered=metered and has_loop, quick=quick)
     region.has_loop = has_loop
     to_back_edge = min((exit_.saved for exit_ in exits if exit_.reason == POLL), default=0)
     region.saved_per_round = max(_PER_ROUND, int(to_back_edge * _TRUSTED))
@@ -211,12 +214,13 @@ def _link(
     strict: bool,
     metered: bool = False,
     is_port: bool = True,
+    quick: bool = False,
 ) -> Region:
     """Each exit asks for a review when it has been taken often, or raises if it is a strict break."""
     captured, captured_until = Captured(function, profile), next(serial_numbers)
     optimize(function, profile)
     flags = flag_calls(function)
-    native = linker.compile_region(function, metered=metered)
+    native = linker.compile_region(function, metered=metered, quick=quick)
     region = Region(
         site, native.exits, native, native.table, native.checks, is_metered=metered, is_strict=strict
     )

@@ -6,11 +6,11 @@ import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
-from types import CellType, FunctionType, MethodType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from bytelift import settings
-from bytelift.capture.prospects import is_of_torch
+from bytelift.capture.prospects import is_installed, is_of_torch
 from bytelift.capture.wrappers import own_code
 from bytelift.runtime import compiling
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from bytelift.runtime.lifted import Lifted
     from bytelift.runtime.ports import Port
 
-_MOST_GLANCED = 8
+_MOST_GLANCED, _SMALL_REGION = 8, 150
 
 
 def _with_contents(values: Iterable[Any]) -> Iterator[Any]:
@@ -64,11 +64,20 @@ class Tensors:
         #: Whether the region that was captured last runs tensor operations, or leads to code that may.
         self.is_promising = False
         self._fruitless: set[Hashable] = set()
+        self._twins: dict[int, weakref.ref[Lifted]] = {}
 
     @property
     def is_twin(self) -> bool:
         lifted = self._lifted()
-        return lifted is not None and (lifted.is_twin or not lifted.users)
+        return lifted is not None and lifted.serves_twin
+
+    def wants_only_tensors(self, index: int) -> bool:
+        """In a twin, nothing else is compiled but the loops of the user's own code."""
+        lifted = self._lifted()
+        is_own_loop = (
+            lifted is not None and index in lifted.source.polled and not is_installed(self._code.co_filename)
+        )
+        return self.is_twin and not is_own_loop
 
     def may_hurry(self, port: Port, types: Hashable) -> bool:
         """Whether a port that is not hot tries its tensor operations. Most of a model is outside any loop."""
@@ -84,6 +93,11 @@ class Tensors:
             return False
         self._fruitless.add(attempt)
         return True
+
+    def is_mostly_glue(self, function: Function, *, has_loop: bool) -> bool:
+        """Whether it spends its time in PyTorch, so that optimising its own code would be wasted."""
+        is_large = self.is_promising and sum(1 for _ in function.nodes()) > _SMALL_REGION
+        return is_large and (self.is_twin or not has_loop)
 
     def runner(self, stretch: Any) -> Any:
         from bytelift.backends.fx.runners import Runner
@@ -117,19 +131,12 @@ class Tensors:
 
     def twin(self, function: FunctionType) -> FunctionType:
         """A jitted copy of a function, for one call."""
-        from bytelift.capture.source import SOURCES
-        from bytelift.runtime.jit import lifted_state
-        from bytelift.runtime.lifted import lifted_of
-
-        code, caller = own_code(function), self._lifted()
-        source = SOURCES.get(id(code))
-        callee = source and source.lifted.get((False, id(self.backend)))
-        if not (callee and id(code) in callee.users):
-            if lifted_state(function):
-                return function
-            callee = lifted_of(code, False, self.backend)
-        if caller:
-            caller.resumed.add(callee)
+        code = own_code(function)
+        reference = self._twins.get(id(code))
+        callee = (reference and reference()) or self._lift(function, code)
+        if callee is None or id(code) not in callee.users:
+            self._twins.pop(id(code), None)
+            return function
         twin = FunctionType(
             callee.code_for_twins(code),
             function.__globals__,
@@ -139,3 +146,21 @@ class Tensors:
         )
         twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__
         return twin
+
+    def _lift(self, function: FunctionType, code: CodeType) -> Lifted | None:
+        from bytelift.library.torch.stretches import SAME_SIZES
+        from bytelift.runtime.jit import lifted_state
+        from bytelift.runtime.lifted import lifted_of
+
+        caller = self._lifted()
+        if caller is None or lifted_state(function):
+            return None
+        callee = lifted_of(code, False, self.backend)
+        if not callee.users:
+            # Many layers and steps share it, so these would only be lost later, at a compile each.
+            callee.profile.lost_bets.add(SAME_SIZES)
+            callee.profile.lost_kinds.add("options")
+        callee.code_for_twins(code)
+        caller.resumed.add(callee)
+        self._twins[id(code)] = weakref.ref(callee)
+        return callee

@@ -45,12 +45,12 @@ def address_of(callee: Callee) -> int:
     return loaded(callee).address
 
 
-def compile_region(function: Function, *, metered: bool = False) -> NativeRegion:
+def compile_region(function: Function, *, metered: bool = False, quick: bool = False) -> NativeRegion:
     module = Module()
     emitter = RegionEmitter(module, function, metered=metered)
     emitter.emit("region")
     with Batch() as batch:
-        unit = unit_of(module, batch.helpers)
+        unit = unit_of(module, batch.helpers, quick=quick)
         batch.need_imports(unit)
         for callee in wanted_with_regions:
             batch.need(callee)

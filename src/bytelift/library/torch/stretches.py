@@ -126,6 +126,7 @@ def leaves(item: Any) -> list[Any]:
 def defer(c: Capture, operation: Operation) -> None:
     usual_modes(c)
     c.defer(operation)
+    c.profile.tensors.is_promising = True
     c.gain(0 if operation.role is Role.CHECK else _OPERATION_GAIN)
 
 
@@ -242,7 +243,6 @@ def run(c: Capture, operations: list[Operation]) -> None:
     bet = foremost([each.bet for each in operations if each.bet])
     reason = "tensors of other sizes or types" if bet else "a tensor operation that raises or warns"
     c.guard(b.op("ne", results, 0), reason, bet)
-    c.profile.tensors.is_promising = True
     if len(operations) > 1:
         c.profile.trail.fuse(
             (each.site.filename, each.site.line) for each in operations if each.role is Role.PURE
