@@ -57,6 +57,25 @@ def test_an_error_anywhere_in_a_store_ends_as_in_numpy(function, action):
             assert ran_native_code(jitted)
 
 
+def relax(a, b):
+    a[2:-1, 1:-1] = a[:-3, 1:-1] + a[3:, 2:] + 2 / a[2:-1, :-2] + b[2:-1, 1:-1]
+
+
+@pytest.mark.parametrize("shape", [(700, 203), (90, 41, 40)])
+def test_a_large_stencil_on_its_own_operand(shape):
+    jitted, rng = bytelift.jit(relax), np.random.default_rng(0)
+    a, b = 1 + rng.random((2, *shape))
+    agree(relax, jitted, a, b)
+    for row in (2, len(a) // 2, len(a) // 3, -2):
+        broken = a.copy()
+        broken[row, 5] = 0
+        agree(relax, jitted, broken, b)
+    agree(relax, jitted, broken, b, action="error")
+    agree(relax, jitted, a[:9], b[:9])
+    agree(lambda a: relax(a, a[::-1]), lambda a: jitted(a, a[::-1]), a)
+    assert ran_native_code(jitted)
+
+
 def short_rows(x, m):
     return np.exp(x - m[..., :1]) / m[0], np.tanh(x[..., 1:]) + 1
 

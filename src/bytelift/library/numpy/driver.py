@@ -39,8 +39,8 @@ from bytelift.library.workers import MOST_PIECES, pieces_for, share_work
 _BYTES_DATA = bytes.__basicsize__ - 1
 #: What the threads of a large job share. The last is the start and the end of each piece's remaining
 #: elements.
-_JOB, _MODE, _REPORTED, _TEMPORARY, _SPANS = (8 * index for index in range(5))
-_DIRECT, _TO_TEMPORARY, _BUFFERED, _COPY_OUT = range(4)
+JOB, MODE, REPORTED, TEMPORARY, SPANS = (8 * index for index in range(5))
+_DIRECT, TO_TEMPORARY, _BUFFERED, COPY_OUT = range(4)
 _BLOCK = 32
 _ITEM_SIZE = jobs.OPERAND_TABLE + 8
 _APART, _SAME_PLACE, _ENTANGLED = range(3)
@@ -194,9 +194,9 @@ def run_span(job: int, start: int, count: int) -> int:
 
 
 @routine()
-def _run_piece(order: int, piece: int) -> int:
+def run_piece(order: int, piece: int) -> int:
     """Returns the reported flags. In place, it stops before the first strip that raises one."""
-    job, mode, span = load(order + _JOB), load(order + _MODE), order + _SPANS + 16 * piece
+    job, mode, span = load(order + JOB), load(order + MODE), order + SPANS + 16 * piece
     plan, buffer = plan_of(job), scratch(jobs.BUFFER)
     columns, size = load(job + jobs.SHAPE), load(plan + _ITEM_SIZE)
     position, end, flags = load(span), load(span + 8), 0
@@ -206,8 +206,8 @@ def _run_piece(order: int, piece: int) -> int:
         count = min(end - position, jobs.BUFFER // size if mode == _BUFFERED else end)
         width = min(columns - column, count)
         height = count // columns if width == columns else 1
-        dense = buffer if mode == _BUFFERED else load(order + _TEMPORARY) + position * size
-        if mode != _COPY_OUT:
+        dense = buffer if mode == _BUFFERED else load(order + TEMPORARY) + position * size
+        if mode != COPY_OUT:
             target = 0 if mode == _DIRECT else dense
             outcome = (
                 call(load(job + jobs.KERNEL), job, target, row, height, column, width) | take_own_flags()
@@ -215,7 +215,7 @@ def _run_piece(order: int, piece: int) -> int:
             if outcome >= jobs.STOPPED:
                 position, mode = position + outcome // jobs.STOPPED - 1, _BUFFERED
                 continue
-            flags = outcome & load(order + _REPORTED)
+            flags = outcome & load(order + REPORTED)
             if flags:
                 break
         if mode >= _BUFFERED:
@@ -227,18 +227,18 @@ def _run_piece(order: int, piece: int) -> int:
 
 @routine()
 def _run_all(order: int, mode: int, pieces: int, nanoseconds: int) -> int:
-    store(order + _MODE, mode)
-    return share_work(entry_point(_run_piece), order, pieces, nanoseconds)
+    store(order + MODE, mode)
+    return share_work(entry_point(run_piece), order, pieces, nanoseconds)
 
 
 @routine()
 def _divide(order: int, first: int, total: int, pieces: int) -> None:
     for piece in range(pieces):
         start = first + ((total - first) * piece // pieces & -64)
-        store(order + _SPANS + 16 * piece, start)
+        store(order + SPANS + 16 * piece, start)
         if piece:
-            store(order + _SPANS + 16 * piece - 8, start)
-    store(order + _SPANS + 16 * pieces - 8, total)
+            store(order + SPANS + 16 * piece - 8, start)
+    store(order + SPANS + 16 * pieces - 8, total)
 
 
 @routine(rare=True)
@@ -270,27 +270,27 @@ def _run_large(job: int, plan: int, first: int, total: int) -> int:
     elif traits & jobs.IN_PLACE:
         overlap = _SAME_PLACE
     nanoseconds = 0 if traits & jobs.NEEDS_GIL else total * load(plan + jobs.COST) >> 4
-    pieces, order = pieces_for(nanoseconds), scratch(_SPANS + 16 * MOST_PIECES)
-    store(order + _JOB, job)
-    store(order + _REPORTED, reported)
+    pieces, order = pieces_for(nanoseconds), scratch(SPANS + 16 * MOST_PIECES)
+    store(order + JOB, job)
+    store(order + REPORTED, reported)
     _divide(order, first, total, pieces)
     if overlap == _ENTANGLED:
-        store(order + _TEMPORARY, blocks.take(total * load(plan + _ITEM_SIZE)))
-        if not load(order + _TEMPORARY):
+        store(order + TEMPORARY, blocks.take(total * load(plan + _ITEM_SIZE)))
+        if not load(order + TEMPORARY):
             return 1
-        failed = _run_all(order, _TO_TEMPORARY, pieces, nanoseconds)
+        failed = _run_all(order, TO_TEMPORARY, pieces, nanoseconds)
         if not failed:
             _divide(order, first, total, pieces)
-            _run_all(order, _COPY_OUT, pieces, min(nanoseconds, total >> 1))
-        blocks.give_back(0, load(order + _TEMPORARY), total * load(plan + _ITEM_SIZE))
+            _run_all(order, COPY_OUT, pieces, min(nanoseconds, total >> 1))
+        blocks.give_back(0, load(order + TEMPORARY), total * load(plan + _ITEM_SIZE))
         return failed
     # An underflow is the one flag that leaves a finite result.
     may_update = traits & jobs.IN_PLACE if not reported & UNDERFLOW else 0
     mode = _DIRECT if overlap == _APART or may_update else _BUFFERED
     failed = _run_all(order, mode, pieces, nanoseconds)
     if failed and not traits & jobs.FRESH:
-        warn_of_rest(job, order + _SPANS, pieces)
-        store(order + _REPORTED, 0)
+        warn_of_rest(job, order + SPANS, pieces)
+        store(order + REPORTED, 0)
         return _run_all(order, mode, pieces, nanoseconds)
     return failed
 

@@ -26,7 +26,7 @@ from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Site
 from bytelift.ir.nodes import Node, serial_numbers
 from bytelift.ir.types import I32, I64, VOID
-from bytelift.library.numpy import driver, errors, jobs, unrolling
+from bytelift.library.numpy import driver, errors, jobs, lagging, unrolling
 from bytelift.library.numpy.abi import INVALID, UNDERFLOW, InnerLoop
 from bytelift.library.numpy.dtypes import Parts, can_cast, cast, facts, is_exact_only_in_range, narrow_to_half
 from bytelift.library.numpy.elements import ElementRule
@@ -394,9 +394,29 @@ class Job:
             return None
         return tuple(self.steps[each] for each in to_watch(operations))
 
+    def reach_within_target(self, launch: Launch) -> Node | None:
+        """For a large stencil that reads its own target: the last word of `lagging`."""
+        b, (target, *sources) = self.b, launch.operands
+        own = [each for each in sources if each.owner is target.owner and each != target]
+        is_shifted = all((each.kind, each.strides) == (target.kind, target.strides) for each in own)
+        is_large = hinted_bytes(self.c, self.operands[0][0]) >= jobs.LARGE and target.strides[0].op == "const"
+        if not (own and is_shifted and is_large) or launch.traits & (jobs.FRESH | jobs.FRAGILE | jobs.MOVES):
+            return None
+        distances = (
+            b.sub(*pair) for each in own for pair in ((each.data, target.data), (target.data, each.data))
+        )
+        others = [
+            owners_apart(b, target.owner, each.owner) for each in sources if each.owner is not target.owner
+        ]
+        is_alone = b.op("ne", reduce(partial(b.op, "and"), others, b.const(1)), 0)
+        return b.select(is_alone, reduce(partial(b.op, "smax"), distances), -1)
+
     def run(self, traits: int) -> None:
-        c, b = self.c, self.b
-        status = b.call_words(driver.run_job.callee, *self.words(traits))
+        c, b, launch = self.c, self.b, self.launch(traits)
+        if reach := self.reach_within_target(launch):
+            status = b.call_words(lagging.run_lagging.callee, *words_of(b, launch), reach)
+        else:
+            status = b.call_words(driver.run_job.callee, *words_of(b, launch))
         self.keep_alive()
         c.guard(b.op("eq", status, 0), errors.FLOATING_POINT_ERROR)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import Node
 from bytelift.ir.types import I64, VOID
-from bytelift.library.numpy import abi, driver, jobs
+from bytelift.library.numpy import abi, driver, jobs, lagging
 from bytelift.library.numpy.allocation import make_array
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.errors import error_policy
@@ -135,7 +135,7 @@ def is_allocation(node: Node) -> bool:
 
 
 def is_launch(node: Node) -> bool:
-    return node.op == "call_words" and node.attr is driver.run_job.callee
+    return node.op == "call_words" and node.attr in (driver.run_job.callee, lagging.run_lagging.callee)
 
 
 def kept_by(call: Node) -> tuple[Node, ...]:
