@@ -23,7 +23,7 @@ def low_thresholds():
         mock.patch.object(jobs, "LARGE", 64),
         mock.patch.object(chains, "_BAND", 1000),
         mock.patch.object(chains, "_ROWS_PER_OVERLAP", 1),
-        mock.patch.multiple(planes, _WORTH_COMPILING=0, _MOST=9, _SPARSE_TILE=16, _DENSE_TILE=16),
+        mock.patch.multiple(planes, _WORTH_COMPILING=0, _MOST=9, _DENSE=(16, 64)),
         mock.patch.multiple(products, _LARGE=0, _WORTH_BATCHING=0),
     ):
         yield

@@ -2,7 +2,7 @@
 
 That holds for a recurrence along one axis, as in `y[:, j] = x[:, j] + a * y[:, j - 1]`, and for the time
 steps of independent systems. Each tile of elements then goes through many iterations while it is in the
-cache, on any thread, and temporaries shrink to the size of a tile.
+cache, on any thread. The statements become one kernel, so temporaries stay in registers.
 
 A round first rehearses the scalar code and notes the words that vary. It saves what the statements will
 overwrite, so that after a floating-point error the original loop can do it all again. That loop always gets
@@ -12,20 +12,18 @@ the last iteration, which leaves the variables as they should be.
 import math
 from collections.abc import Callable
 from functools import reduce
-from itertools import accumulate
 from typing import NamedTuple
 
 from bytelift.capture.state import Profile
 from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, FROZEN, Function, Node
 from bytelift.ir.ops import reads
 from bytelift.ir.types import I64, VOID
-from bytelift.library.numpy import abi, jobs, planes
+from bytelift.library.numpy import jobs, planes
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.launches import (
     Launch,
     Operand,
     copy_of,
-    dense_strides,
     in_place_of,
     is_allocation,
     is_launch,
@@ -35,12 +33,14 @@ from bytelift.library.numpy.launches import (
     words_of,
 )
 from bytelift.library.numpy.values import owners_apart
+from bytelift.passes.fusing import MOST_OPERANDS, MOST_STEPS, fused
 from bytelift.passes.linear import Linear, Rehearsal, SimpleLoop, Unfit, rehearse, simple_loops
 
 #: The iterations of a round: at least and at most, and what it may take in nanoseconds and in saved bytes.
 _FEWEST, _MOST, _LONGEST_ROUND, _MOST_SAVED = 8, 128, 20_000_000, 32 << 20
-#: The elements of a tile, if each lies in a cache line of its own and if they are adjacent.
-_SPARSE_TILE, _DENSE_TILE = 128, 1024
+#: The elements of a tile and the most lanes of a kernel, if each element lies in a cache line of its own,
+#: and if they are adjacent.
+_SPARSE, _DENSE = (64, 4), (1024, 64)
 #: The elements times the iterations of the call being captured, from which the code is worth its compiling.
 _WORTH_COMPILING = 20_000
 
@@ -65,10 +65,11 @@ class _Tiler(Rehearsal):
     def __init__(self, simple: SimpleLoop) -> None:
         super().__init__(simple)
         self.launches = [launch_of(node) for node in self.body if is_launch(node)]
-        #: By owner, what the first statement writes to each array that the loop allocates.
+        #: By owner, the arrays that the loop allocates, as they are first written.
         self.temporaries: dict[Node, Operand] = {}
         self.written: dict[_View, None] = {}
         self.read: dict[_View, None] = {}
+        self.visible: set[Operand] = set()
 
     def build(self) -> None:
         b, header = self.b, self.open_rounds()
@@ -82,6 +83,7 @@ class _Tiler(Rehearsal):
             view.data.step.constant and view.strides[0].op != "const" for view in self.written
         )
         self.require_gain()
+        self.require_fusible()
         cost = b.op("ashr", b.mul(self.total, sum(launch.cost for launch in self.launches)), 4)
         moving = sum(facts(view.kind).size for view in self.written if not view.data.is_uniform)
         most = b.op("sdiv", _LONGEST_ROUND, b.op("smax", cost, 1))
@@ -132,41 +134,36 @@ class _Tiler(Rehearsal):
         for each in reversed(launch.operands):
             is_target = any(each is target for target in targets)
             if each.owner not in self.left_out:
-                view = self.view(each)
-                (self.written if is_target else self.read)[view] = None
-                if not is_target and launch.operands[0].owner is each.owner:
-                    self.require_apart_or_same(self.view(launch.operands[0]), view)
-                continue
-            if is_target and self.is_dense(each):
+                (self.written if is_target else self.read)[self.view(each)] = None
+                self.visible.add(each)
+            elif is_target and is_allocation(each.owner):
                 self.temporaries.setdefault(each.owner, each)
-            if self.temporaries.get(each.owner) != each:
+            if each.owner in self.left_out and self.temporaries.get(each.owner) != each:
                 raise Unfit
 
     def view(self, operand: Operand) -> _View:
         (owner,) = self.fixed(operand.owner)
         return _View(operand.kind, owner, self.line(operand.data), self.fixed(*operand.strides))
 
-    def is_dense(self, operand: Operand) -> bool:
-        """Require that it is all of a new array, in the order in which its elements are numbered."""
-        b, data = self.b, operand.data
-        if not (is_allocation(operand.owner) and data.op == "load" and data.args[1].constant == abi.DATA):
-            return False
-        dense = dense_strides(b, operand.kind, self.shape)
-        self.require(b.all(*map(b.op, ["eq"] * len(self.shape), self.fixed(*operand.strides), dense)))
-        return True
-
-    def require_apart_or_same(self, target: _View, source: _View) -> None:
-        """A kernel is only safe in place if it was made for that."""
-        if source != target:
-            if source.data.step is not target.data.step:
-                raise Unfit
-            self.require(self.b.op("ne", source.data.first, target.data.first))
+    def require_fusible(self) -> None:
+        """In one kernel, what a statement writes only reaches later ones as the very same operand."""
+        steps = [step for launch in self.launches for step in launch.kernel.steps]
+        if len(steps) > MOST_STEPS or not len(self.read | self.written) == len(self.visible) <= MOST_OPERANDS:
+            raise Unfit
+        for written in self.written:
+            for other in (each for each in self.read | self.written if each.owner is written.owner):
+                if other.data.step is not written.data.step:
+                    raise Unfit
+                if other != written:
+                    self.require(self.b.op("ne", other.data.first, written.data.first))
+            if any(step.op == "borrow" for step in steps):
+                self.require(self.b.op("lt", 0, written.strides[0]))
 
     def require_gain(self) -> None:
         elements = math.prod(length.hint or 0 for length in self.shape)
         trips = abs((self.counter.stop.hint or 0) - (self.counter.start.hint or 0))
         stays = all(view.data.is_uniform for view in self.written)
-        fewest = 2 * (planes.FEWEST if self.is_sparse else _DENSE_TILE)
+        fewest = 2 * (planes.FEWEST if self.is_sparse else _DENSE[0])
         if not (self.written and (self.is_sparse or stays)) or elements < fewest:
             raise Unfit
         if trips <= _FEWEST or elements * trips < _WORTH_COMPILING:
@@ -206,50 +203,26 @@ class _Tiler(Rehearsal):
     def words(self, nanoseconds: Node) -> list[Node | int]:
         """Also rehearse, for one more iteration than will be run."""
         b, zero = self.b, self.b.const(0)
-        sizes = [facts(each.kind).size for each in self.temporaries.values()]
-        before = dict(zip(self.temporaries, accumulate(sizes, initial=0), strict=False))
-        starts, varying, temporaries = [], [], []
-        image: list[Node] = []
-        columns: dict[Node, int] = {}
-        for launch in self.launches:
-            starts.append(8 * len(image))
-            is_update = launch.operands[0] in launch.operands[1:]
-            kernel = launch.kernel._replace(watched=() if is_update else None, is_crosswise=False)
-            given = words_of(b, launch._replace(kernel=kernel, policy=zero, namespace=zero))
-            addresses = {each.data: each for each in launch.operands}
-            for word in given:
-                fixed = self.uniform(word)
-                if word in addresses and addresses[word].owner in before:
-                    owner, size = addresses[word].owner, facts(addresses[word].kind).size
-                    temporaries += [8 * len(image), before[owner], size]
-                elif word in self.left_out:
-                    raise Unfit
-                elif not fixed:
-                    varying += [8 * len(image), columns.setdefault(word, 8 * len(columns))]
-                image.append(fixed[0] if fixed else zero)
-        if 8 * len(columns) > planes.ROW_SIZE or 8 * len(image) > jobs.IMAGE_SIZE:
-            raise Unfit
-        table = self.rehearse_into_table(columns)
-        tile = min(
-            _SPARSE_TILE if self.is_sparse else _DENSE_TILE, planes.AREA_SIZE // max(sum(sizes), 1) & -16
+        launch, varying, job, columns = (
+            fused(b, self.launches, set(self.temporaries)),
+            [],
+            [],
+            dict[Node, int](),
         )
-        if not tile:
+        kernel = launch.kernel._replace(narrow=1, is_crosswise=False)
+        for place, word in enumerate(
+            words_of(b, launch._replace(kernel=kernel, policy=zero, namespace=zero))
+        ):
+            if word in self.left_out:
+                raise Unfit
+            if not (fixed := self.uniform(word)):
+                varying += [8 * place, columns.setdefault(word, 8 * len(columns))]
+            job.append(fixed[0] if fixed else zero)
+        if 8 * len(columns) > planes.ROW_SIZE:
             raise Unfit
-        lists = starts, varying, temporaries, image
-        ends = list(accumulate((8 * len(each) for each in lists), initial=planes.HEADER))[1:]
-        return [
-            self.trips,
-            self.total,
-            tile,
-            nanoseconds,
-            table,
-            0,
-            *ends,
-            *starts,
-            *varying,
-            *temporaries,
-            *image,
-        ]
+        table, start = self.rehearse_into_table(columns), planes.HEADER + 8 * len(varying)
+        header = self.trips, self.total, *(_SPARSE if self.is_sparse else _DENSE), nanoseconds, table, 0
+        return [*header, start, start + 8 * len(job), *varying, *job]
 
     def rehearse_into_table(self, columns: dict[Node, int]) -> Node:
         b = self.b

@@ -9,12 +9,11 @@ for each address in a temporary, which the image holds as an offset, where it is
 starts in a thread's area, and the bytes of a row.
 """
 
-from bytelift.ir.intrinsics import c_word, entry_point, load, scratch, store
+from bytelift.ir.intrinsics import c_word, call, entry_point, load, scratch, store
 from bytelift.ir.routines import routine
-from bytelift.library.numpy import blocks
-from bytelift.library.numpy.driver import coalesce, plan_of, run_span
+from bytelift.library.numpy import blocks, jobs
+from bytelift.library.numpy.driver import coalesce, plan_of
 from bytelift.library.numpy.errors import take_own_flags
-from bytelift.library.numpy.jobs import IMAGE_SIZE
 from bytelift.library.numpy.scalars import FAILED
 from bytelift.library.workers import share_work, threads_allowed
 
@@ -23,8 +22,22 @@ _ROWS, _BAND, _NANOSECONDS, _AREA_SIZE, _AREAS, _PIECES, _STAGES, _ADDRESSES, _I
 
 
 @routine(rare=True)
+def _run_span(job: int, start: int, count: int) -> int:
+    """Store so many elements in operand 0. Returns the flags, all of which it takes."""
+    columns, row, flags = load(job + jobs.SHAPE), 0, 0
+    if start >= columns:
+        row, start = start // columns, start % columns
+    while count:
+        width = min(columns - start, count)
+        height = count // columns if width == columns else 1
+        flags |= call(load(job + jobs.KERNEL), job, 0, row, height, start, width) | take_own_flags()
+        row, start, count = row + height, 0, count - width * height
+    return flags
+
+
+@routine(rare=True)
 def _run_piece(words: int, piece: int) -> int:
-    image, area = scratch(IMAGE_SIZE), load(words + _AREAS) + piece * load(words + _AREA_SIZE)
+    image, area = scratch(jobs.IMAGE_SIZE), load(words + _AREAS) + piece * load(words + _AREA_SIZE)
     addresses, original, flags = words + load(words + _STAGES), words + load(words + _ADDRESSES), 0
     c_word.memcpy(image, original, words + load(words + _IMAGE) - original)
     row = load(words + _ROWS) * piece // load(words + _PIECES)
@@ -37,7 +50,7 @@ def _run_piece(words: int, piece: int) -> int:
             store(image + load(entry), band + load(original + load(entry)))
         for entry in range(words + HEADER, addresses, 24):
             count = (height + load(entry + 16)) * load(entry + 8)
-            flags |= run_span(image + load(entry), row * load(entry + 8), count) if count > 0 else 0
+            flags |= _run_span(image + load(entry), row * load(entry + 8), count) if count > 0 else 0
         row += height
         if row == end:
             return flags

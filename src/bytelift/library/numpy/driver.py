@@ -180,20 +180,6 @@ def scatter(
 
 
 @routine()
-def run_span(job: int, start: int, count: int) -> int:
-    """Store so many elements in operand 0. Returns the flags, all of which it takes."""
-    columns, row, flags = load(job + jobs.SHAPE), 0, 0
-    if start >= columns:
-        row, start = start // columns, start % columns
-    while count:
-        width = min(columns - start, count)
-        height = count // columns if width == columns else 1
-        flags |= call(load(job + jobs.KERNEL), job, 0, row, height, start, width) | take_own_flags()
-        row, start, count = row + height, 0, count - width * height
-    return flags
-
-
-@routine()
 def run_piece(order: int, piece: int) -> int:
     """Returns the reported flags. In place, it stops before the first strip that raises one."""
     job, mode, span = load(order + JOB), load(order + MODE), order + SPANS + 16 * piece

@@ -10,6 +10,7 @@ import numpy as np
 from bytelift.capture.state import Unsupported
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import Node
+from bytelift.ir.target import ARCHITECTURE
 from bytelift.ir.types import F32, FLOATS, I1, I8, I16, I32, I64, INTEGERS, Type, vector
 
 #: The nodes of one element: two for a complex number.
@@ -107,8 +108,10 @@ def can_cast(source: type, target: type) -> bool:
 
 def is_exact_only_in_range(source: type, target: type) -> bool:
     """Out of range, such a cast depends on the instructions that a C compiler picked. Ours raises INVALID."""
-    new = facts(target)
-    return facts(source).dtype.kind == "f" and new.is_integer and (new.family == "u" or new.size < 4)
+    old, new = facts(source), facts(target)
+    # aarch64 converts a vector to integers of the same size, and then cuts them short without a flag.
+    is_narrow = new.size < (max(old.size, 4) if ARCHITECTURE == "aarch64" else 4)
+    return old.dtype.kind == "f" and new.is_integer and (new.family == "u" or is_narrow)
 
 
 def _widen_half(b: Builder, half: Node) -> Node:

@@ -313,6 +313,7 @@ class Generator:
             return 1
         lanes = vector_bytes() * 8 // max(form.stored.bits for form in forms)
         moved = [(self.sheets[n], self.steps[n].kind) for n in cone if n in self.sheets]
+        moved += [(self.targets[n], self.steps[n].kind) for n in cone if n in self.targets]
         moved.append((output, self.steps[cone[-1]].kind))
         strides = [(sheet.first.stride.constant, facts(kind).size) for sheet, kind in moved]
         if any(stride not in (0, size, -size) for stride, size in strides):

@@ -1,53 +1,57 @@
-"""Runs many iterations of a loop of array statements on one tile of their elements, and then on the next.
+"""Runs many iterations of a loop's kernel on one tile of its elements, and then on the next.
 
-The words are the header below, three lists, and an image of the statements' jobs, of which each thread
-patches a copy. The lists have: where each job starts; for each word that varies, where it is and its column
-in a table with a row for each iteration; and for each address of a temporary, where it is, the bytes of the
-temporaries before it for one element, and its own.
+The words are the header below, a list, and the job, of which each thread patches a copy. For each word of the
+job that varies, the list has where it is, and its column in a table with a row for each iteration.
 """
 
-from bytelift.ir.intrinsics import c_word, entry_point, load, scratch, store
+from bytelift.ir.intrinsics import c_word, call, entry_point, load, scratch, store
 from bytelift.ir.routines import routine
 from bytelift.library.numpy import jobs
-from bytelift.library.numpy.driver import coalesce, plan_of, run_span
+from bytelift.library.numpy.driver import coalesce, plan_of
 from bytelift.library.numpy.errors import take_own_flags
 from bytelift.library.workers import pieces_for, share_work
 
-#: The four last are the offsets at which the lists and the image end.
-TRIPS, TOTAL, TILE, NANOSECONDS, TABLE, _PIECES, JOBS, VARYING, TEMPORARIES, IMAGE, HEADER = range(0, 88, 8)
-#: The bytes of a row of the table, and of a tile's temporaries.
-ROW_SIZE, AREA_SIZE = 256, 64 << 10
-#: The fewest elements for a thread.
-FEWEST = 32
+#: The grain is a power of two that the kernel's lanes divide. The two last are offsets.
+_TRIPS, _TOTAL, _TILE, _GRAIN, _NANOSECONDS, _TABLE, _PIECES, _JOB, _END, HEADER = range(0, 80, 8)
+#: The bytes of a row of the table, and the fewest elements for a thread.
+ROW_SIZE, FEWEST = 256, 32
+
+
+@routine()
+def _run_tile(words: int, job: int, row: int, height: int, column: int, width: int) -> int:
+    table, flags = load(words + _TABLE), 0
+    for values in range(table, table + ROW_SIZE * load(words + _TRIPS), ROW_SIZE):
+        for entry in range(words + HEADER, words + load(words + _JOB), 16):
+            store(job + load(entry), load(values + load(entry + 8)))
+        flags |= call(load(job + jobs.KERNEL), job, 0, row, height, column, width) | take_own_flags()
+    return flags
 
 
 @routine()
 def _run_piece(words: int, piece: int) -> int:
-    image, area, tile, flags = scratch(jobs.IMAGE_SIZE), scratch(AREA_SIZE), load(words + TILE), 0
-    varying, temporaries = words + load(words + JOBS), words + load(words + VARYING)
-    original, table = words + load(words + TEMPORARIES), load(words + TABLE)
-    c_word.memcpy(image, original, words + load(words + IMAGE) - original)
-    start = load(words + TOTAL) * piece // load(words + _PIECES)
-    end = load(words + TOTAL) * (piece + 1) // load(words + _PIECES)
+    """It chooses widths that the lanes divide or exceed, since with others a kernel repeats positions."""
+    job, flags = scratch(jobs.IMAGE_SIZE), 0
+    c_word.memcpy(job, words + load(words + _JOB), load(words + _END) - load(words + _JOB))
+    position = load(words + _TOTAL) * piece // load(words + _PIECES)
+    end, columns = load(words + _TOTAL) * (piece + 1) // load(words + _PIECES), load(job + jobs.SHAPE)
     take_own_flags()
-    while start < end:
-        for entry in range(temporaries, original, 24):
-            store(image + load(entry), area + load(entry + 8) * tile - start * load(entry + 16))
-        for row in range(table, table + ROW_SIZE * load(words + TRIPS), ROW_SIZE):
-            for entry in range(varying, temporaries, 16):
-                store(image + load(entry), load(row + load(entry + 8)))
-            for entry in range(words + HEADER, varying, 8):
-                flags |= run_span(image + load(entry), start, min(tile, end - start))
-        start += tile
+    while position < end:
+        count, column = min(end - position, load(words + _TILE)), position % columns
+        width = min(columns - column, count)
+        height, done, grain = count // columns if width == columns else 1, 0, load(words + _GRAIN)
+        while done < width:
+            part = width - done & -grain
+            if part:
+                flags |= _run_tile(words, job, position // columns, height, column + done, part)
+            done, grain = done + part, grain >> 1
+        position += width * height
     return flags
 
 
 @routine()
 def run_planes(words: int, count: int) -> int:
     """Returns the flags that were raised."""
-    for entry in range(words + HEADER, words + load(words + JOBS), 8):
-        job = words + load(words + TEMPORARIES) + load(entry)
-        coalesce(job, plan_of(job))
-    pieces = min(pieces_for(load(words + NANOSECONDS)), load(words + TOTAL) // FEWEST)
+    coalesce(words + load(words + _JOB), plan_of(words + load(words + _JOB)))
+    pieces = min(pieces_for(load(words + _NANOSECONDS)), load(words + _TOTAL) // FEWEST)
     store(words + _PIECES, pieces)
-    return share_work(entry_point(_run_piece), words, pieces, load(words + NANOSECONDS))
+    return share_work(entry_point(_run_piece), words, pieces, load(words + _NANOSECONDS))
