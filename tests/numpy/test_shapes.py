@@ -15,6 +15,15 @@ def each(arrays, *rest):
 
 
 CASES = [
+    (
+        "np.triu_indices(a, b, c), np.tril_indices(a, b, c)",
+        "5 1 7",
+        "7 -2 3",
+        "3 9 3",
+        "3 -9 3",
+        "0 0 2",
+        "-1 0 2",
+    ),
     ("np.asarray(a, np.longlong), np.ascontiguousarray(a, np.longlong)", "i4[3]", "i8[3]"),
     ("np.logaddexp.reduce(a, 1), np.subtract.accumulate(a), np.fmax.reduce(a, None)", *MATRICES),
     ("a.prod(), a.cumprod(), a.max(0, keepdims=True), np.nanprod(a, 1)", "c16[3,4]", "c8[70,90]", "f2[3,4]"),

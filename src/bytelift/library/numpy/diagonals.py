@@ -140,16 +140,28 @@ def _tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Any:
 
 
 @composite(None, ARRAYS)
-def _positions(triangle: Any) -> Any:
-    rows, columns = np.nonzero(triangle)
-    return rows.copy(), columns.copy()
+def _positions(first: Any, stop: Any) -> Any:
+    """From the range of columns in each row."""
+    counts = stop - first
+    shifts = np.cumsum(counts) - stop
+    return np.repeat(np.arange(len(counts)), counts), np.arange(counts.sum()) - np.repeat(shifts, counts)
+
+
+@composite(None, int)
+def _columns_below(n: int, k: int, m: int | None) -> Any:
+    """How many of each row lie below a diagonal, and how many there are in all."""
+    columns = n if m is None else m
+    expect(type(k) is int and type(columns) is int and n >= 0 and 0 <= columns < _FARTHEST)
+    return np.clip(np.arange(k, n + k), 0, columns), columns
 
 
 @composite(np.tril_indices, int)
 def _lower_indexes(n: int, k: int = 0, m: int | None = None) -> Any:
-    return _positions(np.tri(n, m, k, bool))
+    below, _ = _columns_below(n, k + 1, m)
+    return _positions(np.zeros_like(below), below)
 
 
 @composite(np.triu_indices, int)
 def _upper_indexes(n: int, k: int = 0, m: int | None = None) -> Any:
-    return _positions(~np.tri(n, m, k - 1, bool))
+    below, columns = _columns_below(n, k, m)
+    return _positions(below, np.full_like(below, columns))
