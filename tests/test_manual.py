@@ -20,7 +20,7 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_blocks_of_a_page_run_as_one_script(page, tmp_path):
-    """Each keeps its line numbers. One that needs a missing package is left out, and all if it is the first."""
+    """Each keeps its line numbers. One that lacks a package is left out, and all are if it is the first."""
     text, script = page.read_text(encoding="utf-8"), ""
     for block in BLOCK.finditer(text):
         missing = [name for name in OPTIONAL_IMPORT.findall(block[1]) if not find_spec(name)]

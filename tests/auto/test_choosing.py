@@ -84,7 +84,8 @@ def test_threads_share_a_hot_function(tmp_path):
             return total
         sys.setswitchinterval(1e-4)
         with ThreadPoolExecutor(3) as pool:
-            print(*pool.map(work, [10_000_000] * 3), any(each.entries for each in bytelift.explain(work).regions))
+            totals = list(pool.map(work, [10_000_000] * 3))
+        print(*totals, any(each.entries for each in bytelift.explain(work).regions))
         """
     write(tmp_path, {"script.py": script})
     assert python(tmp_path, *RUN, "script.py") == (0, "20000000 20000000 20000000 True\n", "")

@@ -1,6 +1,7 @@
 """Under `bytelift run` a program sees what it sees under `python`, and ends in the same way."""
 
 import py_compile
+import signal
 import zipapp
 
 import pytest
@@ -11,7 +12,8 @@ SURROUNDINGS = """
     import atexit, pickle, sys
     import __main__
     class Point: ...
-    print(sys.argv, sys.path[:2], __file__, __package__, __spec__ and __spec__.name, vars(__main__) is globals())
+    print(sys.argv, sys.path[:2], __file__, __package__, __spec__ and __spec__.name)
+    print(vars(__main__) is globals())
     print(list(globals()), getattr(__loader__, "__name__", type(__loader__)), type(__builtins__))
     print(pickle.loads(pickle.dumps(Point())).__class__, sys.stdin.read(), sys.stdout.errors)
     atexit.register(print, "at exit")
@@ -35,7 +37,7 @@ FILES = {
     "exits.py": "raise SystemExit(7)",
     "complains.py": "import sys\nsys.exit('no input')",
     "interrupted.py": "import signal\nwhile True:\n    signal.raise_signal(signal.SIGINT)",
-    "hooked.py": "import sys, traceback\nsys.excepthook = lambda *e: print(traceback.extract_tb(e[2]))\n1 / 0",
+    "hooked.py": "import sys, traceback\nsys.excepthook = lambda *e: traceback.print_tb(e[2])\n1 / 0",
     "endless.py": "def f(n):\n    return f(n + 1)\nf(0)",
     "pool.py": POOL,
     "shadows/main.py": "import bisect\nprint(bisect.MINE)",
@@ -110,3 +112,22 @@ def test_wrong_use_gets_one_line(folder, command, message):
 def test_a_bad_setting_gets_one_line(folder):
     message = "bytelift run: BYTELIFT_NUM_THREADS must be a positive whole number, not 'many'\n"
     assert python(folder, *RUN, "exits.py", BYTELIFT_NUM_THREADS="many") == (2, "", message)
+
+
+def test_an_interrupt_in_native_code_has_only_the_script_in_its_traceback(tmp_path):
+    script = """\
+        import signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        n = 0
+        while True:
+            n += 1
+            if n == 1000:
+                signal.setitimer(signal.ITIMER_REAL, 0.02)
+        """
+    write(tmp_path, {"script.py": script})
+    status, _, errors = python(tmp_path, *RUN, "script.py", BYTELIFT_DEBUG="1")
+    assert (status, errors.count("  File "), errors.splitlines()[-1]) == (
+        -signal.SIGINT,
+        1,
+        "KeyboardInterrupt",
+    )

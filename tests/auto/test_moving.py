@@ -39,6 +39,16 @@ PROGRAMS = {
             finally:
                 print(n, a.sum(), file.closed)
         """,
+    "<module>: annotations, comprehensions and definitions": """
+        x = "kept"
+        getters = [lambda: x for x in range(30)]
+        squares = {x: [x * y for y in range(9)] for x in range(20)}
+        for i in range(30):
+            size: int = i * i + 1
+            class Step:
+                number = size
+        print(x, getters[0](), squares, Step.number, sorted(globals()))
+        """,
     "<module>: a name that is missing": """
         for i in range(30):
             x = i * i if i < 25 else missing

@@ -21,8 +21,8 @@ SHELL = """
     print(json.dumps(seen))
     """
 CELLS = {
-    "load": "%load_ext bytelift",
-    "define": "import bytelift, logging\ndef walk(n):\n    x = 0\n    for i in range(n): x += i % 3\n    return x",
+    "load": "%load_ext bytelift\nimport bytelift, logging",
+    "define": "def walk(n):\n    x = 0\n    for i in range(n): x += i % 3\n    return x",
     "function": "%%bytelift\nx = walk(30_000_000)\nx + 1",
     "compiled": "any(region.entries for region in bytelift.explain(walk).regions)",
     "log": "logging.basicConfig(filename='log'); logging.getLogger('bytelift').setLevel('DEBUG')",

@@ -32,7 +32,7 @@ PROGRAM = """\
 def test_help_shows_the_signature():
     def total(n: int, /, step: int = 1) -> int:
         """Adds up."""
-        return sum(range(0, n, step)) + sum([i for i in range(n)])
+        return sum([i * step for i in range(n)])
 
     jitted = bytelift.jit(total)
     assert pydoc.render_doc(jitted) == pydoc.render_doc(total)

@@ -31,7 +31,7 @@ from bytelift.flow import Block, Flow
 _MOVE, _STEP, _ARITHMETIC = 2, 8, 20
 #: By a call of the user's own function, and of a built-in one.
 _OWN_CALL, _BUILTIN_CALL = 60, 15
-#: By indexing an array, by an operation on whole arrays, and by each element of a temporary that is fused away.
+#: By indexing an array, by an operation on whole arrays, and by each element of a temporary that is fused.
 _INDEXING, _ARRAY_OPERATION, _ELEMENT = 80, 500, 1.2
 #: Lost by leaving native code and coming back.
 _BREAK = -150

@@ -14,7 +14,7 @@ from bytelift.cpython.originals import original_of
 
 
 def watch_from_now(namespace: Mapping[str, Any] | None = None) -> None:
-    """What is imported later, and the functions that a namespace leads to. By default that is `__main__`'s."""
+    """What is imported later, and the functions that a namespace leads to, by default `__main__`'s."""
     watch_imports()
     for function in _functions_in(vars(sys.modules["__main__"]) if namespace is None else namespace, set()):
         code = function.__code__

@@ -64,7 +64,7 @@ def _is_compiler(frame: FrameType | None) -> bool:
     """Whether the import is bytelift's doing, and not the program's."""
     while frame and not is_users_file(frame.f_code.co_filename):
         if frame.f_code.co_filename.startswith(BYTELIFT):
-            return frame.f_globals["__name__"] != "bytelift.auto.launching"
+            return bool(frame.f_globals["__name__"] != "bytelift.auto.launching")
         frame = frame.f_back
     return False
 

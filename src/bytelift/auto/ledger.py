@@ -51,7 +51,7 @@ class _Books:
     def __init__(self) -> None:
         #: All the credit given, and what it is expected to reach before the running loops end.
         self.total = self.horizon = 0.0
-        #: The processor time that has passed, the part of it spent on estimates, and the clock's last reading.
+        #: The processor time that has passed, the part spent on estimates, and the clock's last reading.
         self.elapsed = self.estimating = self.then = 0.0
         self.has_compiler = False
 

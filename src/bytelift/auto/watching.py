@@ -26,13 +26,14 @@ _INTERVAL, _MOST_TICKS = 0.002, 1 << 16
 #: A site is looked at once it has been ticking for so many seconds. The first must also be sure to last
 #: long enough for the imports that looking takes to go unnoticed.
 _COLD, _LASTING = 0.02, 0.3
-_SIZED_ITERATORS = {type(make(each)) for each in (range(0), [], (), "", {}) for make in (iter, reversed)}
+_SIZED: tuple[Any, ...] = range(0), [], (), "", {}
+_SIZED_ITERATORS = {type(make(each)) for each in _SIZED for make in (iter, reversed)}
 #: inspect.CO_OPTIMIZED, whose module would be slow to import.
 _OPTIMIZED = 1
 
 
 class Watch(StandIn):
-    """What is known of one code object. `plain` is as it was written, and in `outer` what it defines has ticks."""
+    """What is known of one code object. `plain` is as written, and in `outer` what it defines has ticks."""
 
     __slots__ = ("calls", "credit", "flow", "outer", "promoted")
 

@@ -39,11 +39,11 @@ _FACTS = ("shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides")
 _REDUCTIONS = ("all", "any", "max", "mean", "min", "prod", "std", "sum", "var")
 
 
-class _Unfinished(np.memmap):  # type: ignore[type-arg]
+class _Unfinished(np.memmap):
     """Making one runs no Python code, which in an exit would take a signal that the program must see."""
 
     __slots__ = ()
-    __array_finalize__ = np.ndarray.__array_finalize__
+    __array_finalize__ = _ndarray.__array_finalize__
 
 
 @routine(reads=CLASSES, writes=())
