@@ -27,10 +27,14 @@ def _plain(value, depth=0):
 
 def _observe(function, make_arguments):
     arguments = make_arguments()
+    # From Python 3.12 a collection that falls due is an exit, which would come at no fixed place.
+    gc.disable()
     try:
         outcome = function(*arguments)
     except Exception as error:
         outcome = type(error).__name__, str(error)
+    finally:
+        gc.enable()
     return _plain((outcome, arguments))
 
 

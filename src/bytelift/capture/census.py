@@ -79,12 +79,12 @@ def peers(c: Capture, example: Any) -> list[Any]:
 
 
 def note_peers(c: Capture, examples: list[Any]) -> None:
+    """One is kept for each way in which their first items differ in class."""
     first = examples[0]
-    if type(first) in _CONTAINERS:
-        found = {
-            id(each): each for example in examples[:SAMPLE] for each in peers(c, example) if each is not first
-        }
-        c.stored[id(first), peers] = list(found.values())[: 2 * SAMPLE]
+    if type(first) in _CONTAINERS and (len(examples) > 1 or (id(first), peers) in c.stored):
+        found = (each for example in examples for each in peers(c, example) if each is not first)
+        unlike = {tuple(map(type, contents(each)[:SAMPLE])): each for each in found}
+        c.stored[id(first), peers] = list(unlike.values())[:SAMPLE]
 
 
 def note_stored(c: Capture, holder: object, place: object, example: Any) -> None:

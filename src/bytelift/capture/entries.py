@@ -44,6 +44,14 @@ def same_text(one: int, other: int) -> int:
     return 1
 
 
+@routine()
+def entry_number(indices: int, log_size: int, position: int) -> int:
+    """What a dict's hash table holds at a position. A larger table has wider numbers."""
+    if log_size < 8:
+        return load8(indices + position)
+    return load16(indices + 2 * position) if log_size < 16 else load32(indices + 4 * position)
+
+
 @routine(reads=NAME_KEYS, writes=())
 def find_string(table: int, text: int) -> int:
     """The address of the value for an exact string, in a dict that has only such keys."""
@@ -57,10 +65,7 @@ def find_string(table: int, text: int) -> int:
     entries = indices + (1 << load8(keys + layout().keys_log2_index_bytes))
     while 1:
         position &= (1 << log_size) - 1
-        if log_size < 8:
-            index = load8(indices + position)
-        else:
-            index = load16(indices + 2 * position) if log_size < 16 else load32(indices + 4 * position)
+        index = entry_number(indices, log_size, position)
         if index == UNUSED:
             return ABSENT
         if index >= 0:

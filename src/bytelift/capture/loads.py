@@ -102,6 +102,8 @@ def loaded(c: Capture, node: Node, example: Any, part: Hashable) -> Result:
     bet = variants.bet_at(c, part)
     examples += variants.learnt(c, bet.site)
     kinds = variants.by_kind(c, examples)
+    if isinstance(part, variants.Attribute):
+        kinds = examples = variants.with_other_numbers(c, part, kinds)
     if len(kinds) != 1 or bet in c.profile.lost_bets or c.profile.lessons[bet.site] > 1:
         return variants.found_mixed(c, node, examples)
     c.profile.note_classes(bet.site, [class_of(kinds[0])])

@@ -80,7 +80,9 @@ def poll(c: Capture, checkpoint: Checkpoint) -> None:
     inlined = [each.source for each in activations if each.function and not each.trusted]
     for source in inlined + generators.started_in(checkpoint.frames):
         c.resumer(source)[0]()
-    b.guard((b.op("eq", b.op("and", waiting, layout().eval_breaker_mask), 0), *args), exit_)
+    # An atomic loop would lose all its work, and has no side effect with which to leave cycles behind.
+    mask = layout().eval_breaker_mask & ~(layout().collection_mask * c.frame.activation.atomic)
+    b.guard((b.op("eq", b.op("and", waiting, mask), 0), *args), exit_)
 
 
 def come_round(c: Capture, path: Path, circuit: Circuit | None) -> None:

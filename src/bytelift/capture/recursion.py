@@ -1,4 +1,6 @@
-"""Recursive functions, each compiled as a procedure: a region of its own that is called like a C function.
+"""Procedures: regions of their own that are called like C functions.
+
+A recursive function is one, and so is a function of which a large region would otherwise hold many copies.
 
 A procedure takes the thread state, the number of frames that Python's recursion limit still allows, the
 lowest address that the native stack may reach, an area for its result, and the parts of its arguments. It
@@ -19,7 +21,20 @@ from bytelift.capture.detours import detour_of
 from bytelift.capture.makers import MAKER
 from bytelift.capture.source import Source
 from bytelift.capture.state import Checkpoint, Linked, Path, Unsupported
-from bytelift.capture.values import Known, Object, Plain, Scalar, Tuple, Value, fields_of, form, with_fields
+from bytelift.capture.values import (
+    Known,
+    Object,
+    OfClass,
+    Plain,
+    Scalar,
+    Tuple,
+    Value,
+    class_of,
+    fields_of,
+    form,
+    walk,
+    with_fields,
+)
 from bytelift.cpython.layout import layout
 from bytelift.ir.exits import Bet
 from bytelift.ir.intrinsics import address, c_int, c_word, load, release, retain, scratch, store
@@ -33,7 +48,9 @@ if TYPE_CHECKING:
 #: What a procedure returns: null is an error, a region that does not fit declines, and results follow.
 _DECLINED, _FIRST_RESULT = 1, 2
 _MOST_RESULTS, _MOST_RESULT_WORDS = 4, 16
-_MOST_PROCEDURES = 8
+_MOST_PROCEDURES, _MOST_PER_FUNCTION = 64, 6
+#: In a region of so many instructions, a function of so many is inlined only once.
+_LARGE_REGION, _LARGE_CALLEE = 500, 50
 #: The bytes of native stack that a recursion may take before the interpreter goes on with it.
 _STACK_BUDGET = 384 << 10
 _STALE = "a recursive function that must be compiled again"
@@ -49,6 +66,12 @@ class Procedure:
     #: A value of each form that it has been seen to return.
     results: list[Value] = field(default_factory=list)
     linked: Linked | None = None
+    #: It is not recursive, and could be inlined as well.
+    is_optional: bool = False
+    calls_itself: bool = False
+    callees: set[Procedure] = field(default_factory=set)
+    #: What the objects in its results have been seen to be.
+    classes: dict[Node, list[type]] = field(default_factory=dict)
     #: While it is captured: its parameters for the depth, the stack and the result.
     controls: tuple[Node, ...] = ()
 
@@ -126,15 +149,60 @@ def _general(c: Capture, value: Value) -> Value:
     return variants.mixed(c, c.build(value), [*variants.guesses_for(c, value), None])
 
 
-def call_procedure(c: Capture, function: Value, source: Source, arguments: dict[int, Value]) -> Result:
+class _InCycle(Exception):
+    """An optional procedure calls a recursive one whose results are not all known yet."""
+
+
+def _is_current(c: Capture, procedure: Procedure) -> bool:
+    is_kept = procedure.linked is not None and procedure.linked.owner in c.profile.procedures
+    return is_kept and all(_is_current(c, callee) for callee in procedure.callees)
+
+
+def _reuse(c: Capture, key: Hashable) -> Procedure | None:
+    """One that was compiled for an earlier region."""
+    procedure: Procedure | None = c.profile.shared.get(key)
+    if procedure is None or not _is_current(c, procedure):
+        return None
+    for node, classes in procedure.classes.items():
+        variants.mixed(c, node, map(OfClass, classes))
+    c.procedures[key] = procedure
+    return procedure
+
+
+def call_shared(c: Capture, function: Value, source: Source, arguments: dict[int, Value]) -> Result | None:
+    """None if the function is better inlined. Arrays are not passed, since they would no longer be fused."""
+    size = c.profile.sizes.get(id(source), 0)
+    is_large = size > _LARGE_CALLEE and c.steps + size > _LARGE_REGION
+    parts = walk((function, *arguments.values()))
+    if not is_large or c.path.pending or not all(isinstance(x, Plain) or x.holds_anything for x in parts):
+        return None
+    mark, before, known = c.b.mark(), c.here().copy(), dict(c.procedures)
+    try:
+        return call_procedure(c, function, source, arguments, is_optional=True)
+    except (Unsupported, _InCycle):
+        c.profile.sizes[id(source)] = 0
+        c.b.undo(mark)
+        c.enter(before)
+        for key in [key for key, each in c.procedures.items() if key not in known and not each.linked]:
+            del c.procedures[key]
+        return None
+
+
+def call_procedure(
+    c: Capture, function: Value, source: Source, arguments: dict[int, Value], *, is_optional: bool = False
+) -> Result:
     """The result goes straight onto the stack."""
     b, landing = c.b, ("before" if detour_of(c.frame) else "call", c.frame.index)
     if c.link is None or landing not in c.frame.activation.source.landings.routes:
         raise Unsupported(f"a recursive call of {function.describe()}")
     slots = sorted(arguments)
     passed = tuple([_passable(c, value) for value in (function, *map(arguments.get, slots)) if value])
-    passed = tuple([_general(c, value) for value in passed])
-    procedure = _procedure(c, source, slots, passed)
+    # A method that many classes share does different things for each.
+    kept = 2 if is_optional else 0
+    passed = (*passed[:kept], *(_general(c, value) for value in passed[kept:]))
+    procedure = _procedure(c, source, slots, passed, is_optional=is_optional)
+    if c.procedure and c.procedure is not procedure:
+        c.procedure.callees.add(procedure)
     for depth, frame in enumerate(c.path.frames):
         # What follows belongs to the call again, and not to the procedure that has just been captured.
         c.profile.trail.tread(Path(b.block, c.path.frames[:depth], frame))
@@ -202,27 +270,38 @@ def _receive(c: Capture, model: Value, area: Node) -> Value:
     return value
 
 
-def _procedure(c: Capture, source: Source, slots: list[int], passed: tuple[Value, ...]) -> Procedure:
+def _procedure(
+    c: Capture, source: Source, slots: list[int], passed: tuple[Value, ...], *, is_optional: bool
+) -> Procedure:
     key: Hashable = form(passed, {})
-    procedure = c.procedures.get(key)
+    procedure = c.procedures.get(key) or _reuse(c, key)
     if procedure:
         if procedure.linked or procedure is c.procedure:
+            procedure.calls_itself |= procedure is c.procedure
             return procedure
+        if c.procedure and c.procedure.is_optional:
+            raise _InCycle
         raise Unsupported(f"a recursive call of {passed[0].describe()} with types that alternate")
-    if len(c.procedures) >= _MOST_PROCEDURES:
-        raise Unsupported(f"a recursive call of {passed[0].describe()} with too many different types")
     bet = Bet("recursion", id(source))
+    versions = sum(each.bet == bet for each in c.procedures.values())
+    if len(c.procedures) >= _MOST_PROCEDURES or versions >= _MOST_PER_FUNCTION:
+        raise Unsupported(f"a recursive call of {passed[0].describe()} with too many different types")
     if bet in c.profile.lost_bets:
         raise Unsupported(f"a recursive call of {passed[0].describe()}, which needs the interpreter")
-    procedure = c.procedures[key] = Procedure(bet)
+    procedure = c.procedures[key] = Procedure(bet, is_optional=is_optional)
     # Its own calls can only be followed for the results that are known, so it is captured until none is new.
-    known = -1
-    while known < len(procedure.results):
+    while True:
         known = len(procedure.results)
         function = _capture(c, procedure, source, slots, passed)
+        if known == len(procedure.results) or not procedure.calls_itself:
+            break
     assert c.link
     procedure.linked = c.link(function, source.site(source.listing.start))
     procedure.entry.value = procedure.linked.entry
+    for result in filter(variants.is_mixed, walk(tuple(procedure.results))):
+        procedure.classes[next(_nodes(result))] = list(map(class_of, variants.guesses_for(c, result)))
+    if is_optional:
+        c.profile.shared[key] = procedure
     return procedure
 
 
@@ -261,7 +340,9 @@ def _returnable(c: Capture, value: Value) -> Value:
         and all(isinstance(item, Scalar) for item in value.items)
     ):
         return value
-    return _passable(c, c.shareable(value))
+    value = _passable(c, c.shareable(value))
+    # None alone is known for what it is, as the result of most functions that have none.
+    return _general(c, value) if isinstance(value, Object) else value
 
 
 def _deliver(c: Capture, procedure: Procedure, value: Value) -> None:
@@ -277,6 +358,8 @@ def _deliver(c: Capture, procedure: Procedure, value: Value) -> None:
             return
         procedure.results.append(value)
         forms.append(form(value, {}))
+    for model, node in zip(_nodes(procedure.results[forms.index(form(value, {}))]), nodes, strict=True):
+        variants.inherit(c, model, [model, node])
     for position, node in enumerate(nodes):
         if node.type is OBJECT:
             b.call(hand_reference.callee, b.add(area, 8 * position), node)

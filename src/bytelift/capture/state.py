@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from bytelift.capture.source import Source
@@ -155,10 +155,17 @@ class Profile:
     breaks: dict[Hashable, str] = field(default_factory=dict)
     #: The runtime's records of the recursive functions that were compiled for the regions.
     procedures: list[Any] = field(default_factory=list)
+    #: The procedures that later regions may call too, and by source how many instructions inlining took.
+    shared: dict[Hashable, Any] = field(default_factory=dict)
+    sizes: dict[int, int] = field(default_factory=dict)
     #: What the capture that is under way has covered.
     trail: Trail = field(default_factory=Trail)
     #: What the runtime does for code on tensors: it runs graphs, and lifts callees.
     tensors: Any = None
+
+    def learning_with(self, other: Profile) -> Profile:
+        """A function that is inlined and resumed meets the same objects either way."""
+        return replace(other, tensors=self.tensors, trail=self.trail, lost_kinds=set(), breaks={})
 
     def note_classes(self, site: Hashable, classes: list[type]) -> bool:
         """True if any of them is new at the site."""

@@ -6,11 +6,11 @@ A guess is an example of an object, or its class alone.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import takewhile
 from numbers import Number
 from types import BuiltinFunctionType, FunctionType, NoneType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bytelift.capture import census, loads
 from bytelift.capture.rules import recognizer_for
@@ -41,7 +41,10 @@ if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Result
 
 #: An instruction that meets more kinds than this is left to the interpreter.
-_MOST_KINDS = 8
+_MOST_KINDS, _FEW_KINDS = 8, 4
+_SMALL_REGION = 200
+#: The operators that have rules for an operand which may be an int or a float.
+_EITHER_NUMBER = {"+", "-", "*", "/", "+=", "-=", "*=", "/=", "<", "<=", ">", ">=", "==", "!="}
 #: By op, how many slots from the top it looks into. A store does not care what it stores.
 _TYPED = {"store_attr": 1, "set_item": 2, "list_extend": 1}
 _ALL_TYPED = {
@@ -56,6 +59,13 @@ _TAKE_NONE = {"branch", "to_bool", "unary", "compare", "contains", "call", "form
 
 class Several(list[Any]):
     """Guesses, given in place of one example. The first is the likeliest."""
+
+
+class Attribute(NamedTuple):
+    """What one load of it teaches holds for all the others."""
+
+    class_id: int
+    name: str
 
 
 def _kind(guess: Any) -> Hashable:
@@ -90,12 +100,33 @@ def by_kind(c: Capture, guesses: Iterable[Any]) -> list[Any]:
 
 def bet_at(c: Capture, part: Hashable) -> Bet:
     """The library's code that one instruction runs may load many things."""
+    if isinstance(part, Attribute):
+        return Bet("class", part)
     inside = takewhile(lambda frame: frame.activation.trusted, reversed(c.path.frames))
     return Bet("class", (c.site, part, *(frame.index for frame in inside)))
 
 
 def learnt(c: Capture, site: Hashable) -> list[Any]:
     return [OfClass(cls) for reference in c.profile.classes.get(site, ()) if (cls := reference())]
+
+
+def are_reals(c: Capture, operands: Sequence[Value]) -> bool:
+    """Whether each is an int or a float, or may be either, in a region that has no room to tell which."""
+    either = [each for each in operands if each.python_type not in (int, float)]
+    return (
+        bool(either)
+        and c.steps > _SMALL_REGION
+        and c.may_bet("number")
+        and all(set(map(class_of, guesses_for(c, each))) == {int, float} for each in either)
+    )
+
+
+def with_other_numbers(c: Capture, attribute: Attribute, kinds: list[Any]) -> list[Any]:
+    """Where one attribute of a class is an int or a float, as a coordinate may be, the others will be too."""
+    site, classes = attribute._replace(name=""), set(map(class_of, kinds))
+    if classes == {int, float}:
+        c.profile.note_classes(site, [int, float])
+    return by_kind(c, [*kinds, *learnt(c, site)]) if classes & {int, float} else kinds
 
 
 def is_mixed(value: Value) -> bool:
@@ -206,7 +237,13 @@ def narrowed(
     if prefers_numbers:
         guesses = [each for each in guesses if issubclass(class_of(each), Number)] or guesses
     if name:
-        guesses = [each for each in guesses if _may_have(each, name)] or _having(c, name)
+        guesses = [each for each in guesses if _may_have(each, name)]
+        # Where several of the user's classes meet, their few relatives will come too.
+        if (not guesses or len(guesses_for(c, value)) > 1) and all(
+            is_reference(class_of(each)) for each in guesses
+        ):
+            relatives = _having(c, name)
+            guesses += relatives if not guesses or len(relatives) <= _FEW_KINDS else ()
     kinds = by_kind(c, [*guesses, *learnt(c, bet.site)])
     # A lesson that has brought no new class is about something that cannot be told apart here.
     if bet in c.profile.lost_bets or len(kinds) > _MOST_KINDS or c.profile.lessons[bet.site] > len(kinds) + 1:
@@ -240,6 +277,8 @@ def _typed_operands(c: Capture, step: Instruction) -> list[Value]:
         return []
     count = stack_effect(step)[0] if step.op in _ALL_TYPED else _TYPED.get(step.op, step.op in _PEEKING)
     operands = stack[len(stack) - count :]
+    if step.op in ("binary", "compare") and step.arg in _EITHER_NUMBER and are_reals(c, operands):
+        return []
     if step.op in ("call", "call_star") and any(_takes_anything(each) for each in operands[:2]):
         return []
     return operands

@@ -47,13 +47,14 @@ class Walker:
         #: The paths on which an inlined call returns, and those on which a generator yields.
         self.returns: Forks = []
         self.yields: list[Path] = []
-        self.found_loop = False
+        self.found_loop = self._has_break = False
         self._waiting: dict[tuple[int, int], list[tuple[Path, loops.Circuit | None]]] = {}
         self._keys: list[tuple[int, int]] = []
         self._circuits: dict[int, loops.Circuit] = {}
         self._onward: list[Path] = []
 
     def run(self) -> None:
+        start = self.c.steps
         self._schedule(self.c.here(), None)
         while self._keys:
             key = heapq.heappop(self._keys)
@@ -68,6 +69,10 @@ class Walker:
                 paths = self._enter_loop(arrivals)
             for path in paths:
                 self._run_block(path)
+        # A procedure would have to be left from inside a loop that needs the interpreter.
+        is_broken = self.found_loop and self._has_break
+        sizes, key = self.c.profile.sizes, id(self.source)
+        sizes[key] = 0 if is_broken or not self.returns else max(sizes.get(key, 0), self.c.steps - start)
         for circuit in self._circuits.values():
             if not (circuit.comes_round or self.yields):
                 generators.abandon_if_handed_over(
@@ -137,7 +142,8 @@ class Walker:
     def _may_version(self, path: Path) -> bool:
         """Past the limit the path leaves, and the next port compiles for the types that really occur."""
         c = self.c
-        point = (*(frame.index for frame in path.frames), *generators.places_of(path.frames))
+        calls = (number for frame in path.frames for number in (id(frame.activation.source), frame.index))
+        point = (*calls, *generators.places_of(path.frames))
         c.visits[point] += 1
         if c.visits[point] > MOST_VERSIONS and not path.frame.activation.trusted:
             c.enter(path)
@@ -224,6 +230,7 @@ class Walker:
         if isinstance(reason, CannotLeave) and c.frame.activation.atomic:
             # Not `reason` itself: with this frame it would make a cycle, which holds the user's frame too.
             raise CannotLeave(str(reason), reason.site)
+        self._has_break = True
         self.leave("break", reason)
         return []
 

@@ -26,6 +26,7 @@ TAG_BITS = 2
 _VERSION = sys.version_info[:2]
 _THREAD_STATE_WORDS = 26  # No version's PyThreadState is shorter.
 _TP_FINALIZE_SLOT = 80
+_COLLECTION_IS_DUE = 1 << 4
 
 
 class LayoutError(RuntimeError):
@@ -55,6 +56,7 @@ class Layout(NamedTuple):
     thread_frame: tuple[int, ...]  # Successive loads from the thread state give the running frame.
     eval_breaker: tuple[int, ...]  # Load through all but the last, then add the last: 32 bits.
     eval_breaker_mask: int
+    collection_mask: int  # The bit of it that asks for a garbage collection, if there is one.
     thread_tracing: tuple[int, ...]  # Pointers that are set under `sys.settrace`.
     recursion_remaining: int  # 32 bits.
 
@@ -244,6 +246,7 @@ def _probe_thread(frame_data: int) -> dict[str, Any]:
         "thread_frame": thread_frame,
         "eval_breaker": eval_breaker,
         "eval_breaker_mask": mask,
+        "collection_mask": mask & _COLLECTION_IS_DUE,
         "thread_tracing": (tracing,),
         "recursion_remaining": remaining_frames_offset(),
     }

@@ -14,6 +14,7 @@ from bytelift.capture.entries import (
     UNSURE,
     UNSURE_KEY,
     UNUSED,
+    entry_number,
     find_string,
 )
 from bytelift.capture.references import object_of
@@ -23,7 +24,7 @@ from bytelift.capture.values import Scalar, Tuple, Value, walk
 from bytelift.cpython.containers import SET_NEIGHBOURS, containers
 from bytelift.cpython.layout import layout
 from bytelift.ir.builder import Builder
-from bytelift.ir.intrinsics import Intrinsic, address, c_word, load, load8, load16, load32, op, scratch, store
+from bytelift.ir.intrinsics import Intrinsic, address, c_word, load, load8, load32, op, scratch, store
 from bytelift.ir.nodes import FROZEN, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64
@@ -95,10 +96,7 @@ def search_dict(words: int, count: int) -> int:
     position, perturbation = wanted, wanted
     while log_size < 32:
         position &= (1 << log_size) - 1
-        if log_size < 8:
-            index = load8(indices + position)
-        else:
-            index = load16(indices + 2 * position) if log_size < 16 else load32(indices + 4 * position)
+        index = entry_number(indices, log_size, position)
         if index == UNUSED:
             return ABSENT
         entry = indices + (1 << load8(keys + layout().keys_log2_index_bytes)) + 24 * index

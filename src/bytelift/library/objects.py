@@ -20,7 +20,7 @@ from bytelift.capture.references import replace_reference
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, NONE, Object, Tuple, Value, walk
-from bytelift.capture.variants import Several, guesses_for
+from bytelift.capture.variants import Attribute, Several, guesses_for
 from bytelift.cpython.attributes import (
     AttributePlace,
     attribute_place_in_class,
@@ -127,7 +127,7 @@ def _own_attribute(c: Capture, owner: Object, name: str, inherited: Callable[[],
     def either(is_set: Node, is_unset: Node, load: Callable[[], Node]) -> Result:
         def own() -> Result:
             c.guard(is_set, f"the attribute {name} is missing")
-            return c.loaded(load(), _guesses(c, owner, name), name)
+            return c.loaded(load(), _guesses(c, owner, name), Attribute(id(cls), name))
 
         def other() -> Result:
             assert inherited
@@ -183,7 +183,9 @@ def usual_attribute(c: Capture, owner: Value, text: str, missing: Callable[[], R
         node = c.b.load(OBJECT, owner.node, offset, _memory(text))
 
         def in_slot() -> Result:
-            return c.loaded(c.checked(node, f"{text} is not set"), _guesses(c, owner, text), text)
+            return c.loaded(
+                c.checked(node, f"{text} is not set"), _guesses(c, owner, text), Attribute(id(cls), text)
+            )
 
         return c.choose(c.b.op("ne", node, 0), in_slot, missing) if missing else in_slot()
     if type(found) is _TUPLE_FIELD and is_named_tuple(owner):
