@@ -62,10 +62,8 @@ def training(name, engine, device):
 
 
 def overhead(name, engine, device):
-    def add(x, y):
-        return x + y
-
-    return functools.partial(engine(add), torch.ones(4, device=device), torch.ones(4, device=device))
+    function = {"one_addition": lambda x, y: x + y, "two_operations": lambda x, y: x * y + y}[name]
+    return functools.partial(engine(function), torch.ones(4, device=device), torch.ones(4, device=device))
 
 
 SUITES = {
@@ -75,7 +73,7 @@ SUITES = {
         for name in MODELS
         for use in (inference, training)
     },
-    "calls": {"one_addition": functools.partial(overhead, "")},
+    "calls": {name: functools.partial(overhead, name) for name in ("one_addition", "two_operations")},
 }
 WORKLOADS = {name: make for suite in SUITES.values() for name, make in suite.items()}
 
@@ -152,7 +150,7 @@ def main():
                 rows.append(steady(name, engines, options.device))
             cells = (f"{e} {rows[-1][e] * 1e3:9.4f} ms" if e in rows[-1] else f"{e} WRONG" for e in engines)
             print(f"{name:24}", *cells, sep="  ", flush=True)
-        for peer in [each for each in engines if rows and each != "bytelift"]:
+        for peer in [each for each in engines if rows and each != "bytelift" and "bytelift" in engines]:
             ratios = [row[peer] / row["bytelift"] for row in rows if peer in row and "bytelift" in row]
             print(
                 f"{suite} against {peer}: mean {statistics.geometric_mean(ratios):.2f}x, lowest {min(ratios):.2f}x"

@@ -123,11 +123,19 @@ def leaves(item: Any) -> list[Any]:
     return found
 
 
+def _is_cheap_in_eager(c: Capture, operation: Operation) -> bool:
+    """Alone, such an operation saves less than asking for the modes costs. A number makes PyTorch slow."""
+    tensors = (leaf for leaf in leaves(operation.args) if isinstance(leaf, Input) and leaf.use is Use.LAYOUT)
+    return c.profile.tensors.backend is None and len(list(tensors)) == len(operation.args)
+
+
 def defer(c: Capture, operation: Operation) -> None:
     usual_modes(c)
     c.defer(operation)
     c.profile.tensors.is_promising = True
-    c.gain(0 if operation.role is Role.CHECK else _OPERATION_GAIN)
+    is_first = c.stored.setdefault((id(Operation), "first"), operation) is operation
+    if operation.role is not Role.CHECK and not (is_first and _is_cheap_in_eager(c, operation)):
+        c.gain(_OPERATION_GAIN)
 
 
 def make_room(c: Capture) -> None:
