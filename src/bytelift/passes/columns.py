@@ -41,6 +41,12 @@ def _is_dot(node: Node) -> bool:
     return node.op == "call" and isinstance(node.attr, Dot)
 
 
+def _tests_a_range(test: Node) -> bool:
+    if test.op in ("and", "or", "xor"):
+        return any(map(_tests_a_range, test.args))
+    return test.op in ("ult", "ule", "lt", "le")
+
+
 def batch_columns(function: Function, _: Profile) -> None:
     if not any(_is_dot(node) or is_launch(node) for node in function.nodes()):
         return
@@ -86,7 +92,7 @@ class _Batcher(Rehearsal):
         self.install()
 
     def classify(self, call: Node | None) -> None:
-        outcome, from_memory = {call}, set[Node]()
+        outcome = {call}
         for node in self.body:
             inputs = node.args[:1] if node.op == "guard" else node.args
             if node is call:
@@ -95,10 +101,8 @@ class _Batcher(Rehearsal):
                 outcome.add(node)
             elif not self.anticipate(node):
                 self.note_scalar_code(node)
-                if node.op == "load" or _is_dot(node) or not from_memory.isdisjoint(inputs):
-                    from_memory.add(node)
-                elif node.op == "guard":
-                    # A test of the counter may be what keeps the products within their arrays.
+                if node.op == "guard" and _tests_a_range(node.args[0]):
+                    # It may be what keeps the products, which come before the trial, within their arrays.
                     raise Unfit
 
     def note_scalar_code(self, node: Node) -> None:

@@ -29,7 +29,7 @@ LEAST_KEPT, _MOST_KEPT = 256 << 10, 128 << 20
 _MOST_BLOCKS = 8
 # A PyDataMem_Handler; then the number of blocks, their size in all, and each one's address and size, oldest
 # first.
-_CONTEXT, _MALLOC, _FREE, _COUNT, _TOTAL, _BLOCKS = 128, 136, 160, 168, 176, 184
+_MALLOC, _FREE, _COUNT, _TOTAL, _BLOCKS = 136, 160, 168, 176, 184
 _TRACE_DOMAIN = 389047
 
 _store = (ctypes.c_char * (_BLOCKS + 16 * _MOST_BLOCKS))()

@@ -2,7 +2,8 @@
 
 An elementwise operation builds an Expression and no code. When a result is needed, or something with a side
 effect comes up, each tree becomes one kernel. All the operations of a tree have the same shape: only arrays
-that exist are broadcast, so nothing is computed twice across a broadcast.
+that exist are broadcast, so nothing is computed twice across a broadcast. A tree of a few items needs no
+kernel: see `unrolling`.
 """
 
 from __future__ import annotations

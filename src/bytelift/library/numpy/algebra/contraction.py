@@ -1,7 +1,8 @@
 """The matrix product that all others are made of, and the choice of who computes it.
 
-Short vectors and small matrices are one call of a generated kernel. Large products with a vector, of
-integers, or of thin matrices are shared among the workers. The rest goes to NumPy's BLAS.
+A few numbers are multiplied in registers. Short vectors and small matrices are one call of a generated
+kernel. Large products with a vector, of integers, or of thin matrices are shared among the workers. The rest
+goes to NumPy's BLAS.
 
 Our kernels look at no flags. A finite result has raised none but underflow; any other is left to NumPy.
 """
