@@ -55,6 +55,12 @@ print(round(a.sum()))
 import project
 print(sum(len(function(["alpha"])) for name, function in vars(project).items() if name[0] == "f"))
 """,
+    "many_warm_functions": """
+import project, zlib
+functions = [function for name, function in vars(project).items() if name[0] == "f"]
+for _ in range(300):
+    zlib.compress(repr([function(["alpha"]) for function in functions] * 50).encode())
+""",
 }
 
 
@@ -88,7 +94,7 @@ def main():
         if name in (options.names or [name]):
             plain, cold, warm = measure(EXAMPLES / f"{name}.py", options.rounds)
             ratios = f"cold {cold:.2f} s ({plain / cold:.1f}x), warm {warm:.2f} s ({plain / warm:.1f}x)"
-            print(f"{name:15} python {plain:.2f} s, {ratios}", flush=True)
+            print(f"{name:20} python {plain:.2f} s, {ratios}", flush=True)
 
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "project.py").write_text("".join(COLD_FUNCTION.format(number=n) for n in range(200)))
@@ -98,7 +104,7 @@ def main():
                 script.write_text(source)
                 plain, *ours = (1e3 * seconds for seconds in measure(script, options.rounds))
                 extra = f"bytelift {min(ours) - plain:+.0f} ms (5% and 50 ms are {0.05 * plain + 50:.0f} ms)"
-                print(f"{name:15} python {plain:.0f} ms, {extra}", flush=True)
+                print(f"{name:20} python {plain:.0f} ms, {extra}", flush=True)
 
 
 if __name__ == "__main__":

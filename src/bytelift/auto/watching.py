@@ -5,24 +5,25 @@ This is all that cold code pays for, so it imports nothing of the compiler.
 
 from __future__ import annotations
 
+import itertools
 import sys
 import time
 from contextlib import suppress
 from functools import partial
-from itertools import repeat
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from bytelift import settings
 from bytelift.cpython.stubs import StandIn
 from bytelift.cpython.ticks import ENTRY, loop_headers, with_ticks
-from bytelift.cpython.versions import SUPPORTED
+from bytelift.runtime.jit import jit
 
 if TYPE_CHECKING:
     from bytelift.flow import Flow
 
-#: Alarms aim to be so many seconds apart, with at most so many ticks between them.
+#: The alarms of all sites together aim to be so many seconds apart. A site counts at most so many ticks.
 _INTERVAL, _MOST_TICKS = 0.002, 1 << 16
+_alarms = itertools.count()
 #: A site is looked at once it has been ticking for so many seconds. The first must also be sure to last
 #: long enough for the imports that looking takes to go unnoticed.
 _COLD, _LASTING = 0.02, 0.3
@@ -53,15 +54,28 @@ class Watch(StandIn):
 class Site:
     """The entry of a function, or one of its loops by number."""
 
-    __slots__ = ("appraisal", "count", "left", "loop", "period", "seconds", "then", "ticks", "watch")
+    __slots__ = (
+        "appraisal",
+        "count",
+        "left",
+        "loop",
+        "number",
+        "period",
+        "seconds",
+        "then",
+        "ticks",
+        "watch",
+    )
     #: One internal error ends all looking, as it would mostly happen again.
     has_failed = False
 
     def __init__(self, watch: Watch, loop: int | None) -> None:
         self.watch, self.loop = watch, loop
-        self.ticks, self.period = repeat(None, 1), 1
+        self.ticks, self.period = itertools.repeat(None, 1), 1
         #: The ticks and the processor time since the first alarm, and the time of the last.
         self.count, self.seconds, self.then = 0, 0.0, 0.0
+        #: The place of its last alarm among those of all sites.
+        self.number = 0
         #: The iterations that its loop has still to make, if known.
         self.left = 0
         self.appraisal: Any = None
@@ -105,19 +119,21 @@ class Site:
         return is_lasting or "bytelift.auto.ledger" in sys.modules or settings.current.debug
 
     def _wind(self) -> None:
-        now, counted = time.process_time(), self.period + 1
+        now, number, counted = time.process_time(), next(_alarms), self.period + 1
         if self.then:
             # Another thread may have been here since, and a forked process starts its clock anew.
             elapsed = max(now - self.then, 0)
             self.count, self.seconds = self.count + counted, self.seconds + elapsed
-            self.period = min(int(counted * _INTERVAL / (elapsed + 1e-6)), 4 * counted, _MOST_TICKS)
-        self.ticks, self.then = repeat(None, self.period), now
+            interval = _INTERVAL * max(number - self.number, 1)
+            self.period = min(int(counted * interval / (elapsed + 1e-6)), 4 * counted, _MOST_TICKS)
+        self.ticks, self.then, self.number = itertools.repeat(None, self.period), now, number
         if self.loop is None:
             self.watch.calls += counted
 
 
 def is_enabled() -> bool:
-    return SUPPORTED and not settings.current.disabled
+    """As `jit` decides, and with its warning on a Python that is not supported."""
+    return jit(is_function) is not is_function
 
 
 def is_function(code: CodeType) -> bool:

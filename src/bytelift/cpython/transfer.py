@@ -35,8 +35,8 @@ def move_to_port(level: int, host: CodeType, port: object, slot_count: int) -> o
     """
     is_in_traceback = sys.getrefcount(sys._getframe(level + 1)) > 2
     frame = sys._getframe(level + 1)
-    code, target = frame.f_code, _after_load_of(port, host)
-    if target is None or not _calls_directly():
+    code, target = frame.f_code, _calls_directly() and _after_load_of(port, host)
+    if not target:
         return None
     require(host.co_stacksize <= code.co_stacksize, "room for the host's stack")
     data = slots_address(frame) - layout().frame_slots
@@ -66,7 +66,7 @@ def _word(address: int) -> ctypes.c_uint64:
 def _after_load_of(port: object, host: CodeType) -> int | None:
     """A port begins by loading itself, which the result of the tick's call stands in for."""
     number = next((index for index, each in enumerate(host.co_consts) if each is port), None)
-    body, arg = host.co_code, 0
+    body, arg = b"" if number is None else host.co_code, 0
     for offset in range(0, len(body), 2):
         arg = arg << 8 | body[offset + 1]
         if body[offset] == opcode.opmap["LOAD_CONST"] and arg == number:
