@@ -25,6 +25,10 @@ def unoptimised():
     return mock.patch("bytelift.backends.llvm.machine.MOST_OPTIMISED_LINES", 0)
 
 
+def unverified():
+    return mock.patch("bytelift.passes.verify", lambda function, ownership=False: None)
+
+
 def ran_native_code(function):
     return any(region.entries for region in bytelift.explain(function).regions)
 

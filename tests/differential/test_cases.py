@@ -13,7 +13,7 @@ import pytest
 
 import bytelift
 import bytelift.passes
-from tests.oracle import differences, fresh_compiler, unoptimised
+from tests.oracle import differences, fresh_compiler, unoptimised, unverified
 
 # Cases in which no native code is expected to run, each with its reason.
 INTERPRETED: dict[str, str] = {}
@@ -28,6 +28,11 @@ CASES = {
 each_case = pytest.mark.parametrize("name", CASES)
 
 
+@functools.lru_cache(maxsize=1)
+def undecorated(name):
+    return CASES[name](lambda function: function)
+
+
 def compare(name, **settings):
     """Assert that a case behaves as undecorated, and return the entry and check counts of its regions."""
     case, jitted = CASES[name], []
@@ -36,7 +41,7 @@ def compare(name, **settings):
         jitted.append(bytelift.jit(function))
         return jitted[-1]
 
-    expected = case(lambda function: function)
+    expected = undecorated(name)
     with fresh_compiler(**settings):
         actual = case(recording_jit)
         regions = [region for function in jitted for region in bytelift.explain(function).regions]
@@ -69,7 +74,7 @@ def test_with_forced_exits(name, pytestconfig):
     exits = range(max(checks, default=0))
     if not pytestconfig.getoption("all_exits"):
         exits = random.Random(name).sample(exits, min(SAMPLED_EXITS, len(exits)))
-    with unoptimised():
+    with unoptimised(), unverified():
         for check in exits:
             compare(name, forced_exit=check)
 

@@ -20,7 +20,7 @@ from bytelift.capture.state import Unsupported
 from bytelift.runtime.regions import compile_region
 from tests.fuzz.editing import count_statements
 from tests.fuzz.execution import observe
-from tests.oracle import differences, fresh_compiler, ran_native_code, unoptimised
+from tests.oracle import differences, fresh_compiler, ran_native_code, unoptimised, unverified
 
 _THRESHOLDS = (
     "bytelift.runtime.regions._REVIEW_INTERVAL",
@@ -66,7 +66,7 @@ def check(program, disabled_passes=frozenset()):
             if names.get("UNOPTIMISED"):
                 enter(unoptimised())
             if names.get("UNVERIFIED"):
-                enter(mock.patch("bytelift.passes.verify", lambda function, ownership=False: None))
+                enter(unverified())
             if most := names.get("MOST_REGIONS"):
                 enter(mock.patch("bytelift.runtime.regions.compile_region", compiling_at_most(most)))
             if most := names.get("MOST_STEPS"):
