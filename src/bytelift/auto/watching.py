@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 _INTERVAL, _MOST_TICKS = 0.002, 1 << 16
 _alarms = itertools.count()
 #: A site is looked at once it has been ticking for so many seconds. The first must also be sure to last
-#: long enough for the imports that looking takes to go unnoticed.
-_COLD, _LASTING = 0.02, 0.3
+#: long enough for the imports that looking takes to go unnoticed, or to tick so often that this costs more.
+_COLD, _LASTING, _COSTLY_TICKS = 0.02, 0.3, 2_000_000
 _SIZED: tuple[Any, ...] = range(0), [], (), "", {}
 _SIZED_ITERATORS = {type(make(each)) for each in _SIZED for make in (iter, reversed)}
 #: inspect.CO_OPTIMIZED, whose module would be slow to import.
@@ -81,7 +81,7 @@ class Site:
         self.appraisal: Any = None
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """cloudpickle copies constants. The copy never runs out, and needs no bytelift where it is loaded."""
+        """cloudpickle copies constants. The copy never runs out, and is loaded without bytelift."""
         hashable = partial(int)
         vars(hashable)["ticks"] = iter(int, 1)
         return hashable.__reduce__()
@@ -116,7 +116,8 @@ class Site:
         if self.seconds < _COLD:
             return settings.current.debug
         is_lasting = self.seconds * (1 + self.left / self.count) >= _LASTING
-        return is_lasting or "bytelift.auto.ledger" in sys.modules or settings.current.debug
+        is_costly = max(self.count, self.left) >= _COSTLY_TICKS
+        return is_lasting or is_costly or "bytelift.auto.ledger" in sys.modules or settings.current.debug
 
     def _wind(self) -> None:
         now, number, counted = time.process_time(), next(_alarms), self.period + 1
@@ -125,7 +126,7 @@ class Site:
             elapsed = max(now - self.then, 0)
             self.count, self.seconds = self.count + counted, self.seconds + elapsed
             interval = _INTERVAL * max(number - self.number, 1)
-            self.period = min(int(counted * interval / (elapsed + 1e-6)), 4 * counted, _MOST_TICKS)
+            self.period = min(int(counted * interval / (elapsed + 1e-6)), 16 * counted, _MOST_TICKS)
         self.ticks, self.then, self.number = itertools.repeat(None, self.period), now, number
         if self.loop is None:
             self.watch.calls += counted
