@@ -28,8 +28,7 @@ def assert_close(expected, actual):
 
 
 def graphs_of(function):
-    regions = bytelift.explain(function).regions
-    return [graph for region in regions for graph in region.attachments.get("graphs", [])]
+    return bytelift.explain(function).graphs
 
 
 def compiled_pieces(function):

@@ -68,7 +68,10 @@ class Compiler:
     """Compiles the pieces of one stretch: first for the sizes at hand, and then for any that have changed."""
 
     def __init__(self, backend: toolchain.Backend | None, *, sizes_vary: bool) -> None:
-        self._backend, self._sizes_vary = backend or toolchain.backend_named("inductor"), sizes_vary
+        self._backend, self._sizes_vary = (
+            toolchain.backend_named("inductor") if backend is None else backend,
+            sizes_vary,
+        )
         self._is_default = backend is None
         self._compiled: dict[Hashable, list[_Compiled]] = {}
 
