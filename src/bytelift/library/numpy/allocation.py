@@ -24,8 +24,8 @@ from bytelift.ir.routines import routine
 from bytelift.library.numpy import abi, blocks
 from bytelift.library.numpy.objects import MOST_AXES
 
-#: Together these bound the memory that a loop keeps beyond what the program holds.
-SHARED_PLACES, _LARGEST_RECYCLED = 12, 4 << 20
+#: Larger arrays are left to `blocks`, which gives them the memory that died last, whatever its shape was.
+SHARED_PLACES, _LARGEST_RECYCLED = 12, blocks.LEAST_KEPT - 1
 #: An allocation whose shape stays the same has places of its own, which it uses up to so many bytes.
 OWN_PLACES, SMALL = 3, 2048
 #: The bytes that a vector may have to spare however short it is, and up to which zeros are written.

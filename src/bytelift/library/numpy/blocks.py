@@ -26,7 +26,7 @@ from bytelift.library.numpy import abi
 
 #: The bytes of the smallest block that is kept, and of all of them together.
 LEAST_KEPT, _MOST_KEPT = 256 << 10, 128 << 20
-_MOST_BLOCKS = 8
+_MOST_BLOCKS = 16
 # A PyDataMem_Handler; then the number of blocks, their size in all, and each one's address and size, oldest
 # first.
 _MALLOC, _FREE, _COUNT, _TOTAL, _BLOCKS = 136, 160, 168, 176, 184
