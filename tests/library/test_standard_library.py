@@ -66,7 +66,9 @@ def dicts_in_bulk(numbers, words):
         groups[len(word)].append(1)
     merged = {**table, **copy} | dict(table)
     table.clear()
-    return table, merged, dict(groups), Counter(words), Counter(len(word) for word in words)
+    numbers[1::3] = words * 5
+    table.update(dict.fromkeys(words, 0.5))
+    return table, merged, dict(groups), Counter(words), Counter((len(word), 1) for word in words)
 
 
 def iterating(numbers, words):

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 Operands = list[Node | Recipe]
 #: METH_FASTCALL | METH_KEYWORDS.
 _ANY_ARGUMENTS = 0x82
-_NAME = b"resume"
+_NAME = ctypes.create_string_buffer(b"resume")
 #: Where a stand-in keeps its finisher.
 FINISHER = object.__basicsize__
 
@@ -79,8 +79,7 @@ def make_finisher(words: int, count: int) -> int:
 
 @functools.cache
 def _definition(finish: Routine[Any, Any]) -> Symbol:
-    name = ctypes.cast(_NAME, ctypes.c_void_p).value
-    fields = (ctypes.c_int64 * 4)(name, 0, _ANY_ARGUMENTS, 0)
+    fields = (ctypes.c_int64 * 4)(ctypes.addressof(_NAME), 0, _ANY_ARGUMENTS, 0)
     return Symbol("definition", ctypes.addressof(fields), fields)
 
 

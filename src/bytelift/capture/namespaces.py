@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from collections import ChainMap
 from contextlib import suppress
 from types import CellType
@@ -18,9 +19,9 @@ from bytelift.capture.entries import (
     value_at,
 )
 from bytelift.capture.makers import make_cell
-from bytelift.capture.references import replace_reference
+from bytelift.capture.references import lasting, replace_reference
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, NULL, Cell, Known, Object, Scalar, Tuple, Value, walk
+from bytelift.capture.values import NO_EXAMPLE, NULL, Cell, Known, Object, Scalar, Tuple, Value
 from bytelift.cpython.layout import layout
 from bytelift.ir.exits import Recipe
 from bytelift.ir.intrinsics import load
@@ -30,6 +31,8 @@ from bytelift.ir.types import I64, OBJECT
 
 if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Result
+
+_LAZY_IMPORT = getattr(types, "LazyImportType", None)
 
 
 @routine(result=OBJECT, reads=NAME_VALUES, writes=(), borrows=True)
@@ -55,7 +58,11 @@ def example_in(c: Capture, table: Object, name: str) -> Any:
 def load_name(c: Capture, table: Object, name: str) -> Result:
     slot, gone = find(c, table.node, name), f"the name {name} is gone"
     c.guard(is_found(c, slot), gone, "name")
-    return c.loaded(value_at(c, table.node, slot), example_in(c, table, name), name)
+    node, example = value_at(c, table.node, slot), example_in(c, table, name)
+    if _LAZY_IMPORT and node not in c.meanings:
+        # Only the interpreter's load carries out the import, and puts its result in the dict.
+        c.guard(c.b.negate(loads.is_class(c, c.class_of(node), _LAZY_IMPORT)), f"the lazy import of {name}")
+    return c.loaded(node, NO_EXAMPLE if type(example) is _LAZY_IMPORT else example, name)
 
 
 def store_name(c: Capture, table: Object, name: str, value: Value) -> None:
@@ -65,7 +72,7 @@ def store_name(c: Capture, table: Object, name: str, value: Value) -> None:
         overwrite_number(c, table.node, slot, c.constant(name), value, NAME_VALUES)
     else:
         set_entry(c, table.node, slot, c.constant(name), value)
-    c.stored[id(example), name] = value.example(c)
+    c.stored[id(example), name] = c.concrete(value).example(c)
 
 
 def namespace(c: Capture, which: str) -> Object:
@@ -99,19 +106,13 @@ def load_global(c: Capture, name: str) -> Result:
 
 def new_cell(c: Capture, content: Value, *, is_settled: bool = False) -> Value:
     if is_settled:
-        return Cell(_lasting(c, content))
+        # A running function holds its cells outside its frame.
+        return Cell(lasting(c, content))
     node = c.b.const(0, OBJECT) if content is NULL else c.build(content)
     cell = c.heap_object(c.make(Recipe(make_cell.callee, (node,))), CellType())
     if content is not NULL:
-        c.stored[id(cell.example(c)), "cell"] = content.example(c)
+        c.stored[id(cell.example(c)), "cell"] = c.concrete(content).example(c)
     return cell
-
-
-def _lasting(c: Capture, value: Value) -> Value:
-    """A running function holds its cells outside its frame, where building their contents would miss them."""
-    if any(part.is_virtual for part in walk(value)):
-        c.build(value)
-    return c.concrete(c.concrete(value))
 
 
 def cell(c: Capture, slot: int) -> Object | Cell:
@@ -149,8 +150,8 @@ def load_cell(c: Capture, holder: Object | Cell) -> Result:
 def store_cell(c: Capture, slot: int, value: Value) -> None:
     holder = cell(c, slot)
     if isinstance(holder, Cell):
-        changed = Cell(_lasting(c, value))
+        changed = Cell(lasting(c, value))
         c.frame.variables, c.frame.dirty = {**c.frame.variables, slot: changed}, c.frame.dirty | {slot}
         return
     replace_reference(c, holder.node, holder.node, layout().cell_value, CELLS, value)
-    c.stored[id(holder.example(c)), "cell"] = value.example(c)
+    c.stored[id(holder.example(c)), "cell"] = c.concrete(value).example(c)

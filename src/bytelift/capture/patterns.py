@@ -53,7 +53,8 @@ def _match_class(c: Capture, positional: int) -> Result:
         if positional and cls.example(c).__flags__ & MATCHES_ITSELF and is_builtin_class(cls.example(c)):
             itself = (subject,)
         elif positional:
-            names[:0] = unpack(c, c.single(c.apply(getattr, cls, c.constant("__match_args__"))))[:positional]
+            fields = c.single(c.apply(getattr, cls, c.constant("__match_args__")))
+            names[:0] = unpack(c, fields)[:positional] if fields.python_type is tuple else ()
         texts = [c.known(name) for name in names]
         if len(set(texts)) + len(itself) != positional + len(unpack(c, keywords)):
             raise Unsupported("a class pattern with the wrong fields")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture.makers import box_int
-from bytelift.capture.values import Scalar, Value
+from bytelift.capture.values import Object, Scalar, Value, walk
 from bytelift.cpython.containers import COLLECTED, HIGHEST_SHARED_INT, TYPE_TRAVERSE, TYPE_WEAK_LIST
 from bytelift.cpython.layout import layout
 from bytelift.ir.builder import Operand
@@ -111,6 +111,14 @@ def object_of(c: Capture, value: Value) -> Node:
     if isinstance(value, Scalar) and value.kind is bool:
         return c.b.select(value.node, c.b.object(True), c.b.object(False))
     return c.build(value)
+
+
+def lasting(c: Capture, value: Value) -> Value:
+    """A form that stays true outside the frames, where changing or building a part of it would miss it."""
+    if not any(part.is_virtual for part in walk(value)):
+        return value
+    node, built = c.build(value), c.concrete(c.concrete(value))
+    return Object(node, value.python_type) if any(part.is_virtual for part in walk(built)) else built
 
 
 def replace_reference(

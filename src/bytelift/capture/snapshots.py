@@ -44,7 +44,7 @@ def snapshot(c: Capture, checkpoint: Checkpoint) -> tuple[Plan, tuple[Node, ...]
     if checkpoint.snapshot is None:
         known: dict[Value, Node | Recipe] = {}
         made, landing = recipes(c, known), checkpoint.landing
-        resumer: Node | Recipe | None = checkpoint.unfinished and made(checkpoint.unfinished)
+        resumer: Node | Recipe | None = made(checkpoint.unfinished) if checkpoint.unfinished else None
         consumer = None
         for frame in reversed(checkpoint.frames):
             detour = detour_of(frame)

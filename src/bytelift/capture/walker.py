@@ -71,8 +71,8 @@ class Walker:
                 self._run_block(path)
         # A procedure would have to be left from inside a loop that needs the interpreter.
         is_broken = self.found_loop and self._has_break
-        sizes, key = self.c.profile.sizes, id(self.source)
-        sizes[key] = 0 if is_broken or not self.returns else max(sizes.get(key, 0), self.c.steps - start)
+        sizes, code = self.c.profile.sizes, id(self.source)
+        sizes[code] = 0 if is_broken or not self.returns else max(sizes.get(code, 0), self.c.steps - start)
         for circuit in self._circuits.values():
             if not (circuit.comes_round or self.yields):
                 generators.abandon_if_handed_over(

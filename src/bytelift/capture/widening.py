@@ -63,7 +63,7 @@ def _outline(item: Any, numbers: dict[int, int], leaves: list[Value], kept: set[
     if not isinstance(item, Value) or not _has_leaves(item) or id(item) in numbers or id(item) in kept:
         return form(item, numbers)
     numbers[id(item)] = len(numbers)
-    return type(item), _outline(tuple(fields_of(item)), numbers, leaves, kept)
+    return id(type(item)), _outline(tuple(fields_of(item)), numbers, leaves, kept)
 
 
 def _refilled(item: Any, leaves: Iterator[Value], done: dict[int, Value], kept: set[int]) -> Any:

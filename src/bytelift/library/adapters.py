@@ -6,8 +6,9 @@ from typing import Any
 
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.makers import make_by_call
+from bytelift.capture.references import lasting
 from bytelift.capture.rules import rule
-from bytelift.capture.values import NONE, NULL, Iterating, Known, Made, Scalar, Tuple, Value
+from bytelift.capture.values import NONE, NULL, Iterating, Known, Made, Mutable, Scalar, Tuple, Value, walk
 from bytelift.capture.variants import narrowed
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
@@ -28,6 +29,11 @@ def _step(c: Capture, inner: Value, onward: Any) -> Result:
     """`onward(item, inner)` gives the outcome, unless the inner iterator has ended."""
     assert isinstance(inner, Iterating)
     return c.then(inner.advance(c), lambda step: onward(*step.items) if isinstance(step, Tuple) else NULL)
+
+
+def _kept(c: Capture, item: Value) -> Value:
+    """An item that is held while the inner iterator runs, which may change it."""
+    return lasting(c, item) if any(isinstance(part, Mutable) for part in walk(item)) else item
 
 
 def _after(b: Builder, made: Made, first: Value, inner: Value) -> Recipe:
@@ -137,6 +143,7 @@ class _Pairs(Iterating):
 
     def advance(self, c: Capture) -> Result:
         def onward(item: Value, inner: Value) -> Result:
+            item = _kept(c, item)
             rest = _Pairs(inner, item)
             return rest.advance(c) if self.previous is NULL else Tuple((Tuple((self.previous, item)), rest))
 
@@ -161,7 +168,7 @@ class _Totals(Iterating):
     def advance(self, c: Capture) -> Result:
         def onward(item: Value, inner: Value) -> Result:
             def give(total: Value) -> Value:
-                total = c.shareable(total)
+                total = _kept(c, c.shareable(total))
                 return Tuple((total, _Totals(inner, self.function, total)))
 
             def add(term: Value) -> Result:

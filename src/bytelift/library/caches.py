@@ -106,7 +106,8 @@ def _look_up(c: Capture, wrapper: Object, args: tuple[Value, ...]) -> Result:
         result = c.frame.stack.pop(-2)
         finish_by(c, Partial(Known(operator.getitem), (Tuple((result,)), c.integer(0)), (), ()))
         result = c.shareable(result)
-        c.single(c.apply(operator.setitem, table, key, result))
+        c.build(key)
+        c.single(c.apply(operator.setitem, table, c.concrete(key), result))
         # A call that an exit resumes is counted when it is resumed.
         _tally(c, wrapper.node, fields.misses)
         return c.concrete(result)

@@ -85,13 +85,19 @@ def _put(table: Any, key: Any, value: Any) -> None:
 
 
 @rule(_put, Value, Value, Value)
-def _put_in_new_dict(c: Capture, table: Value, key: Value, value: Value) -> Value:
+def _put_in_new_dict(c: Capture, table: Value, key: Value, value: Value) -> Result:
     with c.unobserved():
-        return c.single(c.apply(operator.setitem, table, key, value))
+        return c.apply(operator.setitem, table, key, value)
 
 
 def _with_pairs(table: dict[Any, Any], pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     for key, value in pairs:
+        _put(table, key, value)
+    return table
+
+
+def _with_keys(table: dict[Any, Any], keys: Iterable[Any], value: Any) -> dict[Any, Any]:
+    for key in keys:
         _put(table, key, value)
     return table
 
@@ -105,6 +111,20 @@ def _with_counts(table: Counter[Any], keys: Iterable[Any]) -> Counter[Any]:
 @rule(dict, _ITERABLE)
 def _from_pairs(c: Capture, pairs: Value, /) -> Result | None:
     return calls.inline_library(c, _with_pairs, (as_table(c, Table((), ())), pairs), {})
+
+
+#: Each look-up of a class method makes a new object, so this one stands for all.
+_FROM_KEYS = dict.fromkeys
+
+
+@rule(getattr, Known, str)
+def _class_method(c: Capture, owner: Known, name: Value, /) -> Value | None:
+    return Known(_FROM_KEYS) if owner.value is dict and c.known(name) == "fromkeys" else None
+
+
+@rule(_FROM_KEYS, Value)
+def _from_keys(c: Capture, keys: Value, value: Value = NONE, /) -> Result | None:
+    return calls.inline_library(c, _with_keys, (as_table(c, Table((), ())), keys, c.shareable(value)), {})
 
 
 @rule(Counter)

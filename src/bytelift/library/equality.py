@@ -99,6 +99,10 @@ def _compare(one: int, other: int, operation: int, depth: int) -> int:
         first, second = load_float(one + layout().float_value), load_float(other + layout().float_value)
         if first == first and second == second:
             return _ordered(first > second, first < second, operation)
+    if cls == address(int) and load(other + layout().object_type) == cls:
+        one_digit = 8 if layout().int_has_tag else 1
+        if load(one + layout().var_size) == one_digit and load(other + layout().var_size) == one_digit:
+            return _ordered(load32(one + layout().int_digits), load32(other + layout().int_digits), operation)
     if not is_plain(one, depth, 0) or not is_plain(other, depth, 0):
         return UNDECIDED
     answer = c_int.PyObject_RichCompareBool(one, other, operation)

@@ -220,5 +220,7 @@ def new_list(c: Capture) -> Object:
     return on_heap(c, ListDisplay(()))
 
 
-for _method in (list.__getitem__, dict.__getitem__):
-    rule(_method, _method.__objclass__, Value)(lambda c, items, key, /: c.apply(operator.getitem, items, key))
+for _class in (list, dict):
+    rule(vars(_class)["__getitem__"], _class, Value)(
+        lambda c, items, key, /: c.apply(operator.getitem, items, key)
+    )

@@ -126,8 +126,13 @@ def _discard(c: Capture, table: Object, key: Value, /) -> Result:
 
 @routine(reads=SETS, writes=())
 def has_plain_members(table: int) -> int:
-    entries = load(table + containers().set_table)
-    for entry in range(entries, entries + 16 * load(table + containers().set_mask) + 1, 16):
+    entries, has_others = load(table + containers().set_table), 0
+    end = entries + 16 * load(table + containers().set_mask) + 1
+    # Ints and strings are passed with no branch, since the processor cannot guess which entries are in use.
+    for entry in range(entries, end, 16):
+        cls = load((load(entry) | address(0) & -int(load(entry) == 0)) + layout().object_type)
+        has_others |= int(cls != address(int)) & int(cls != address(str))
+    for entry in range(entries, end if has_others else entries, 16):
         if load(entry) and load(entry + 8) != -1 and not is_key(load(entry)):
             return 0
     return 1

@@ -8,7 +8,7 @@ from bytelift.capture import merge
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.detours import through
 from bytelift.capture.makers import MAKER, box_int, copy_references, make_by_call
-from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, may_die_noisily
+from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, dies_quietly, may_die_noisily
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import (
@@ -26,7 +26,18 @@ from bytelift.capture.values import (
 from bytelift.cpython.layout import layout
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
-from bytelift.ir.intrinsics import address, c_int, c_word, load, load32, release, retain, scratch, store
+from bytelift.ir.intrinsics import (
+    address,
+    c_int,
+    c_word,
+    load,
+    load32,
+    release,
+    retain,
+    scratch,
+    store,
+    store32,
+)
 from bytelift.ir.nodes import Node
 from bytelift.ir.records import record
 from bytelift.ir.routines import routine
@@ -86,15 +97,6 @@ def replace_span(target: int, start: int, length: int, source: int, first: int, 
             continue
         if may_die_noisily(item, SEARCH_DEPTH):
             return 0
-    origin = items_of(source) + 8 * first
-    if count == length and source != target:
-        for offset in range(0, 8 * count, 8):
-            item, new = load(places + offset), load(origin + offset * step)
-            if item != new:
-                retain(new)
-                store(places + offset, new)
-                release(item)
-        return 1
     if count != length or count > _FEW_ITEMS:
         copy = source
         if step == 1 and count == load(source + layout().var_size):
@@ -104,7 +106,7 @@ def replace_span(target: int, start: int, length: int, source: int, first: int, 
         is_done = c_int.PyList_SetSlice(target, start, start + length, copy) == 0 if copy else 0
         release(copy)
         return is_done
-    held = scratch(8 * _FEW_ITEMS)
+    held, origin = scratch(8 * _FEW_ITEMS), items_of(source) + 8 * first
     for offset in range(0, 8 * count, 8):
         item = load(origin + offset * step)
         retain(item)
@@ -113,6 +115,28 @@ def replace_span(target: int, start: int, length: int, source: int, first: int, 
         item = load(places + offset)
         store(places + offset, load(held + offset))
         release(item)
+    return 1
+
+
+@routine(**RESIZES)
+def overwrite_span(
+    target: int, start: int, stride: int, source: int, first: int, count: int, step: int
+) -> int:
+    """With as many items of another sequence. It may stop half way, as doing it again does no harm."""
+    place, origin = items_of(target) + 8 * start, items_of(source) + 8 * first
+    for _ in range(count):
+        item, new = load(place), load(origin)
+        references = load32(item)
+        if references > 1:
+            store32(item, references - 1)
+            retain(new)
+        elif dies_quietly(item, SEARCH_DEPTH):
+            retain(new)
+            release(item)
+        else:
+            return 0
+        store(place, new)
+        place, origin = place + 8 * stride, origin + 8 * step
     return 1
 
 
@@ -251,19 +275,43 @@ def as_sequence(c: Capture, iterable: Value) -> Object:
     return _built(c, iterable if iterable.python_type in SEQUENCE else c.single(c.apply(list, iterable)))
 
 
-def _replace(c: Capture, target: Value, key: Slice, value: Value | None = None) -> Value:
+def _replace(c: Capture, target: Value, key: Slice, value: Value | None = None) -> Result:
     items = on_heap(c, target)
+    is_repeatable = isinstance(value, _Excerpt) or (value is not None and value.python_type in SEQUENCE)
     if not isinstance(value, _Excerpt):
         source = as_sequence(c, value or c.constant(()))
         value = _Excerpt(source, c.b.const(0), _length(c, source), c.b.const(1))
     part = span(c, key, list_length(c, items))
-    if part.step.constant != 1:
-        raise Unsupported("changing a slice that has a step")
     new = value.source.node, value.start, value.length, value.step
-    with c.effect():
-        c.checked(c.b.call(replace_span.callee, items.node, part.start, part.length, *new), NOISY_DEATH)
     note_item(c, items, item_example(c, value.source))
-    return NONE
+
+    def change(how: Any, extent: Node) -> Value:
+        with c.effect():
+            c.checked(c.b.call(how.callee, items.node, part.start, extent, *new), NOISY_DEATH)
+        return NONE
+
+    def overwrite() -> Value:
+        c.path.rollback = c.path.latest
+        return change(overwrite_span, part.step)
+
+    def replace() -> Value:
+        if part.step.constant != 1:
+            raise Unsupported("changing a slice that has a step")
+        return change(replace_span, part.length)
+
+    if not (is_repeatable and _can_repeat_store(c)):
+        return replace()
+    fits = c.b.all(c.b.op("eq", part.length, value.length), c.b.op("ne", items.node, value.source.node))
+    return c.choose(fits, overwrite, replace)
+
+
+def _can_repeat_store(c: Capture) -> bool:
+    """Whether the interpreter can take over with nothing left to do before the store but build its slice."""
+    frame, latest = c.frame, c.path.latest
+    if latest is None or latest.frames[-1].activation is not frame.activation:
+        return False
+    steps = frame.activation.source.listing.instructions[latest.frames[-1].index : frame.index + 1]
+    return [step.op for step in steps] in (["set_item"], ["build_slice", "set_item"])
 
 
 rule((operator.setitem, operator.delitem), list, Slice)(_replace)

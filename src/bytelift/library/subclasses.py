@@ -48,7 +48,7 @@ def _as_base(
     function: Any, names: tuple[str, ...], c: Capture, owner: Object, /, *args: Value, **keywords: Value
 ) -> Result | None:
     base = _base(user_class(owner), *_READING, *names)
-    return base and c.try_rules(function, (Object(owner.node, base), *args), keywords)
+    return c.try_rules(function, (Object(owner.node, base), *args), keywords) if base else None
 
 
 for _function, _names in _OPERATIONS.items():
@@ -60,7 +60,7 @@ for _class, _methods in _METHODS.items():
 
 @rule(operator.call, UserClass)
 def _construct(c: Capture, named: UserClass, /) -> Value | None:
-    base = _base(named.cls, "__new__", "__init__")
+    base: Any = _base(named.cls, "__new__", "__init__")
     is_plain = type(named.cls) is type and class_attribute(named.cls, "__del__") is NO_EXAMPLE
     if base is None or not is_plain:
         return None
