@@ -163,7 +163,9 @@ def test_counts_and_memory_are_flat(function):
         for _ in range(times):
             with contextlib.suppress(ArithmeticError, IndexError):
                 jitted(token, numbers)
-        gc.collect()
+        # The code that earlier tests compiled becomes garbage only when their functions have been collected.
+        while gc.collect():
+            pass
         return list(map(sys.getrefcount, watched)), sys.getallocatedblocks(), resident_bytes()
 
     counts, blocks, resident = repeat(10_000)
