@@ -143,7 +143,7 @@ def test_a_loop_body_is_compiled_once_and_has_no_break():
 
     jitted = check(function, sample(30), 1e-3)
     assert_close(function(sample(30) * 9, 1e-9), jitted(sample(30) * 9, 1e-9))
-    assert (compiled_pieces(jitted), breaks_of(jitted)) == (3, [])
+    assert (compiled_pieces(jitted), breaks_of(jitted)) == (2, [])
 
 
 def test_new_sizes_are_compiled_for_once():

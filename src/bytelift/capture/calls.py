@@ -6,15 +6,14 @@ import inspect
 import operator
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import generators, namespaces, prospects, recursion, walker
+from bytelift.capture.lifting import holds_tensors
 from bytelift.capture.loads import is_builtin_class
-from bytelift.capture.rules import rules_for
 from bytelift.capture.source import Source, source_of
-from bytelift.capture.state import Activation, Checkpoint, Frame, Path, Unsupported
+from bytelift.capture.state import Activation, Frame, Path, Unsupported
 from bytelift.capture.values import (
     NO_EXAMPLE,
     NONE,
@@ -26,10 +25,8 @@ from bytelift.capture.values import (
     Object,
     Tuple,
     Value,
-    walk,
 )
 from bytelift.capture.wrappers import own_code
-from bytelift.cpython.instructions import stack_effect
 from bytelift.cpython.layout import layout
 from bytelift.ir.nodes import CLASSES
 from bytelift.ir.types import OBJECT, VOID
@@ -45,8 +42,8 @@ _INLINING_BUDGET, _INLINING_BUDGET_IN_LOOPS = 3000, 15_000
 _INLINING_BUDGET_IN_TWINS, _INLINING_BUDGET_BEFORE_TENSORS = 1200, 150
 #: Functions on tensors that never got to their end, with the reason. Each is better compiled on its own.
 _BREAKING: weakref.WeakKeyDictionary[Source, str] = weakref.WeakKeyDictionary()
-#: Nanoseconds that inlining a call saves, and that a loop in the callee, or lifting it, is guessed to.
-_CALL_COST, _LOOP_GAIN, _LIFTING_GAIN = 50, 1500, 5000
+#: Nanoseconds that inlining a call saves, and that a loop in the callee is guessed to.
+_CALL_COST, _LOOP_GAIN = 50, 1500
 _AWAITS = inspect.CO_COROUTINE | inspect.CO_ITERABLE_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -177,14 +174,6 @@ def _is_in_loop(c: Capture) -> bool:
     return False
 
 
-def _is_tensor(value: Value) -> bool:
-    return prospects.is_tensor(value.python_type)
-
-
-def _is_worth_lifting(args: Sequence[Value]) -> bool:
-    return any(prospects.is_of_torch(part.python_type) for part in walk(tuple(args)))
-
-
 def _budget(c: Capture) -> int:
     tensors = c.profile.tensors
     if tensors and tensors.is_twin:
@@ -208,7 +197,7 @@ def inline(
         raise Unsupported(f"a call of {function.describe()}, which may inspect its frame")
     if not c.may_bet("inline"):
         raise Unsupported(f"a call of {function.describe()}, which often needs the interpreter")
-    if source in _BREAKING and _is_worth_lifting((*args, *keywords.values())):
+    if source in _BREAKING and holds_tensors(c, (*args, *keywords.values())):
         raise Unsupported(_BREAKING[source])
     if c.steps > _budget(c):
         raise Unsupported(f"a call of {function.describe()}, in a region that is already large")
@@ -227,7 +216,7 @@ def inline(
     if code.co_flags & inspect.CO_GENERATOR:
         return generators.create(c, function, source, variables)
     is_on_stack = any(frame.activation.source is source for frame in c.path.frames)
-    if is_on_stack and resumable and not c.frame.activation.atomic and not _is_worth_lifting(args):
+    if is_on_stack and resumable and not c.frame.activation.atomic and not holds_tensors(c, args):
         return recursion.call_procedure(c, function, source, variables)
     activation = activate(c, source, function, atomic=not resumable, variables=variables)
     return run(c, new_frame(c, activation, variables))
@@ -244,51 +233,6 @@ def inline_library(
     return run(c, new_frame(c, activate(c, source, Known(function), atomic=True, trusted=True), variables))
 
 
-def lifted(callee: Any, *args: Any) -> Any:
-    """Names the operation that gives a callee ports of its own, if its arguments make that worthwhile."""
-    raise NotImplementedError
-
-
-def _waiting_callees(frame: Frame) -> list[int]:
-    """Where on the stack the callees are whose calls are still to come."""
-    found, lowest = [], len(frame.stack)
-    for step in frame.activation.source.listing.instructions[frame.index :]:
-        lowest = min(lowest, step.depth) if step.depth >= 0 else lowest
-        if lowest < 2:
-            break
-        if step.op in ("call", "call_star"):
-            first = step.depth - (step.arg[0] + 2 if step.op == "call" else step.arg)
-            if first + 2 <= lowest:
-                found.append(first + (frame.stack[first] is NULL))
-        lowest = min(lowest, step.depth - stack_effect(step)[0]) if step.depth >= 0 else lowest
-    return found
-
-
-def with_callees_lifted(c: Capture, checkpoint: Checkpoint) -> Checkpoint:
-    """For a break. Nothing in a plain callee would be compiled, so each is swapped for a jitted twin."""
-    if not (c.profile.tensors and rules_for(lifted)) or checkpoint.landing[0] != "before":
-        return checkpoint
-    frame, saved, before = checkpoint.frames[-1].copy(), checkpoint.saved, c.here().copy()
-    for position in _waiting_callees(frame):
-        mark = c.b.mark()
-        c.enter(replace(before.copy(), block=c.b.block, rollback=checkpoint, computed={}))
-        try:
-            twin = c.try_rules(lifted, checkpoint.frames[-1].stack[position:])
-        except Unsupported:
-            c.b.undo(mark)
-            continue
-        if isinstance(twin, Value):
-            frame.stack[position], saved = twin, saved + _LIFTING_GAIN
-    c.enter(replace(before, block=c.b.block))
-    # A callee that is resumed has ports as well.
-    held = (*frame.variables.values(), *frame.stack) if len(checkpoint.frames) > 1 else ()
-    saved += _LIFTING_GAIN * any(map(_is_tensor, walk(held)))
-    c.profile.tensors.is_promising |= saved > checkpoint.saved
-    if saved == checkpoint.saved:
-        return checkpoint
-    return Checkpoint((*checkpoint.frames[:-1], frame), checkpoint.landing, saved)
-
-
 def run(c: Capture, frame: Frame) -> Forks:
     return [return_from(c, path, value) for path, value in capture_body(c, frame).returns]
 
@@ -297,7 +241,7 @@ def capture_body(c: Capture, frame: Frame) -> walker.Walker:
     path, activation = c.here(), frame.activation
     path.callers, path.frame = path.frames, frame
     mark, saved = len(c.exits), path.saved
-    has_tensors = not activation.trusted and any(map(_is_tensor, walk(tuple(frame.variables.values()))))
+    has_tensors = not activation.trusted and holds_tensors(c, frame.variables.values())
     c.gain(0 if activation.trusted else _CALL_COST)
     if activation.can_spill and _leads_to_loop(c, activation):
         # A break in it is then worth a resumer, which has ports where the plain function has none.

@@ -34,7 +34,7 @@ def is_of_torch(cls: type | None) -> bool:
 
 
 def is_tensor(cls: type | None) -> bool:
-    return cls is not None and cls is getattr(sys.modules.get("torch"), "Tensor", None)
+    return cls is not None and getattr(sys.modules.get("torch"), "Tensor", None) in cls.__mro__
 
 
 def _functions_named(names: Iterable[str], namespace: dict[str, Any]) -> Iterator[FunctionType]:

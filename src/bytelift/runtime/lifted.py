@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 _WORTH_REBUILDING = 0.2
 #: Compiling is futile once this many regions, and this much time, have gone to waste.
 _MOST_WASTED, _WASTED_SECONDS = 8, 1.0
+#: So it is if regions are still being replaced after half a minute of work, measured in exits.
+_MOST_EXITS, _MOST_REPLACED = 30_000, 2
 
 
 class Lifted:
@@ -74,7 +76,13 @@ class Lifted:
     def profile(self) -> Profile:
         from bytelift.capture.state import Profile
 
-        return Profile(tensors=Tensors(self))
+        caller = self._resumed_by and self._resumed_by()
+        own = Profile(tensors=Tensors(self))
+        return (
+            own.learning_with(vars(caller)["profile"])
+            if caller and not caller.strict and "profile" in vars(caller)
+            else own
+        )
 
     def serve(self, function: FunctionType, origin: CodeType | None = None) -> None:
         """Give a function the current code, now and whenever that changes."""
@@ -134,12 +142,12 @@ class Lifted:
         for member in family:
             family += (callee for callee in member.resumed if callee not in family and not callee.users)
         wasted = [each.compile_seconds for member in family for each in member.regions if each.was_in_vain]
-        if (
-            self.strict
-            or settings.current.debug
-            or len(wasted) < _MOST_WASTED
-            or sum(wasted) < _WASTED_SECONDS
-        ):
+        is_wasteful = len(wasted) >= _MOST_WASTED and sum(wasted) >= _WASTED_SECONDS
+        regions = [each for member in family for each in member.regions if each.table]
+        procedures = {each for member in family if member.regions for each in member.profile.procedures}
+        size = sum(len(each.exits) for each in (*regions, *procedures))
+        is_unsettled = size > _MOST_EXITS and sum(not each.native for each in regions) >= _MOST_REPLACED
+        if self.strict or settings.current.debug or not (is_wasteful or is_unsettled):
             return False
         chain[-1].notes[chain[-1].source.listing.start] = (
             "types that keep changing, so compiling does not pay"

@@ -45,7 +45,7 @@ _PER_ROUND = 30
 #: A region may lose this share of the time that passes between its reviews.
 _TOLERANCE = 0.01
 #: A bet is lost at this many failures, or at the first if it is of a kind that would surely fail again.
-_FAILURES_PER_BET, _REPEATABLE_BETS = 3, ("class", "hoist")
+_FAILURES_PER_BET, _REPEATABLE_BETS = 3, ("class", "hoist", "tensor sizes", "tensor form")
 #: Other exits are looked at after this many, and thrash if they came more often than once in `_THRASH_NS`.
 _REVIEW_INTERVAL, _THRASH_NS = 2000, 1500
 #: The same where NumPy reports an error, which itself takes microseconds.

@@ -35,7 +35,7 @@ USUAL_MODES: tuple[tuple[Callable[[], object], object], ...] = (
     (partial(_c._autograd._top_saved_tensors_default_hooks, False), None),
     (partial(vars(forward_ad).get, "_current_level"), -1),
 )
-set_grad_enabled = _c._set_grad_enabled
+set_grad_enabled, tracing_state = _c._set_grad_enabled, _c._get_tracing_state
 #: How PyTorch's layers reach some functions.
 FUNCTIONS_BY_NAME: Any = torch._VF
 is_autocast_enabled = _c._is_any_autocast_enabled

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ast
 import weakref
-from collections.abc import Iterator
 from functools import cache
 from types import FunctionType, MethodType
 from typing import Any
@@ -16,7 +15,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from bytelift.capture import calls
+from bytelift.capture import lifting
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.entries import NAME_VALUES
 from bytelift.capture.namespaces import find_name
@@ -24,7 +23,7 @@ from bytelift.capture.prospects import is_of_torch, is_users
 from bytelift.capture.rules import Forward, rule
 from bytelift.capture.source import source_of
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, Function, Method, Object, Value, walk
+from bytelift.capture.values import NO_EXAMPLE, Function, Method, Object, Value
 from bytelift.cpython.containers import containers
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import address, c_int, c_word, load, release, scratch, store
@@ -232,7 +231,7 @@ def with_twin(twin: Any, callee: Any) -> Any:
     return twin(function) if owner is None else MethodType(twin(function), owner)
 
 
-@rule(calls.lifted, Value)
+@rule(lifting.lifted, Value)
 def _lift(c: Capture, callee: Value, *args: Value) -> Value | None:
     function = callee.function if isinstance(callee, Method) else callee
     example = function.example(c)
@@ -242,7 +241,9 @@ def _lift(c: Capture, callee: Value, *args: Value) -> Value | None:
     is_candidate |= isinstance(function, Object) and function.cls is None
     services = c.profile.tensors
     given = (
-        [cls for cls in _classes_in(c, (callee, *args)) if cls and is_of_torch(cls)] if is_candidate else []
+        [cls for cls in lifting.classes_in(c, (callee, *args)) if cls and is_of_torch(cls)]
+        if is_candidate
+        else []
     )
     # A library passes its models to many functions that only look at their settings.
     is_enough = is_module or not services.is_twin or any(issubclass(cls, torch.Tensor) for cls in given)
@@ -251,10 +252,3 @@ def _lift(c: Capture, callee: Value, *args: Value) -> Value | None:
     words = map(c.b.object, (services.is_interruption, with_twin, services.twin))
     twin = c.b.call_words(dispatch.call_python.callee, *words, c.build(callee))
     return Object(c.checked(twin), None)
-
-
-def _classes_in(c: Capture, values: tuple[Value, ...]) -> Iterator[type | None]:
-    for value in walk(values):
-        example = value.example(c) if isinstance(value, Object) and value.cls in (tuple, list, dict) else ()
-        items = example.values() if type(example) is dict else () if example is NO_EXAMPLE else example
-        yield from (value.python_type, *map(type, items))

@@ -120,6 +120,7 @@ def _constant_under_usual_modes(function: Any, answer: object) -> None:
 for _question, _answer in internals.USUAL_MODES:
     if isinstance(_question, types.BuiltinFunctionType):
         _constant_under_usual_modes(_question, _answer)
+_constant_under_usual_modes(internals.tracing_state, None)
 
 
 @rule(torch.is_grad_enabled, first=True)
