@@ -41,7 +41,8 @@ def test_a_callable_gets_each_graph_once(seen):
 
 
 @pytest.mark.parametrize("reads_sizes", [False, True])
-def test_new_batch_sizes_recompile_once(seen, reads_sizes):
+def test_new_batch_sizes_recompile_once(seen, reads_sizes, monkeypatch):
+    monkeypatch.setattr(bytelift.settings.current, "debug", False)
     layer = nn.Linear(8, 4)
 
     def function(x):

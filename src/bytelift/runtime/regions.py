@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Literal
 
+import numpy as np
+
 from bytelift import library, settings
 from bytelift.backends.llvm import leaving, linker
 from bytelift.capture.handover import make_resumer
@@ -174,7 +176,9 @@ def compile_region(
     link = functools.partial(_link_procedure, profile=profile, strict=strict)
     site, profile.trail = source.site(index), Trail()
     try:
-        function = capture_region(source, index, frame, profile, resumer, link)
+        # What NumPy makes of a constant or an example is no reason to warn the program.
+        with np.errstate(all="ignore"):
+            function = capture_region(source, index, frame, profile, resumer, link)
     except (Abandon, Unsupported) as reason:
         log(site, f"break: {reason}")
         raise
