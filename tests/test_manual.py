@@ -6,11 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.auto.commands import RUN, python
+from tests.auto.commands import python
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 OPTIONAL_IMPORT = re.compile(r"^(?:import|from) (dask|distributed|numba|pandas|scipy|torch)\b", re.MULTILINE)
+LOGGING_LAUNCHER = """
+import logging, bytelift.cli
+logging.basicConfig(filename="log", level=logging.DEBUG)
+bytelift.cli.main()
+"""
 PAGES = [
     pytest.param(page, id=page.name, marks=[pytest.mark.ecosystem] * (page.stem == "ecosystem"))
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
@@ -40,5 +45,5 @@ def test_an_example_prints_the_same_under_bytelift_run(name, size, tmp_path):
     command = ROOT / "examples" / f"{name}.py", str(size)
     expected = python(tmp_path, *command)
     assert expected[0] == 0
-    assert python(tmp_path, *RUN, "--report", "page.html", *command, BYTELIFT_DEBUG="1") == expected
-    assert "region 1" in (tmp_path / "page.html").read_text(encoding="utf-8").lower()
+    assert python(tmp_path, "-c", LOGGING_LAUNCHER, "run", *command, BYTELIFT_DEBUG="1") == expected
+    assert ": compiled" in (tmp_path / "log").read_text()
