@@ -10,6 +10,7 @@ from typing import Any
 
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.operations import spread, stepping
+from bytelift.capture.recursion import take_reference
 from bytelift.capture.rules import rule
 from bytelift.capture.values import (
     NO_EXAMPLE,
@@ -25,11 +26,10 @@ from bytelift.capture.values import (
 )
 from bytelift.cpython.layout import layout
 from bytelift.ir.builder import Builder
-from bytelift.ir.intrinsics import address, load
-from bytelift.ir.nodes import ALLOCATOR, LISTS, Callee, Node
+from bytelift.ir.intrinsics import address, c_word, load, retain
+from bytelift.ir.nodes import ALLOCATOR, LISTS, Node
 from bytelift.ir.records import record
 from bytelift.ir.routines import routine
-from bytelift.ir.types import I64, OBJECT
 from bytelift.library.cursors import CURSORS
 from bytelift.library.equality import hidden_lists, items_of
 from bytelift.library.lists import item_example
@@ -38,10 +38,18 @@ from bytelift.library.partials import call_with_keywords
 from bytelift.library.slices import as_sequence
 
 _SELECTIONS = (itertools.permutations, itertools.combinations, itertools.combinations_with_replacement)
-_NEXT = Callee("PyIter_Next", OBJECT, CURSORS, (CURSORS, ALLOCATOR))
-_ERROR = Callee("PyErr_Occurred", I64, CURSORS, (ALLOCATOR,))
 #: `zip` of no more rows than this is worth unrolling, and an example of a tuple has no more items.
 _FEW_ROWS, _LONGEST_EXAMPLE = 4, 32
+
+
+@routine(reads=CURSORS, writes=(CURSORS, ALLOCATOR))
+def next_or_none(iterator: int) -> int:
+    """A new reference, or 0 if it failed."""
+    item: int = c_word.PyIter_Next(iterator)
+    if item or c_word.PyErr_Occurred():
+        return item
+    retain(address(None))
+    return address(None)
 
 
 @record
@@ -63,15 +71,12 @@ class _Stream(Iterating):
         else:
             item = self._take(c)
         got = Object(item, tuple) if example is NO_EXAMPLE else c.heap_object(item, example)
-        return c.choose(b.op("ne", item, 0), lambda: Tuple((got, self)), lambda: NULL)
+        return c.choose(b.op("ne", item, b.object(None)), lambda: Tuple((got, self)), lambda: NULL)
 
     def _take(self, c: Capture) -> Node:
-        b = c.b
         with c.effect():
-            item = b.call(_NEXT, self.iterator.node)
-            error = b.usually(b.op("ne", item, 0), b.const(0), lambda: b.call(_ERROR))
-            c.guard(b.op("eq", error, 0), "memory ran out")
-        return item
+            word = c.checked(c.b.call(next_or_none.callee, self.iterator.node))
+        return c.b.call(take_reference.callee, word)
 
     def _is_discarded(self, c: Capture) -> bool:
         """Whether going back leads to before it was made."""
