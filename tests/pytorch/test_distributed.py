@@ -8,7 +8,7 @@ import torch.distributed as dist
 from torch import nn
 
 import bytelift
-from tests.pytorch.comparing import assert_close, compiled_pieces, sample
+from tests.pytorch.comparing import assert_close, compiled_pieces, graphs_of, sample
 
 
 def train(model, rank):
@@ -43,7 +43,7 @@ def work(rank, rendezvous):
 
     mesh, jitted = init_device_mesh("cpu", (2,)), bytelift.jit(loss)
     assert_close(gradient(loss), gradient(jitted))
-    assert compiled_pieces(jitted)
+    assert graphs_of(jitted)
     dist.destroy_process_group()
 
 

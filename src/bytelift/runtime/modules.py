@@ -18,9 +18,9 @@ from bytelift.runtime.jit import lifted_state
 Jit = Callable[[Any], Any]
 
 
-def forward(self: nn.Sequential, input: Any) -> Any:
+def forward(self: Any, input: Any) -> Any:
     """Its layers are only fused with each other where it is called from compiled code."""
-    return nn.Sequential.forward(self, input)
+    return nn.Sequential.forward(self, input)  # type: ignore[no-untyped-call]
 
 
 class _Forward:
@@ -51,9 +51,9 @@ def _with_own_code(function: FunctionType) -> FunctionType:
     return twin
 
 
-def jitted(module: nn.Module, jit: Jit) -> nn.Module:
+def jitted(module: Any, jit: Jit) -> Any:
     module = _original(module)
-    cls = type(module)
+    cls: Any = type(module)
     function = forward if cls.forward is nn.Sequential.forward else getattr(cls, "forward", None)
     if not isinstance(function, FunctionType) or lifted_state(function):
         return module
@@ -67,7 +67,7 @@ def jitted(module: nn.Module, jit: Jit) -> nn.Module:
         "__copy__": lambda self: jit(copy.copy(_original(self))),
         "__deepcopy__": lambda self, memo: jit(copy.deepcopy(_original(self), memo)),
     }
-    face: nn.Module = object.__new__(type(cls)(cls.__name__, (cls,), members))
+    face = object.__new__(type(cls)(cls.__name__, (cls,), members))
     object.__setattr__(face, "__dict__", vars(module))
     object.__setattr__(face, "_bytelift_original", module)
     return face

@@ -1,7 +1,7 @@
 """Hands pieces to a backend of `torch.compile`: the one that the user named or, on a GPU, Inductor.
 
-What such a backend returns has no guards, and its backward pass cannot be differentiated. The signature of the
-stretch and `gradients` make up for both.
+What such a backend returns has no guards, and its backward pass cannot be differentiated. The signature of
+the stretch and `gradients` make up for both.
 """
 
 from __future__ import annotations
@@ -139,6 +139,7 @@ def _are_like(described: list[Any], others: Sequence[Any]) -> bool:
 def _passes(run: Callable[..., tuple[Any, ...]], piece: Piece) -> gradients.Passes:
     """The backend's own autograd graph lives inside the piece's node."""
     root, reached = piece.root, _reached(piece)
+    assert root is not None
 
     def forward(context: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         given = [each.detach().requires_grad_() if n in reached else each for n, each in enumerate(inputs)]
@@ -162,6 +163,6 @@ def _reached(piece: Piece) -> list[int]:
     assert piece.root is not None
     found = {graphs.results(piece.graph)[piece.root]}
     for node in reversed(piece.graph.nodes):
-        if node in found or facts_of(node).written if node.op != "output" else False:
+        if node.op != "output" and (node in found or facts_of(node).written):
             found.update(source for source in node.all_input_nodes if facts_of(source).is_differentiable)
     return [position for position, node in enumerate(graphs.placeholders(piece.graph)) if node in found]

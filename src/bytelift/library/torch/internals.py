@@ -1,4 +1,4 @@
-"""The one place that uses what PyTorch does not make public."""
+"""What PyTorch does not make public. Only this and `toolchain` use any of it."""
 
 import ctypes
 import types
@@ -130,7 +130,7 @@ def pull_back(
 
 def direct_apply(function: type[torch.autograd.Function], node_name: str) -> Callable[..., Any]:
     """`function.apply` without its Python wrapper. Its nodes get this name, which a tensor's `repr` shows."""
-    function._backward_cls.__name__ = node_name  # type: ignore[attr-defined]
+    function._backward_cls.__name__ = node_name
     apply: Callable[..., Any] = vars(_c._FunctionBase)["apply"].__get__(None, function)
     return apply
 

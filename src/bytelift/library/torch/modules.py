@@ -219,7 +219,7 @@ def with_twin(twin: Any, callee: Any) -> Any:
     function, owner = (callee.__func__, callee.__self__) if type(callee) is MethodType else (callee, None)
     if isinstance(callee, nn.Module):
         function, owner = class_attribute(type(callee), "__call__"), callee
-    if function is internals.MODULE_CALL and owner is not None and _is_called_usually(type(owner)):
+    if function is internals.MODULE_CALL and isinstance(owner, nn.Module) and _is_called_usually(type(owner)):
         return (
             with_twin(twin, owner.forward)
             if _calls_forward_only(owner)

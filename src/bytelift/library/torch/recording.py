@@ -83,12 +83,12 @@ class Recording:
         written = internals.written_by(op, args, kwargs)
         if not self.protected.isdisjoint(map(internals.storage_of, written)):
             raise Refusal("writes to an argument")
-        before = _frozen((args, kwargs))
+        given, named = _frozen((args, kwargs))
         if torch.Tag.nondeterministic_seeded in op.tags:
             result = self._draw(op, args, kwargs)
         else:
             result = op(*args, **kwargs)
-        self.steps.append(Step(op, *before, _frozen(result), _frozen(written)))
+        self.steps.append(Step(op, given, named, _frozen(result), _frozen(written)))
         return result
 
     def _draw(self, op: internals.Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

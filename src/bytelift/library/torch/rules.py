@@ -46,6 +46,7 @@ def _functions() -> Iterator[Any]:
                 yield function
 
 
+_function: Any
 for _function in {id(each): each for each in _functions()}.values():
     if "dispatch" not in _function.__name__ and "has_torch_function" not in _function.__name__:
         _define(_function, _function)

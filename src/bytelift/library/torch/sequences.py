@@ -97,7 +97,7 @@ def _extend(c: Capture, x: Value, y: Value) -> Value | None:
 @rule(operator.add, tuple, Size, first=True)
 def _prepend(c: Capture, x: Value, y: Value) -> Value | None:
     items = unpack(c, x) + unpack(c, y)
-    return size_of(items) if type(() + torch.Size()) is torch.Size else Tuple(items)
+    return size_of(items) if type(operator.add((), torch.Size())) is torch.Size else Tuple(items)
 
 
 rule(torch.Size, (Tuple, ListDisplay, Size))(lambda c, items, /: size_of(unpack(c, items)))

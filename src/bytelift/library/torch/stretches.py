@@ -192,7 +192,7 @@ class Stretch:
 def build_graph(
     operations: list[Operation], placeholders: dict[Hashable, str], key_of: Callable[[Any], Hashable | None]
 ) -> tuple[fx.Graph, dict[Hashable, fx.Node]]:
-    """`key_of` gives for an argument its operation or its key among the placeholders, and None for a literal."""
+    """`key_of` gives an argument's operation or its key among the placeholders, or None for a literal."""
     graph = fx.Graph()
     nodes = {key: graph.placeholder(name) for key, name in placeholders.items()}
     for each in operations:
@@ -232,7 +232,8 @@ def run(c: Capture, operations: list[Operation]) -> None:
         return leaf if isinstance(leaf, Operation) else None
 
     for each in operations:
-        map_aggregate((each.args, each.kwargs), key_of)
+        for leaf in leaves((each.args, each.kwargs)):
+            key_of(leaf)
     ordered = dict(sorted(inputs.items(), key=lambda entry: entry[1].use.value))
     names = {key: f"{'tvx'[item.use.value]}{number}" for number, (key, item) in enumerate(ordered.items())}
     graph, nodes = build_graph(operations, names, key_of)

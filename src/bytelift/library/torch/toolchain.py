@@ -1,4 +1,4 @@
-"""The private parts of `torch.compile` by which its backends are found and called. They are slow to import."""
+"""The private parts of `torch.compile` that find and call its backends. They are slow to import."""
 
 from __future__ import annotations
 

@@ -135,7 +135,8 @@ def _call(c: Capture, callee: Transformed, /, *args: Value) -> Result:
             free.setdefault(key, leaf)
         return key
 
-    map_aggregate(([(each.args, each.kwargs) for each in body], result), key_of)
+    for leaf in leaves(([(each.args, each.kwargs) for each in body], result)):
+        key_of(leaf)
     names = {key: f"input_{number}" for number, key in enumerate((*formals, *free))}
     graph, nodes = stretches.build_graph(body, names, key_of)
     graph.output(map_aggregate(result, lambda leaf: leaf if (key := key_of(leaf)) is None else nodes[key]))

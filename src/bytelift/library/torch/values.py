@@ -20,14 +20,14 @@ from bytelift.library.torch import dispatch, internals
 from bytelift.library.torch.recording import Layout, stand_in
 from bytelift.library.torch.steadiness import is_setting
 
-#: A larger sample is forgotten but for its layout, so that capture does not hold all of a model's activations.
+#: A larger sample is forgotten but for its layout, lest capture hold all of a model's activations.
 _LARGEST_SAMPLE = 1 << 20
 _EQUAL = 2
 _COMPARE = Callee("PyObject_RichCompareBool", I32, FROZEN, ())
 
 
 class Tensor(Value):
-    """A `torch.Tensor` or a `Parameter`. Many operations give back their argument, so the two are one kind."""
+    """A `torch.Tensor` or a `Parameter`. Many operations give back their argument, so both are one kind."""
 
     python_type: ClassVar[type] = torch.Tensor
 
