@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
+from types import CodeType
 from typing import Any
 
 from bytelift.graph import reverse_postorder
@@ -143,8 +144,8 @@ class Callee:
     define: Callable[[], Function] | None = None
     #: For a routine: its module, by which the disk cache finds it again.
     unit: str | None = None
-    #: It takes less time to compile a copy for each routine that calls it than to link them to one.
-    is_small: bool = False
+    #: For a routine: the code object of its source.
+    code: CodeType | None = None
     #: Any thread may call it at any time, without the GIL, although it has effects.
     concurrent: bool = False
     #: It takes references to its arguments before it writes anything, so its caller need not.
@@ -153,3 +154,5 @@ class Callee:
     recycling: tuple[Callee, Callee] | None = None
     #: Its speed does not matter, so it and what it calls are compiled quickly rather than well.
     rare: bool = False
+    #: Nearly all of its time goes to what it calls, so it is compiled with little optimisation.
+    glue: bool = False

@@ -32,10 +32,12 @@ class Routine(Generic[P, R]):
     def __init__(self, source: Callable[P, R], traits: dict[str, Any]) -> None:
         self.source = source
         traits.setdefault("result", F64 if source.__annotations__["return"] in (float, "float") else I64)
-        code = source.__code__
-        traits["is_small"] = max(line or 0 for *_, line in code.co_lines()) - code.co_firstlineno <= _SMALL
         self.callee = Callee(
-            source.__name__, define=lambda: _translate(self), unit=source.__module__, **traits
+            source.__name__,
+            define=lambda: _translate(self),
+            unit=source.__module__,
+            code=source.__code__,
+            **traits,
         )
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -45,6 +47,14 @@ class Routine(Generic[P, R]):
 def routine(**traits: Any) -> Callable[[Callable[P, R]], Routine[P, R]]:
     """Declare a routine. The traits are those of its Callee, as regions see it."""
     return lambda source: Routine(source, traits)
+
+
+def is_small(callee: Callee) -> bool:
+    """Whether a copy for each routine that calls it takes less time to compile than linking them to one."""
+    code = callee.code
+    return code is not None and all(
+        (line or 0) <= code.co_firstlineno + _SMALL for *_, line in code.co_lines()
+    )
 
 
 _ARITHMETIC: dict[type, tuple[Callable[[Any, Any], Any], str, str]] = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bytelift.backends.llvm import instructions
 from bytelift.backends.llvm.instructions import literal, spell, suffix, with_types
+from bytelift.cpython.layout import layout
 from bytelift.ir.nodes import EVERYTHING, Block, Callee, Function, Node, Symbol
 from bytelift.ir.ops import OPS
 from bytelift.ir.target import ARCHITECTURE
@@ -50,7 +51,7 @@ class Emitter:
         self.templates = (
             instructions.FLAG_RAISING_TEMPLATES if function.raises_flags else instructions.TEMPLATES
         )
-        self.prologue = ["%status = alloca i32"]
+        self.prologue = ["%status = alloca i64"]
         self.lines: list[str] = []
         self.names: dict[Node, str] = {}
         self.labels: dict[Block, str] = {}
@@ -62,7 +63,7 @@ class Emitter:
         self.bases: set[Node] = set()
         self.checked_results: dict[tuple[str, tuple[Node, ...]], tuple[Block | None, str]] = {}
 
-    def emit(self, name: str) -> None:
+    def emit(self, name: str, *, is_glue: bool = False) -> None:
         blocks = self.function.blocks()
         self.labels = {block: f"b{number}" for number, block in enumerate(blocks)}
         self.bases = {
@@ -80,6 +81,8 @@ class Emitter:
         self.finish()
         params = ", ".join(map(self.typed, blocks[0].params))
         traits = "nounwind strictfp" if self.function.raises_flags else "nounwind"
+        # Half the time to compile. Unlike quick code, it still keeps its values in registers.
+        traits += " optnone noinline" * is_glue
         head = f"define {spell(self.function.result)} @{name}({params}) {traits} {{"
         self.module.defined.append(name)
         self.module.parts.append("\n".join([head, *self.prologue, "br label %b0", *self.lines, "}"]))
@@ -289,16 +292,19 @@ class Emitter:
     def _count(self, value: str, operation: str) -> tuple[str, str]:
         """Change a reference count by one. Null counts in a dummy word, and an immortal is left as it is.
 
-        The low half of the count serves on every version: it is negative for an immortal object.
+        The low half of the count is negative for an immortal object. Where there are none, the whole word is
+        written, since CPython's next load of it would wait for a narrower store to finish.
         """
         is_null = self.define(f"icmp eq i64 {value}, 0")
         place = self.define(
             f"select i1 {is_null}, ptr %status, ptr {self.define(f'inttoptr i64 {value} to ptr')}"
         )
-        old = self.define(f"load i32, ptr {place}")
-        step = self.define(f"zext i1 {self.define(f'icmp sge i32 {old}, 0')} to i32")
-        new = self.define(f"{operation} i32 {old}, {step}")
-        self.lines.append(f"store i32 {new}, ptr {place}")
+        width, step = "i32" if layout().immortal_objects else "i64", "1"
+        old = self.define(f"load {width}, ptr {place}")
+        if layout().immortal_objects:
+            step = self.define(f"zext i1 {self.define(f'icmp sge i32 {old}, 0')} to i32")
+        new = f"{width} {self.define(f'{operation} {width} {old}, {step}')}"
+        self.lines.append(f"store {new}, ptr {place}")
         return new, is_null
 
     def retain(self, value: str) -> None:
@@ -306,7 +312,7 @@ class Emitter:
 
     def release(self, value: str) -> None:
         new, is_null = self._count(value, "sub")
-        lives = self.define(f"or i1 {self.define(f'icmp ne i32 {new}, 0')}, {is_null}")
+        lives = self.define(f"or i1 {self.define(f'icmp ne {new}, 0')}, {is_null}")
         dies, onward = self.fresh()[1:], self.fresh()[1:]
         self.lines += (f"br i1 {lives}, label %{onward}, label %{dies}", f"{dies}:")
         self.call(VOID, f"@{self.module.callee(_DEALLOCATE)}", f"i64 {value}")

@@ -8,9 +8,11 @@ from bisect import insort
 from collections.abc import Callable
 from contextlib import suppress
 from operator import attrgetter
+from typing import Any, Generic, TypeVar
 
 from bytelift import settings
 
+R = TypeVar("R")
 #: One thread writes all the text, and cannot keep more than this many busy.
 _MOST_THREADS = 4
 #: The seconds for which a helper waits for the GIL between two tasks. Python's default is longer than a task.
@@ -23,17 +25,25 @@ def thread_count() -> int:
     return min(cores, settings.current.threads or cores, _MOST_THREADS)
 
 
-class Task:
+class Task(Generic[R]):
     """`work` is given a number that no other running task has, and must release the GIL."""
 
-    def __init__(self, work: Callable[[int], None], size: int) -> None:
+    result: R
+
+    def __init__(self, work: Callable[[int], R], size: int) -> None:
         self.work, self.size = work, size
+        self.error: Exception | None = None
         self.unfinished = threading.Lock()
         self.unfinished.acquire()
 
     def run(self, number: int) -> None:
         try:
-            self.work(number)
+            self.result = self.work(number)
+        except Exception as error:
+            # What the waiting thread raises may come from a signal handler, and cannot wait.
+            if not number:
+                raise
+            self.error = error
         finally:
             self.unfinished.release()
 
@@ -43,12 +53,12 @@ class Helpers:
         #: Tasks are given numbers below this. Zero is for the thread that waits.
         self.count = thread_count()
         #: Helpers take the largest first, so that all finish at about the same time.
-        self._waiting: list[Task] = []
+        self._waiting: list[Task[Any]] = []
         self._lock = threading.Lock()
         self._threads: dict[int, threading.Thread] = {}
         self._usual_interval: float | None = None
 
-    def start(self, task: Task) -> None:
+    def start(self, task: Task[Any]) -> None:
         with self._lock:
             insort(self._waiting, task, key=attrgetter("size"))
         # Another thread of the program would notice the change.
@@ -64,12 +74,14 @@ class Helpers:
                     self._threads[number] = thread
                 return
 
-    def wait(self, task: Task) -> None:
+    def wait(self, task: Task[R]) -> R:
         """Run the task if nobody has begun it, and others while somebody has."""
         while task.unfinished.locked() and (taken := self._take(task)):
             taken.run(0)
         with task.unfinished:
-            pass
+            if task.error:
+                raise task.error
+            return task.result
 
     def stop(self) -> None:
         """Drop the tasks that have not begun, and wait for the others."""
@@ -81,7 +93,7 @@ class Helpers:
         for thread in self._threads.values():
             thread.join()
 
-    def _take(self, preferred: Task | None = None) -> Task | None:
+    def _take(self, preferred: Task[Any] | None = None) -> Task[Any] | None:
         with self._lock:
             if preferred in self._waiting:
                 self._waiting.remove(preferred)

@@ -1,75 +1,65 @@
-"""LLVM itself: module text to object code, and object code into this process."""
+"""Module text to object code for this processor, and object code into this process."""
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
-from itertools import count
-from typing import Any
 
 from bytelift import settings
 from bytelift.backends.cache import lookup, store
+from bytelift.backends.llvm import binding
 from bytelift.backends.llvm.helpers import Helpers, Task
 from bytelift.ir.target import ARCHITECTURE, PROCESSOR
 
-_OPTIONS = {"reloc": "pic", "codemodel": "small"}
 #: Register allocation takes quadratic time, so a module with more lines than this is not optimised.
 MOST_OPTIMISED_LINES = 40_000
-_library_numbers = count()
 
 
-@cache
-def _llvm() -> Any:
-    """Loaded only once there is something to compile."""
-    from llvmlite import binding
-
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    return binding
+@contextmanager
+def loading_llvm() -> Iterator[None]:
+    """Have another core load it, if that is still to do, while this one runs the `with` block."""
+    helpers = Helpers()
+    try:
+        if not binding.is_loaded():
+            load_library = binding.loader()
+            helpers.start(Task(lambda _: load_library(), 0))
+        yield
+    finally:
+        helpers.stop()
 
 
 @cache
 def _processor() -> tuple[str, str, str]:
-    llvm = _llvm()
+    triple, *_ = host = binding.host()
     if PROCESSOR == "host":
-        return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        return host
     name = "x86-64" if ARCHITECTURE == "x86_64" else "generic"
-    return llvm.get_process_triple(), name, "+avx2,+fma,+popcnt" if PROCESSOR == "avx2" else ""
-
-
-def _target_machine(level: int) -> Any:
-    triple, cpu, features = _processor()
-    return _llvm().Target.from_triple(triple).create_target_machine(cpu, features, level, **_OPTIONS)
+    return triple, name, "+avx2,+fma,+popcnt" if PROCESSOR == "avx2" else ""
 
 
 @cache
-def _compiler(level: int, thread: int) -> Any:
+def _compiler(level: int, thread: int) -> int:
     """Threads cannot share one."""
-    return _target_machine(level)
+    return binding.target_machine(_processor(), level)
 
 
 @cache
-def _jit() -> Any:
-    return _llvm().create_lljit_compiler(_target_machine(2), use_jit_link=True)
+def _jit() -> int:
+    return binding.linker(_compiler(2, 0))
 
 
 @cache
 def _heading() -> str:
-    machine = _compiler(2, 0)
-    return f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
-
-
-def _parse(text: str) -> Any:
-    """In a context of its own, since threads cannot share one."""
-    return _llvm().parse_assembly(_heading() + text, _llvm().create_context())
+    layout = binding.data_layout(_compiler(2, 0))
+    return f'target datalayout = "{layout}"\ntarget triple = "{_processor()[0]}"\n'
 
 
 def toolchain() -> str:
     """All that object code depends on, besides its text."""
     import llvmlite
 
-    return repr((llvmlite.__version__, _llvm().llvm_version_info, _processor(), _OPTIONS))
+    return repr((llvmlite.__version__, binding.version(), _processor()))
 
 
 def is_too_large(text: str) -> bool:
@@ -86,7 +76,7 @@ def object_code(
     """
     level, verify = 0 if quick or is_too_large(text) else 2, settings.current.debug
     if not is_stored:
-        return cache(_generate(text, level, verify, helpers))
+        return _generate(text, level, verify, helpers)
     source = f"{toolchain()} {level} {verify}\n{text}"
     if (code := lookup(source)) is not None:
         return lambda: code
@@ -95,44 +85,29 @@ def object_code(
 
 
 def _generate(text: str, level: int, verify: bool, helpers: Helpers) -> Callable[[], bytes]:
-    """This is `TargetMachine.emit_object`, without the lock by which llvmlite serialises all its calls."""
-    ffi, module = _llvm().ffi, _parse(text)
-    if verify:
-        module.verify()
-    emit, error, buffers = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn, ffi.OutputString(), []
-    machines = [_compiler(level, thread) for thread in range(helpers.count)]
-    task = Task(lambda thread: buffers.append(emit(machines[thread], module, 1, error)), len(text))
+    text, effort = _heading() + text, len(text) * (1 + 3 * level)
+    task = Task(lambda thread: binding.generate(text, _compiler(level, thread), verify=verify), effort)
     helpers.start(task)
-
-    def collect() -> bytes:
-        helpers.wait(task)
-        (buffer,) = buffers
-        with module, error:
-            if not buffer:
-                raise RuntimeError(str(error))
-        code = ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
-        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
-        return code
-
-    return collect
+    return lambda: helpers.wait(task)
 
 
 def assembly(text: str) -> str:
-    with _parse(text) as module, _target_machine(0 if is_too_large(text) else 2) as machine:
+    from llvmlite import binding as llvm
+
+    triple, name, features = _processor()
+    level = 0 if is_too_large(text) else 2
+    machine = llvm.Target.from_triple(triple).create_target_machine(name, features, level, "pic", "small")
+    with machine, llvm.parse_assembly(_heading() + text, llvm.create_context()) as module:
         return str(machine.emit_assembly(module))
 
 
 def text_size(code: bytes) -> int:
     """The bytes of instructions in an object file."""
-    with _llvm().ObjectFileRef.from_data(code) as file:
+    from llvmlite.binding import ObjectFileRef
+
+    with ObjectFileRef.from_data(code) as file:
         return sum(section.size() for section in file.sections() if section.is_text())
 
 
-def load(code: bytes, imports: dict[str, int], exports: list[str]) -> Any:
-    """A mapping from the exports to their addresses. The code is unloaded when it is dropped."""
-    builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
-    for name, address in imports.items():
-        builder.import_symbol(name, address)
-    for name in exports:
-        builder.export_symbol(name)
-    return builder.link(_jit(), f"bytelift{next(_library_numbers)}")
+def load(code: bytes, imports: dict[str, int], exports: list[str]) -> binding.Image:
+    return binding.link(_jit(), code, imports, exports)

@@ -27,7 +27,7 @@ from bytelift.backends.llvm.emit import Emitter, Module
 from bytelift.backends.llvm.helpers import Helpers
 from bytelift.cpython.layout import layout
 from bytelift.ir.nodes import Callee, Symbol
-from bytelift.ir.routines import Routine
+from bytelift.ir.routines import Routine, is_small
 from bytelift.ir.target import HAS_FMA, vector_bytes
 
 Target = Callee | Symbol
@@ -59,18 +59,18 @@ def module_of(root: Callee, *, quick: bool, callers: Collection[Callee] = ()) ->
 
     def belongs(callee: Callee) -> bool:
         is_private = callee.name.startswith("_") and callee.unit == root.unit
-        is_part = root.unit is not None and (is_private or callee.is_small) and (quick or not callee.rare)
+        is_part = root.unit is not None and (quick or not callee.rare) and (is_private or is_small(callee))
         return is_part or callee is root or callee in callers
 
     module = Module()
     module.callee(root)
     while pending := [
-        (name, callee.define)
+        (name, callee.define, callee.glue)
         for name, callee in module.callees.values()
         if callee.define and name not in module.defined and belongs(callee)
     ]:
-        for name, define in pending:
-            Emitter(module, define()).emit(name)
+        for name, define, is_glue in pending:
+            Emitter(module, define()).emit(name, is_glue=is_glue)
     return module
 
 
