@@ -1,34 +1,48 @@
 """The passes over a region, in order, and the loop that runs them."""
 
+import importlib
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
 from bytelift import settings
 from bytelift.capture.state import Profile
-from bytelift.ir.nodes import Function
+from bytelift.graph import loop_tree
+from bytelift.ir.nodes import Function, successors_of
 from bytelift.ir.verifier import verify
-from bytelift.passes.chains import tile_chains
 from bytelift.passes.checks import merge_finite_checks
-from bytelift.passes.columns import batch_columns
 from bytelift.passes.dead import remove_dead_code
 from bytelift.passes.hoist import hoist_invariants
 from bytelift.passes.ownership import make_ownership_explicit
 from bytelift.passes.params import remove_trivial_params
-from bytelift.passes.planes import tile_planes
-from bytelift.passes.products import share_matrices
-from bytelift.passes.recurrences import carry_stores
-from bytelift.passes.recycling import recycle_allocations
 from bytelift.passes.selects import convert_ifs
-from bytelift.passes.siblings import merge_siblings
 from bytelift.passes.tallies import drop_tally_checks
-from bytelift.passes.threads import thread_loops
-from bytelift.passes.vectors import vectorise_loops
+
+Run = Callable[[Function, Profile], None]
 
 
 class Pass(NamedTuple):
     name: str
-    run: Callable[[Function, Profile], None]
+    run: Run
     optional: bool = True
+
+
+_ARRAYS = "bytelift.library.numpy.allocation"
+_KERNELS = "bytelift.library.numpy.launches"
+_PRODUCTS = "bytelift.library.numpy.algebra.driver"
+_DOTS = "bytelift.library.numpy.algebra.kernels"
+
+
+def _imported_late(path: str, *, in_loops: bool = False, on: tuple[str, ...] = ()) -> Run:
+    """A pass that has work only in a loop, or only on calls that one of these modules has built."""
+    module, name = path.split(".")
+
+    def run(function: Function, profile: Profile) -> None:
+        is_possible = not on or any(builder in sys.modules for builder in on)
+        if is_possible and (not in_loops or loop_tree(function.entry, successors_of).loops):
+            getattr(importlib.import_module(f"{__name__}.{module}"), name)(function, profile)
+
+    return run
 
 
 PASSES = (
@@ -37,17 +51,17 @@ PASSES = (
     Pass("tallies", drop_tally_checks),
     Pass("hoist", hoist_invariants),
     Pass("dead", remove_dead_code, optional=False),
-    Pass("threads", thread_loops),
+    Pass("threads", _imported_late("threads.thread_loops", in_loops=True)),
     # After hoisting, which could no longer tell an invariant guard once it has a condition.
     Pass("selects", convert_ifs),
-    Pass("siblings", merge_siblings),
-    Pass("columns", batch_columns),
-    Pass("planes", tile_planes),
-    Pass("chains", tile_chains),
-    Pass("products", share_matrices),
-    Pass("vectors", vectorise_loops),
-    Pass("recurrences", carry_stores),
-    Pass("recycling", recycle_allocations),
+    Pass("siblings", _imported_late("siblings.merge_siblings", on=(_KERNELS,))),
+    Pass("columns", _imported_late("columns.batch_columns", in_loops=True, on=(_KERNELS, _DOTS))),
+    Pass("planes", _imported_late("planes.tile_planes", in_loops=True, on=(_KERNELS,))),
+    Pass("chains", _imported_late("chains.tile_chains", on=(_KERNELS,))),
+    Pass("products", _imported_late("products.share_matrices", on=(_PRODUCTS,))),
+    Pass("vectors", _imported_late("vectors.vectorise_loops", in_loops=True)),
+    Pass("recurrences", _imported_late("recurrences.carry_stores", in_loops=True)),
+    Pass("recycling", _imported_late("recycling.recycle_allocations", in_loops=True, on=(_ARRAYS,))),
     # Last, since any later change to a live range would undo it.
     Pass("ownership", make_ownership_explicit, optional=False),
 )
