@@ -68,7 +68,7 @@ def with_callees(place):
 
 def program_source(place):
     rng = place.rng
-    place = place.but(size=min(int(rng.paretovariate(1.9) + 0.4), LONGEST_PROGRAM))
+    place = place.but(size=min(int(rng.paretovariate(2.2) + 0.4), LONGEST_PROGRAM))
     try:
         body = indent(place.for_loop()) if rng.random() < SHARE_IN_A_LOOP else place.block()
     except NoRoom:
@@ -118,13 +118,13 @@ def inputs_sources(place, code):
 def mode_lines(rng):
     """How the program is compiled and called. See `checking.py`."""
     modes = [
-        (0.86, "UNOPTIMISED = True"),
-        (0.85, "UNVERIFIED = True"),
+        (0.9, "UNOPTIMISED = True"),
+        (0.9, "UNVERIFIED = True"),
         (0.15, f"FORCED_EXIT = {int(rng.expovariate(0.25))}"),
-        (0.99, f"MOST_REGIONS = {rng.choices([1, 2, 3, 6], [25, 35, 30, 10])[0]}"),
-        (0.98, f"MOST_STEPS = {rng.choices([100, 200, 500], [45, 40, 15])[0]}"),
+        (0.995, f"MOST_REGIONS = {rng.choices([1, 2, 3, 6], [45, 35, 16, 4])[0]}"),
+        (0.995, f"MOST_STEPS = {rng.choices([100, 200, 500], [65, 28, 7])[0]}"),
         (0.03, "ROUNDS = 3"),
-        (0.1, "ROUNDS = HOT_AFTER = 3"),
+        (0.07, "ROUNDS = HOT_AFTER = 3"),
     ]
     return [line for share, line in modes if rng.random() < share]
 
