@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+from functools import partial
 
 import pytest
 import torch
@@ -123,3 +124,20 @@ def test_jit_on_forward_in_the_class():
             expected = layer(expected).relu() * 0.5
         assert_close(expected, copy.deepcopy(module)(x))
     assert compiled_pieces(module) == 1
+
+
+def test_one_function_gets_a_version_for_each_model_and_mode():
+    models = [
+        small_network(),
+        nn.Sequential(nn.Linear(8, 3), nn.Sigmoid()),
+        nn.Sequential(nn.ReLU(), nn.Tanh()),
+    ]
+    jitted, x = bytelift.jit(lambda model, x: model(x) * 2), sample(*ROWS, grad=True)
+    for model in models * 3:
+        for training in (False, True):
+            model.train(training)
+            assert_close(
+                with_gradients(lambda x, model=model: model(x) * 2, (x,)),
+                with_gradients(partial(jitted, model), (x,)),
+            )
+    assert [region.entries for region in bytelift.explain(jitted).regions] == [3] * 6

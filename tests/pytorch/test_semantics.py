@@ -288,3 +288,16 @@ def test_neither_dynamo_nor_a_c_compiler_is_needed():
         assert "torch._dynamo" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", script], check=True, env={**os.environ, "PATH": ""})
+
+
+def test_an_unknown_version_of_pytorch_costs_one_warning_and_leaves_numpy_compiled():
+    script = """if True:
+        import numpy, pytest, torch, bytelift
+        del torch._C._storage_id, torch._C._is_tracing
+        on_arrays, on_tensors = bytelift.jit(lambda x: x * 2 + 1), bytelift.jit(lambda x: x * 2 + 1)
+        on_arrays(numpy.ones(9))
+        assert bytelift.explain(on_arrays).regions
+        with pytest.warns(bytelift.CompilerWarning, match="does not support PyTorch"):
+            assert on_tensors(torch.ones(())) == 3
+    """
+    subprocess.run([sys.executable, "-c", script], check=True, env={**os.environ, "BYTELIFT_DEBUG": "0"})

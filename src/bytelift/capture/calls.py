@@ -193,6 +193,8 @@ def inline(
     if type(example) is FunctionType and own_code(example) is not example.__code__ and not _is_jitted(source):
         source = source_of(own_code(example))
     code = source.code
+    if prospects.is_machinery(example):
+        raise Unsupported(f"a call of {function.describe()}")
     if source.introspects:
         raise Unsupported(f"a call of {function.describe()}, which may inspect its frame")
     if not c.may_bet("inline"):

@@ -15,11 +15,27 @@ from bytelift.capture.source import Source
 from bytelift.cpython.raw import has_loop
 
 _MOST_FUNCTIONS = 40
+_MACHINERY = (
+    *("torch.optim", "torch.distributed", "torch.nn.parallel", "torch.nn.utils", "torch.nn.init"),
+    *(
+        "torch.utils.data",
+        "torch.autograd.function",
+        "torch.autograd.profiler",
+        "torch._functorch",
+        "torch._dynamo",
+    ),
+)
 _NOT_USERS = frozenset({*sys.stdlib_module_names, "numpy"})
 
 
 def is_users(name: object) -> bool:
     return isinstance(name, str) and name.partition(".")[0] not in _NOT_USERS
+
+
+def is_machinery(function: object) -> bool:
+    """Whether it is PyTorch's, and keeps books rather than computes. Capturing it takes seconds, for nothing."""
+    module = function.__globals__.get("__name__") if type(function) is FunctionType else None
+    return isinstance(module, str) and module.startswith(_MACHINERY)
 
 
 def is_installed(path: str) -> bool:

@@ -11,6 +11,7 @@ import sys
 
 from bytelift import settings
 from bytelift.capture import index
+from bytelift.cpython.layout import LayoutError
 
 index.install((pkgutil.get_data(__name__, "index.txt") or b"").decode())
 
@@ -23,7 +24,19 @@ def load() -> None:
     if settings.current.debug:
         load_all()
     if hasattr(sys.modules.get("torch"), "func"):
+        knows_torch()
+
+
+@functools.cache
+def knows_torch() -> bool:
+    """False for a version whose private parts are not those that the rules use. NumPy code must not suffer."""
+    try:
         importlib.import_module(f"{__name__}.torch.rules")
+    except (ImportError, AttributeError, LookupError, LayoutError):
+        if settings.current.debug:
+            raise
+        return False
+    return True
 
 
 @functools.cache

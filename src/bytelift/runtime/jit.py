@@ -47,9 +47,12 @@ def jit(function: Any = ..., /, *, strict: bool = False, backend: Backend = None
     if isinstance(function, FunctionType):
         return _copy(function, _Starter(strict, compiler))
     if isinstance(function, getattr(sys.modules.get("torch.nn"), "Module", ())):
-        from bytelift.runtime.modules import jitted
+        from bytelift.runtime.tensors import supports_torch
 
-        return jitted(function, alike)
+        if supports_torch():
+            from bytelift.runtime.modules import jitted
+
+            return jitted(function, alike)
     # Other callables have no bytecode of their own.
     return function
 

@@ -13,14 +13,10 @@ from typing import Any
 
 from torch import nn
 
+from bytelift.library.torch.modules import forward
 from bytelift.runtime.jit import lifted_state
 
 Jit = Callable[[Any], Any]
-
-
-def forward(self: Any, input: Any) -> Any:
-    """Its layers are only fused with each other where it is called from compiled code."""
-    return nn.Sequential.forward(self, input)  # type: ignore[no-untyped-call]
 
 
 class _Forward:

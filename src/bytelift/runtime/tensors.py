@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import sys
+import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +15,7 @@ from bytelift import settings
 from bytelift.capture.prospects import is_installed, is_of_torch
 from bytelift.capture.wrappers import own_code
 from bytelift.runtime import compiling
+from bytelift.runtime.errors import CompilerWarning
 
 if TYPE_CHECKING:
     from bytelift.ir.nodes import Function
@@ -36,12 +39,22 @@ def _with_contents(values: Iterable[Any]) -> Iterator[Any]:
                 yield value.cell_contents
 
 
+@cache
+def supports_torch() -> bool:
+    from bytelift import library
+
+    if not library.knows_torch():
+        version = sys.modules["torch"].__version__
+        warnings.warn(f"bytelift does not support PyTorch {version}, which runs in eager", CompilerWarning, 1)
+    return library.knows_torch()
+
+
 def glance(values: list[object]) -> tuple[Hashable, ...]:
     """What tells one call's tensors and modules from another's. Empty if there are none."""
     found = (
         [each for each in _with_contents(values) if is_of_torch(type(each))] if "torch" in sys.modules else ()
     )
-    if not found:
+    if not (found and supports_torch()):
         return ()
     from bytelift.library.torch.internals import are_modes_usual, is_plain_tensor
 

@@ -158,6 +158,9 @@ def tensor_fields() -> tuple[int, int, int]:
     )
 
 
+# An unknown layout must show before any rule is registered.
+tensor_fields()
+
 # DLPack's exchange interface: a header of two words and three functions come before this one.
 _capsule_pointer = c_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 _exchange = _capsule_pointer(torch.Tensor.__dlpack_c_exchange_api__, b"dlpack_exchange_api")

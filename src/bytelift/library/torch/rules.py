@@ -16,11 +16,20 @@ from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, NONE, Known, Method, Scalar, Value
 from bytelift.library.identities import by_identity, class_attribute
-from bytelift.library.torch import dispatch, internals, metadata, modules, operations, stretches, transforms
+from bytelift.library.torch import (
+    dispatch,
+    internals,
+    metadata,
+    modules,
+    operations,
+    stretches,
+    transforms,
+    twins,
+)
 from bytelift.library.torch.arguments import argument
 from bytelift.library.torch.values import Stored, Tensor, usual_modes
 
-__all__ = ["modules", "transforms"]
+__all__ = ["modules", "transforms", "twins"]
 _METHODS = (types.MethodDescriptorType, types.FunctionType)
 #: They run the program's own hooks and functions, which a trial must not.
 _NEVER_TRIED = ("backward", "apply_", "map_", "map2_", "share_memory_")
