@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 import bytelift
-from bytelift.report import stretches
+from bytelift.report import legs
 from bytelift.runtime import stopwatch
 from tests.oracle import fresh_compiler, ran_native_code
 from tests.report.programs import called
@@ -28,7 +28,7 @@ def own_clock():
     with (
         fresh_compiler(debug=False),
         mock.patch.object(stopwatch, "perf_counter_ns", lambda: now[0]),
-        mock.patch.object(stretches, "_cost_of_timing", lambda: 0),
+        mock.patch.object(legs, "_cost_of_timing", lambda: 0),
     ):
         yield
 

@@ -13,9 +13,9 @@ from bytelift.capture.rules import rules_for
 from bytelift.capture.wording import name_of
 from bytelift.cpython.landings import TRIVIAL_OPS
 from bytelift.report.advice import advice_for
+from bytelift.report.legs import Leg, leg_from, port_legs, share_out
 from bytelift.report.model import Break
 from bytelift.report.places import Place, called_names, expression_at, package_of, place_of
-from bytelift.report.stretches import Stretch, port_stretches, share_out, stretch_from
 
 if TYPE_CHECKING:
     from bytelift.capture.source import Source
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from bytelift.runtime.lifted import Lifted
     from bytelift.runtime.regions import Region
 
-#: A stretch that takes fewer nanoseconds than this is mostly the interpreter's own overhead.
+#: A leg that takes fewer nanoseconds than this is mostly the interpreter's own overhead.
 _OVERHEAD = 2000
 #: Cold code is listed from so many nanoseconds on, and from this share of all the time.
 _LEAST_COLD, _LEAST_SHARE = 200_000, 0.01
@@ -137,7 +137,7 @@ def _break_exits(region: Region) -> Iterator[tuple[int, Exit]]:
 
 
 def _charge(ledger: _Ledger, lifted: Lifted, namespace: Mapping[str, Any]) -> None:
-    exits: dict[Stretch, _Cause] = {}
+    exits: dict[Leg, _Cause] = {}
     known: list[_Cause] = []
     # By port: the breaks that its last region met, if that is why it has none now.
     obstacles: dict[int, list[_Cause]] = {}
@@ -146,36 +146,36 @@ def _charge(ledger: _Ledger, lifted: Lifted, namespace: Mapping[str, Any]) -> No
         known += causes.values()
         obstacles[region.site.instruction] = [] if region.native else list(causes.values())
         for number in causes.keys() & region.accounts.keys():
-            exits[stretch_from(lifted, causes[number].instruction, region.accounts[number])] = causes[number]
+            exits[leg_from(lifted, causes[number].instruction, region.accounts[number])] = causes[number]
     for index, reason in lifted.notes.items():
         obstacles[index] = [ledger.at(Place(lifted.source, index), reason)]
 
-    ports = port_stretches(lifted)
+    ports = port_legs(lifted)
     share_out(lifted, ports, exits)
-    for stretch, cause in exits.items():
-        _add(cause, stretch, stretch.count)
-    for index, stretch in ports.items():
-        inside = [cause for cause in known if cause.instruction in stretch.instructions]
-        if own := _likeliest(inside) or _uncompiled_call(ledger, lifted.source, stretch, namespace):
-            _add(own, stretch, stretch.count)
+    for leg, cause in exits.items():
+        _add(cause, leg, leg.count)
+    for index, leg in ports.items():
+        inside = [cause for cause in known if cause.instruction in leg.instructions]
+        if own := _likeliest(inside) or _uncompiled_call(ledger, lifted.source, leg, namespace):
+            _add(own, leg, leg.count)
         elif (obstacle := _likeliest(obstacles.get(index, []))) and (
-            stretch.shortest < _OVERHEAD or index in lifted.notes
+            leg.shortest < _OVERHEAD or index in lifted.notes
         ):
-            _add(obstacle, stretch, 0)
+            _add(obstacle, leg, 0)
         else:
-            place = _main_operation(lifted.source, stretch)
+            place = _main_operation(lifted.source, leg)
             reason = _EARLY if lifted.ports[index].versions else _UNPAID if index in obstacles else _SELDOM
             if reason is not _EARLY and (names := called_names(place)):
                 reason = f"a call of {'.'.join(names)}, in {reason}"
-            _add(ledger.at(place, reason, is_cold=True), stretch, stretch.count)
+            _add(ledger.at(place, reason, is_cold=True), leg, leg.count)
 
 
-def _add(cause: _Cause, stretch: Stretch, count: int) -> None:
-    cause.cost.nanoseconds += stretch.nanoseconds
+def _add(cause: _Cause, leg: Leg, count: int) -> None:
+    cause.cost.nanoseconds += leg.nanoseconds
     cause.cost.counts[cause.operation] += count
     if count:
-        cause.cost.is_undercounted |= stretch.is_retired
-        cause.cost.heaviest = max(cause.cost.heaviest, (stretch.nanoseconds, stretch.shortest))
+        cause.cost.is_undercounted |= leg.is_retired
+        cause.cost.heaviest = max(cause.cost.heaviest, (leg.nanoseconds, leg.shortest))
 
 
 def _likeliest(causes: list[_Cause]) -> _Cause | None:
@@ -183,7 +183,7 @@ def _likeliest(causes: list[_Cause]) -> _Cause | None:
     return max(reversed(causes), key=lambda cause: cause.cost.counts[cause.operation], default=None)
 
 
-def _main_operation(source: Source, stretch: Stretch) -> Place:
+def _main_operation(source: Source, leg: Leg) -> Place:
     steps = source.listing.instructions
 
     def weight(index: int) -> tuple[bool, bool, int]:
@@ -193,14 +193,14 @@ def _main_operation(source: Source, stretch: Stretch) -> Place:
             index,
         )
 
-    return Place(source, max(stretch.instructions, key=weight))
+    return Place(source, max(leg.instructions, key=weight))
 
 
 def _uncompiled_call(
-    ledger: _Ledger, source: Source, stretch: Stretch, namespace: Mapping[str, Any]
+    ledger: _Ledger, source: Source, leg: Leg, namespace: Mapping[str, Any]
 ) -> _Cause | None:
     """In code that was never captured, a call of a C function without rules, which is surely a break."""
-    place = _main_operation(source, stretch)
+    place = _main_operation(source, leg)
     names = called_names(place)
     table: Mapping[str, Any] = namespace if names[:1] and names[0] in namespace else vars(builtins)
     for name in names[:-1]:

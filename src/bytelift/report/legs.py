@@ -1,7 +1,7 @@
-"""The times of stretches: what the interpreter runs from one instruction up to the next ports.
+"""The times of legs: what the interpreter runs from one instruction up to the next ports.
 
-The stopwatch does not hear of a retired port, so a lap may run through several stretches, or a whole loop.
-Such a lap is shared out by what each of those stretches cost while its port was awake.
+The stopwatch does not hear of a retired port, so a lap may run through several legs, or a whole loop.
+Such a lap is shared out by what each of those legs cost while its port was awake.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ def _cost_of_timing() -> int:
 
 
 @dataclass(eq=False)
-class Stretch:
+class Leg:
     #: None if it starts in code that has no ports.
     start: int | None
     account: Account
@@ -49,48 +49,48 @@ class Stretch:
         self.measured = max(self.count * self.shortest, account.nanoseconds - self.count * _cost_of_timing())
 
 
-def stretch_from(lifted: Lifted, start: int | None, account: Account) -> Stretch:
-    stretch = Stretch(start, account)
+def leg_from(lifted: Lifted, start: int | None, account: Account) -> Leg:
+    leg = Leg(start, account)
     if start is not None:
         stops = lifted.ports.keys() - {start}
         listing = lifted.source.listing
-        stretch.instructions = [each for each in reachable(listing, [start], stops) if each not in stops]
-        handlers = {listing.instructions[each].handler for each in stretch.instructions}
+        leg.instructions = [each for each in reachable(listing, [start], stops) if each not in stops]
+        handlers = {listing.instructions[each].handler for each in leg.instructions}
         entries = [start, *(each for each in handlers if each is not None)]
-        stretch.next_ports = [each for each in reachable(listing, entries, stops) if each in stops]
-    return stretch
+        leg.next_ports = [each for each in reachable(listing, entries, stops) if each in stops]
+    return leg
 
 
-def port_stretches(lifted: Lifted) -> dict[int, Stretch]:
+def port_legs(lifted: Lifted) -> dict[int, Leg]:
     """Those that the interpreter has run."""
     found = {}
     for index, port in lifted.ports.items():
         if port.account.count:
-            found[index] = stretch_from(lifted, index, port.account)
+            found[index] = leg_from(lifted, index, port.account)
             found[index].is_retired = not port.awake
     return found
 
 
-def share_out(lifted: Lifted, ports: dict[int, Stretch], exits: Iterable[Stretch]) -> None:
-    """Give each stretch its nanoseconds."""
-    for stretch in (*ports.values(), *exits):
-        followers = _retired_after(stretch, ports)
+def share_out(lifted: Lifted, ports: dict[int, Leg], exits: Iterable[Leg]) -> None:
+    """Give each leg its nanoseconds."""
+    for leg in (*ports.values(), *exits):
+        followers = _retired_after(leg, ports)
         passed_on = 0.0
         if any(each.start in lifted.source.headers for each in followers):
-            passed_on = stretch.measured - stretch.count * stretch.shortest
+            passed_on = leg.measured - leg.count * leg.shortest
         elif followers:
-            unheard = max(0, 1 - max(each.count for each in followers) / stretch.count)
+            unheard = max(0, 1 - max(each.count for each in followers) / leg.count)
             theirs = sum(each.shortest for each in followers)
-            passed_on = stretch.measured * unheard * theirs / (stretch.shortest + theirs)
-        stretch.nanoseconds += stretch.measured - passed_on
+            passed_on = leg.measured * unheard * theirs / (leg.shortest + theirs)
+        leg.nanoseconds += leg.measured - passed_on
         whole = sum(each.count * each.shortest for each in followers)
         for each in followers:
             each.nanoseconds += passed_on * each.count * each.shortest / whole
 
 
-def _retired_after(stretch: Stretch, ports: dict[int, Stretch]) -> list[Stretch]:
-    found: dict[Stretch, None] = {}
-    pending = list(stretch.next_ports)
+def _retired_after(leg: Leg, ports: dict[int, Leg]) -> list[Leg]:
+    found: dict[Leg, None] = {}
+    pending = list(leg.next_ports)
     while pending:
         following = ports.get(pending.pop())
         if following and following.is_retired and following not in found:
