@@ -1,6 +1,6 @@
-"""Writes the placed stretches out as nested statements.
+"""Writes the placed passages out as nested statements.
 
-`after` is always the stretch that control reaches by running off the end of the statements being written. An
+`after` is always the passage that control reaches by running off the end of the statements being written. An
 edge to it costs nothing; any other edge is a `break` or a `continue`, labelled if it has to be.
 """
 
@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 
 from bytelift.flow.structure import tree
 from bytelift.flow.structure.inline import Inliner, negate
+from bytelift.flow.structure.passage import Passage, PassageGraph
 from bytelift.flow.structure.place import Placement, only_returns
-from bytelift.flow.structure.stretch import Stretch, StretchGraph
 from bytelift.flow.structure.trampoline import Recursive, run
 from bytelift.flow.structure.tree import Body, Expr
 
-#: A stretch to be written next in the same body; or, when the body is complete, whether its end is reached.
-_Rest = Stretch | bool
+#: A passage to be written next in the same body; or, when the body is complete, whether its end is reached.
+_Rest = Passage | bool
 
 #: From this depth on, the rest of a loop's body follows `if ...: continue` instead of nesting further.
 _DEEP = 8
@@ -25,14 +25,14 @@ _DEEP = 8
 
 @dataclass(slots=True)
 class _OpenLoop:
-    header: Stretch
+    header: Passage
     statement: tree.Loop
     #: Where `break` leads.
-    after: Stretch | None
+    after: Passage | None
     has_break: bool = False
 
 
-def emit(graph: StretchGraph, placement: Placement) -> tuple[Body, dict[tree.Statement, tuple[int, int]]]:
+def emit(graph: PassageGraph, placement: Placement) -> tuple[Body, dict[tree.Statement, tuple[int, int]]]:
     """The function's body, and for each `Try` with a `finally` the indices at which it starts and ends."""
     emitter = _Emitter(graph, placement)
     body: Body = []
@@ -43,19 +43,19 @@ def emit(graph: StretchGraph, placement: Placement) -> tuple[Body, dict[tree.Sta
 
 
 class _Emitter:
-    def __init__(self, graph: StretchGraph, placement: Placement) -> None:
+    def __init__(self, graph: PassageGraph, placement: Placement) -> None:
         self.graph = graph
         self.placement = placement
         self.inliner = Inliner(graph.uses)
         #: Stands for the end of the function.
-        self.end = Stretch(0, graph.entry.scope)
+        self.end = Passage(0, graph.entry.scope)
         self.loops: list[_OpenLoop] = []
         self.depth = 0
-        self.labels: dict[Stretch, str] = {}
+        self.labels: dict[Passage, str] = {}
         self.label_count = 0
         self.finally_spans: dict[tree.Statement, tuple[int, int]] = {}
 
-    def fill(self, body: Body, rest: _Rest, after: Stretch | None) -> Recursive[bool]:
+    def fill(self, body: Body, rest: _Rest, after: Passage | None) -> Recursive[bool]:
         """Write a whole body, and tell whether its end is reached."""
         self.depth += 1
         completes: bool = yield self.finish(body, rest, after)
@@ -63,26 +63,26 @@ class _Emitter:
         self.inliner.tidy(body)
         return completes
 
-    def fill_edge(self, body: Body, target: Stretch, after: Stretch | None) -> Recursive[bool]:
+    def fill_edge(self, body: Body, target: Passage, after: Passage | None) -> Recursive[bool]:
         return self.fill(body, self.go(body, target, after), after)
 
-    def finish(self, body: Body, rest: _Rest, after: Stretch | None) -> Recursive[bool]:
-        while isinstance(rest, Stretch):
+    def finish(self, body: Body, rest: _Rest, after: Passage | None) -> Recursive[bool]:
+        while isinstance(rest, Passage):
             if rest in self.placement.exits:
                 rest = yield from self.followed(
                     body, rest, self.write_loop, self.placement.exits[rest], after
                 )
             else:
-                rest = yield from self.write_stretch(body, rest, after)
+                rest = yield from self.write_passage(body, rest, after)
         return rest
 
     def followed(
         self,
         body: Body,
-        head: Stretch,
-        write: Callable[[Body, Stretch, Stretch | None], Recursive[_Rest]],
-        followers: list[Stretch],
-        after: Stretch | None,
+        head: Passage,
+        write: Callable[[Body, Passage, Passage | None], Recursive[_Rest]],
+        followers: list[Passage],
+        after: Passage | None,
     ) -> Recursive[_Rest]:
         """Write `head` and all but the last of its `followers`."""
         start = len(body)
@@ -94,7 +94,7 @@ class _Emitter:
             rest = follower if completes or not only_returns(follower) else False
         return rest
 
-    def close_block(self, body: Body, start: int, target: Stretch | None) -> None:
+    def close_block(self, body: Body, start: int, target: Passage | None) -> None:
         """If a labelled `break` leads to `target`, which comes next, wrap `body` from `start` on."""
         if target is not None and (label := self.labels.pop(target, None)):
             first, inner = body[start], body[start:]
@@ -105,7 +105,7 @@ class _Emitter:
         self.label_count += 1
         return f"L{self.label_count}"
 
-    def go(self, body: Body, target: Stretch, after: Stretch | None) -> _Rest:
+    def go(self, body: Body, target: Passage, after: Passage | None) -> _Rest:
         """Take an edge to `target`."""
         if target is after:
             return True
@@ -129,44 +129,44 @@ class _Emitter:
         body.append(jump)
         return False
 
-    def write_stretch(self, body: Body, stretch: Stretch, after: Stretch | None) -> Recursive[_Rest]:
-        fork = stretch.fork
-        body += stretch.statements[: -1 if fork else None]
-        if not stretch.successors:
-            if after is self.end and _ends_implicitly(stretch):
+    def write_passage(self, body: Body, passage: Passage, after: Passage | None) -> Recursive[_Rest]:
+        fork = passage.fork
+        body += passage.statements[: -1 if fork else None]
+        if not passage.successors:
+            if after is self.end and _ends_implicitly(passage):
                 body.pop()
                 return True
             return False
-        else_clause = self.else_clause(stretch)
-        followers = [each for each in self.placement.followers.get(stretch, ()) if each is not else_clause]
-        return (yield from self.followed(body, stretch, self.write_fork, followers, after))
+        else_clause = self.else_clause(passage)
+        followers = [each for each in self.placement.followers.get(passage, ()) if each is not else_clause]
+        return (yield from self.followed(body, passage, self.write_fork, followers, after))
 
-    def write_fork(self, body: Body, stretch: Stretch, after: Stretch | None) -> Recursive[_Rest]:
-        fork = stretch.fork
+    def write_fork(self, body: Body, passage: Passage, after: Passage | None) -> Recursive[_Rest]:
+        fork = passage.fork
         if isinstance(fork, tree.If):
-            return (yield from self.write_if(body, fork, stretch, after))
+            return (yield from self.write_if(body, fork, passage, after))
         if isinstance(fork, tree.Try):
-            return (yield from self.write_try(body, fork, stretch, after))
+            return (yield from self.write_try(body, fork, passage, after))
         if isinstance(fork, tree.With):
-            inside, swallowed = stretch.successors
+            inside, swallowed = passage.successors
             body.append(fork)
             ends = after is self.end and len(swallowed.statements) == 1 and _ends_implicitly(swallowed)
             yield self.fill_edge(fork.body, inside, after if ends else swallowed)
             return self.go(body, swallowed, after)
-        return self.go(body, stretch.successors[0], after)
+        return self.go(body, passage.successors[0], after)
 
     def write_if(
-        self, body: Body, fork: tree.If, stretch: Stretch, after: Stretch | None
+        self, body: Body, fork: tree.If, passage: Passage, after: Passage | None
     ) -> Recursive[_Rest]:
         skips = after if self.depth < _DEEP or not self.loops or after is not self.loops[-1].header else None
 
-        def precedence(arm: Stretch) -> tuple[int, int]:
+        def precedence(arm: Passage) -> tuple[int, int]:
             """A jump goes under the `if`, else the arm that the source has first."""
-            written_here = arm in self.placement.inline and self.placement.entries[arm][0][0] is stretch
+            written_here = arm in self.placement.inline and self.placement.entries[arm][0][0] is passage
             return (2 if arm is skips else 1 if written_here else 0), arm.index
 
-        first, second = sorted(stretch.successors, key=precedence)
-        if first is not stretch.successors[0]:
+        first, second = sorted(passage.successors, key=precedence)
+        if first is not passage.successors[0]:
             fork.test = negate(fork.test)
         body.append(fork)
         completes = yield self.fill_edge(fork.body, first, skips if first is after else after)
@@ -177,14 +177,14 @@ class _Emitter:
             fork.test, fork.body, fork.orelse = negate(fork.test), fork.orelse, []
         return True
 
-    def write_loop(self, body: Body, header: Stretch, after: Stretch | None) -> Recursive[_Rest]:
+    def write_loop(self, body: Body, header: Passage, after: Passage | None) -> Recursive[_Rest]:
         fork = header.fork
         if not isinstance(fork, tree.Loop):
             position = header.statements[0].position if header.statements else Expr("const").position
             loop = tree.While(Expr("const", True), header=header.index, index=header.index, position=position)
             body.append(loop)
             self.loops.append(_OpenLoop(header, loop, after))
-            rest = yield from self.write_stretch(loop.body, header, header)
+            rest = yield from self.write_passage(loop.body, header, header)
             yield self.fill(loop.body, rest, header)
             return self.loops.pop().has_break
 
@@ -199,12 +199,12 @@ class _Emitter:
         yield self.fill_edge(fork.orelse, exhausted, after)
         return True
 
-    def else_clause(self, stretch: Stretch) -> Stretch | None:
+    def else_clause(self, passage: Passage) -> Passage | None:
         """The follower of a `try` with `except` clauses that only its body leads to, if there is one."""
-        followers = self.placement.followers.get(stretch)
-        if not followers or not isinstance(stretch.fork, tree.Try) or stretch.opens is None:
+        followers = self.placement.followers.get(passage)
+        if not followers or not isinstance(passage.fork, tree.Try) or passage.opens is None:
             return None
-        inside, handling = stretch.opens
+        inside, handling = passage.opens
         if handling in self.graph.finally_ends:
             return None
         from_body = [
@@ -218,15 +218,15 @@ class _Emitter:
         return max(from_body, key=lambda follower: follower.index, default=None)
 
     def write_try(
-        self, body: Body, fork: tree.Try, stretch: Stretch, after: Stretch | None
+        self, body: Body, fork: tree.Try, passage: Passage, after: Passage | None
     ) -> Recursive[_Rest]:
-        inside, catch = stretch.successors
+        inside, catch = passage.successors
         body.append(fork)
-        else_clause = self.else_clause(stretch)
+        else_clause = self.else_clause(passage)
         completes: bool = yield self.fill_edge(fork.body, inside, else_clause or after)
         self.close_block(fork.body, 0, else_clause)
 
-        if finally_end := self.graph.finally_ends.get(stretch.scope_of_edge(1)):
+        if finally_end := self.graph.finally_ends.get(passage.scope_of_edge(1)):
             fork.handlers = []
             self.finally_spans[fork] = (catch.index, finally_end.index)
             yield self.fill_edge(fork.finalbody, catch, finally_end)
@@ -253,7 +253,7 @@ class _Emitter:
         yield self.fill(fork.orelse, else_clause, after)
         return True
 
-    def except_clauses(self, fork: tree.Try, start: Stretch) -> list[tuple[tree.Handler, Stretch]]:
+    def except_clauses(self, fork: tree.Try, start: Passage) -> list[tuple[tree.Handler, Passage]]:
         """Split the one handler of `fork`, a chain of tests that begins at `start`, into clauses."""
         exception = fork.handlers[0].name
         clauses = []
@@ -274,6 +274,6 @@ class _Emitter:
         return clauses
 
 
-def _ends_implicitly(stretch: Stretch) -> bool:
-    last = stretch.statements[-1] if stretch.statements else None
+def _ends_implicitly(passage: Passage) -> bool:
+    last = passage.statements[-1] if passage.statements else None
     return isinstance(last, tree.Return) and last.value is None

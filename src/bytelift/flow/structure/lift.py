@@ -14,15 +14,15 @@ from typing import Any
 
 from bytelift.cpython.instructions import EFFECTS, Listing
 from bytelift.flow.structure import tree
+from bytelift.flow.structure.passage import Passage, PassageGraph
 from bytelift.flow.structure.scopes import ScopedSteps
 from bytelift.flow.structure.steps import Step, following
-from bytelift.flow.structure.stretch import Stretch, StretchGraph
 from bytelift.flow.structure.tree import Expr, Function, Statement
 from bytelift.graph import reverse_postorder
 
 Stack = list[Expr]
-#: An edge that waits for its target: the stretch, the place among its successors, and the stack.
-_Arrival = tuple[Stretch, int, Stack]
+#: An edge that waits for its target: the passage, the place among its successors, and the stack.
+_Arrival = tuple[Passage, int, Stack]
 
 _NULL = Expr("null")
 
@@ -50,7 +50,7 @@ _PEEKS = {"match_keys": 2} | dict.fromkeys(
 _UNLOCATED = frozenset({"const", "return", "pop", "swap", "nop", "jump", "pop_except"})
 
 
-def lift(listing: Listing, graph: ScopedSteps, define: Callable[[CodeType], Function]) -> StretchGraph:
+def lift(listing: Listing, graph: ScopedSteps, define: Callable[[CodeType], Function]) -> PassageGraph:
     """`define` gives the structured form of a nested function."""
     varying: set[tuple[Step, int]] = set()
     while True:
@@ -76,41 +76,41 @@ class _Lifter:
         self.positions = {each.position for each in listing.instructions if each.op not in _UNLOCATED}
         self.iterators: set[Expr] = set()
         self.step = graph.entry
-        self.stretch = Stretch(graph.entry.index, graph.scope_of[graph.entry])
-        self.result = StretchGraph(self.stretch, Counter(), {}, set())
-        #: Set when the last step took a loop's iterator off the stack, which ends the stretch.
+        self.passage = Passage(graph.entry.index, graph.scope_of[graph.entry])
+        self.result = PassageGraph(self.passage, Counter(), {}, set())
+        #: Set when the last step took a loop's iterator off the stack, which ends the passage.
         self.left_loop = False
 
-    def run(self) -> StretchGraph:
+    def run(self) -> PassageGraph:
         order = reverse_postorder(self.graph.entry, following)
         entries = Counter(successor for step in order for successor in step.successors)
         entries[order[0]] += 1
-        self.stretch.successors = [self.stretch]
-        arrivals: dict[Step, list[_Arrival]] = {order[0]: [(self.stretch, 0, [])]}
-        joins: dict[Step, tuple[Stretch, Stack, list[int]]] = {}
+        self.passage.successors = [self.passage]
+        arrivals: dict[Step, list[_Arrival]] = {order[0]: [(self.passage, 0, [])]}
+        joins: dict[Step, tuple[Passage, Stack, list[int]]] = {}
         for step in order:
             self.step = step
             waiting = arrivals.pop(step)
             source, _, stack = waiting[0]
-            continues = entries[step] == 1 and len(source.successors) == 1 and source is self.stretch
+            continues = entries[step] == 1 and len(source.successors) == 1 and source is self.passage
             alone = step.op in ("for_iter", "async_for") or self.left_loop
             if not continues or alone or source.scope is not self.graph.scope_of[step]:
                 joins[step] = self.join(waiting)
-                self.stretch, stack = joins[step][0], joins[step][1].copy()
+                self.passage, stack = joins[step][0], joins[step][1].copy()
             self.left_loop = False
             stacks = self.execute(step, stack) or [stack] * len(step.successors)
             if step.op != "end_finally":
-                self.stretch.successors = [self.stretch] * len(step.successors)  # until they are linked
+                self.passage.successors = [self.passage] * len(step.successors)  # until they are linked
             for slot, (successor, leaving) in enumerate(zip(step.successors, stacks, strict=True)):
-                arrival = (self.stretch, slot, leaving if len(stacks) == 1 else leaving.copy())
+                arrival = (self.passage, slot, leaving if len(stacks) == 1 else leaving.copy())
                 if successor in joins:
                     self.link(arrival, successor, *joins[successor], closes_loop=True)
                 else:
                     arrivals.setdefault(successor, []).append(arrival)
         return self.result
 
-    def join(self, arrivals: list[_Arrival]) -> tuple[Stretch, Stack, list[int]]:
-        """A new stretch for the current step, its stack, and the slots that each way in must assign."""
+    def join(self, arrivals: list[_Arrival]) -> tuple[Passage, Stack, list[int]]:
+        """A new passage for the current step, its stack, and the slots that each way in must assign."""
         stack = arrivals[0][2].copy()
         merged = [
             slot
@@ -120,17 +120,17 @@ class _Lifter:
         for slot in merged:
             stack[slot] = Expr("temp")
         iterators = tuple(atom for atom in stack if atom in self.iterators)
-        stretch = Stretch(self.step.index, self.graph.scope_of[self.step], iterators)
-        stretch.joined = tuple(stack[slot] for slot in merged)
+        passage = Passage(self.step.index, self.graph.scope_of[self.step], iterators)
+        passage.joined = tuple(stack[slot] for slot in merged)
         for arrival in arrivals:
-            self.link(arrival, self.step, stretch, stack, merged, closes_loop=False)
-        return stretch, stack, merged
+            self.link(arrival, self.step, passage, stack, merged, closes_loop=False)
+        return passage, stack, merged
 
     def link(
         self,
         arrival: _Arrival,
         step: Step,
-        target: Stretch,
+        target: Passage,
         stack: Stack,
         merged: list[int],
         closes_loop: bool,
@@ -147,7 +147,7 @@ class _Lifter:
                 (new, spare) for spare, (new, _) in zip(spares, moves, strict=True)
             ]
         if moves and len(source.successors) > 1:
-            edge = Stretch(step.index, source.scope_of_edge(slot), source.iterators, [], [target])
+            edge = Passage(step.index, source.scope_of_edge(slot), source.iterators, [], [target])
             source.successors[slot] = edge
             source, slot = edge, 0
         for new, old in moves:
@@ -168,7 +168,7 @@ class _Lifter:
 
     def emit(self, statement: Statement) -> None:
         statement.index, statement.position = self.step.index, self.step.position
-        self.stretch.statements.append(statement)
+        self.passage.statements.append(statement)
 
     def compute(self, op: str, arg: Any, operands: list[Expr]) -> Expr:
         temp = Expr("temp")
@@ -192,7 +192,7 @@ class _Lifter:
             stack.insert(-1, _NULL)
         elif op == "bind":
             self.access(arg[0], arg[1], stack)
-            self.result.bindings.add(self.stretch.statements[-1])
+            self.result.bindings.add(self.passage.statements[-1])
         elif len(step.successors) != 1:
             return self.control(step, stack)
         elif op not in ("idle", "catch"):
@@ -227,21 +227,21 @@ class _Lifter:
                 return [[*stack, item], stack[: -step.arg]]
             case "try" | "finally":
                 (kept, lasti), exception = step.arg, Expr("temp")
-                self.stretch.opens = self.graph.opens[step]
+                self.passage.opens = self.graph.opens[step]
                 self.emit(tree.Try(handlers=[tree.Handler(None, exception)]))
                 if step.op == "finally":
-                    handling = self.stretch.opens[1]
-                    self.result.finally_ends[handling] = Stretch(step.index, handling)
+                    handling = self.passage.opens[1]
+                    self.result.finally_ends[handling] = Passage(step.index, handling)
                 return [stack, [*stack[:kept], *[_NULL] * lasti, exception]]
             case "with":
                 (is_async, exit_slots), value = step.arg, Expr("temp")
-                self.stretch.opens = (self.graph.opens[step][0], self.stretch.scope)
+                self.passage.opens = (self.graph.opens[step][0], self.passage.scope)
                 self.emit(tree.With(self.take(stack, 1)[0], value, is_async))
                 stack += [_NULL] * exit_slots
                 return [[*stack, value], [*stack, _NULL]]
             case "end_finally":
-                self.stretch.successors = [self.result.finally_ends[self.stretch.scope]]
-                self.stretch.successors[0].index = step.index
+                self.passage.successors = [self.result.finally_ends[self.passage.scope]]
+                self.passage.successors[0].index = step.index
             case "return":
                 self.emit(tree.Return(*self.take(stack, 1)))
             case "return_const":

@@ -5,42 +5,42 @@ from __future__ import annotations
 from collections import Counter
 
 from bytelift.flow.structure.inline import Inliner, added_element, defined_temp, negate
-from bytelift.flow.structure.stretch import Stretch, StretchGraph
+from bytelift.flow.structure.passage import Passage, PassageGraph
 from bytelift.flow.structure.tree import Assign, Body, Evaluate, Expr, For, If, With
 
 #: Merging matters only within an expression; without a limit, a long function is copied again and again.
 _LONGEST_MERGE = 8
 
 
-def reduce(graph: StretchGraph) -> None:
+def reduce(graph: PassageGraph) -> None:
     _Reducer(graph).run()
 
 
 class _Reducer:
-    def __init__(self, graph: StretchGraph) -> None:
+    def __init__(self, graph: PassageGraph) -> None:
         self.graph = graph
         self.uses = graph.uses
         self.inliner = Inliner(graph.uses)
-        self.entries: Counter[Stretch] = Counter()
+        self.entries: Counter[Passage] = Counter()
 
     def run(self) -> None:
         order = self.graph.order()
-        for stretch in reversed(order):
-            self.drop_unused(stretch)
+        for passage in reversed(order):
+            self.drop_unused(passage)
         self.coalesce(order)
-        for stretch in reversed(order):
-            self.inliner.tidy(stretch.statements)
-            stretch.successors = [_past_empty(successor) for successor in stretch.successors]
+        for passage in reversed(order):
+            self.inliner.tidy(passage.statements)
+            passage.successors = [_past_empty(successor) for successor in passage.successors]
         order = self.graph.order()
-        self.entries.update(successor for stretch in order for successor in stretch.successors)
+        self.entries.update(successor for passage in order for successor in passage.successors)
         rules = (self.merge, self.choice, self.condition, self.binding, self.comprehension)
-        for stretch in reversed(order):
-            while any(rule(stretch) for rule in rules):
+        for passage in reversed(order):
+            while any(rule(passage) for rule in rules):
                 pass
 
-    def drop_unused(self, stretch: Stretch) -> None:
+    def drop_unused(self, passage: Passage) -> None:
         kept: Body = []
-        for statement in reversed(stretch.statements):
+        for statement in reversed(passage.statements):
             temp = defined_temp(statement)
             if temp is None or self.uses[temp] or not isinstance(statement, Assign):
                 kept.append(statement)
@@ -48,33 +48,33 @@ class _Reducer:
                 self.uses[statement.value] -= 1
             else:
                 kept.append(Evaluate(statement.value, index=statement.index, position=statement.position))
-        stretch.statements = kept[::-1]
+        passage.statements = kept[::-1]
 
-    def coalesce(self, order: list[Stretch]) -> None:
+    def coalesce(self, order: list[Passage]) -> None:
         """Where a join does nothing but pass its temporary on to another join, let the two share one."""
         renamed: dict[Expr, Expr] = {}
-        for stretch in reversed(order):
-            for statement in stretch.statements:
+        for passage in reversed(order):
+            for statement in passage.statements:
                 if isinstance(statement, Assign) and statement.targets[0] in renamed:
                     statement.targets = [renamed[statement.targets[0]]]
-            match stretch.statements:
+            match passage.statements:
                 case [Assign([new], old)] if (
-                    new.op == "temp" and old in stretch.joined and self.uses[old] == 1
+                    new.op == "temp" and old in passage.joined and self.uses[old] == 1
                 ):
                     renamed[old] = new
-                    stretch.statements = []
+                    passage.statements = []
 
-    def owns(self, head: Stretch, stretch: Stretch) -> bool:
-        """Whether `stretch` is reached from `head` alone, and could be a part of it."""
-        return self.entries[stretch] == 1 and stretch.scope is head.scope and stretch is not head
+    def owns(self, head: Passage, passage: Passage) -> bool:
+        """Whether `passage` is reached from `head` alone, and could be a part of it."""
+        return self.entries[passage] == 1 and passage.scope is head.scope and passage is not head
 
-    def redirect(self, head: Stretch, successors: list[Stretch], absorbed: list[Stretch]) -> None:
-        for stretch in (head, *absorbed):
-            self.entries.subtract(stretch.successors)
+    def redirect(self, head: Passage, successors: list[Passage], absorbed: list[Passage]) -> None:
+        for passage in (head, *absorbed):
+            self.entries.subtract(passage.successors)
         head.successors = successors
         self.entries.update(successors)
 
-    def merge(self, head: Stretch) -> bool:
+    def merge(self, head: Passage) -> bool:
         if len(head.successors) != 1 or not self.owns(head, after := head.successors[0]):
             return False
         if not 0 < len(after.statements) <= _LONGEST_MERGE or isinstance(after.fork, For):
@@ -87,7 +87,7 @@ class _Reducer:
         self.redirect(head, after.successors, [after])
         return True
 
-    def choice(self, head: Stretch) -> bool:
+    def choice(self, head: Passage) -> bool:
         """Two arms that only assign one temporary, or only test, and then go the same way."""
         fork = head.fork
         if not isinstance(fork, If):
@@ -121,7 +121,7 @@ class _Reducer:
         op, other = ("or", no) if test is yes else ("and", yes)
         return self.inliner.simplify(Expr(op, None, [test, other], fork.position))
 
-    def condition(self, head: Stretch) -> bool:
+    def condition(self, head: Passage) -> bool:
         """A test that leads to a second one, with which it shares an outcome."""
         fork = head.fork
         if not isinstance(fork, If):
@@ -152,7 +152,7 @@ class _Reducer:
             return True
         return False
 
-    def binding(self, head: Stretch) -> bool:
+    def binding(self, head: Passage) -> bool:
         """Move the assignment that opens the body of a `for` or `with` into its head."""
         fork = head.fork
         if not isinstance(fork, For | With) or fork.target is None or fork.target.op != "temp":
@@ -174,7 +174,7 @@ class _Reducer:
                 return True
         return False
 
-    def comprehension(self, head: Stretch) -> bool:
+    def comprehension(self, head: Passage) -> bool:
         """An empty container, and then loops and tests that do nothing but add to it."""
         if len(head.successors) != 1 or not isinstance(loop := (outermost := head.successors[0]).fork, For):
             return False
@@ -202,28 +202,28 @@ class _Reducer:
         return True
 
     def clauses(
-        self, stretch: Stretch, iterable: Expr, container: Expr
-    ) -> tuple[list[Expr], list[Stretch]] | None:
+        self, passage: Passage, iterable: Expr, container: Expr
+    ) -> tuple[list[Expr], list[Passage]] | None:
         operands: list[Expr] = []
-        absorbed: list[Stretch] = []
-        header = stretch
+        absorbed: list[Passage] = []
+        header = passage
         while True:
-            absorbed.append(stretch)
-            match stretch.statements:
-                case [For() as loop] if stretch is header:
+            absorbed.append(passage)
+            match passage.statements:
+                case [For() as loop] if passage is header:
                     operands.append(Expr("for", loop.is_async, [iterable, loop.target], loop.position))
-                    stretch = stretch.successors[0]
-                case [If(test)] if header in stretch.successors:
-                    passes = stretch.successors[1] is header
+                    passage = passage.successors[0]
+                case [If(test)] if header in passage.successors:
+                    passes = passage.successors[1] is header
                     operands.append(Expr("if", None, [test if passes else negate(test)], test.position))
-                    stretch = stretch.successors[0 if passes else 1]
-                case [Assign()] if isinstance(inner := stretch.successors[0].fork, For):
-                    rest, iterable = _split_iterable(stretch.statements, inner)
-                    if rest or stretch.successors[0].successors[1] is not header:
+                    passage = passage.successors[0 if passes else 1]
+                case [Assign()] if isinstance(inner := passage.successors[0].fork, For):
+                    rest, iterable = _split_iterable(passage.statements, inner)
+                    if rest or passage.successors[0].successors[1] is not header:
                         return None
-                    header = stretch = stretch.successors[0]
+                    header = passage = passage.successors[0]
                     continue
-                case [Evaluate(addition)] if stretch.successors == [header]:
+                case [Evaluate(addition)] if passage.successors == [header]:
                     element = added_element(addition)
                     return (
                         ([*operands, element], absorbed)
@@ -232,7 +232,7 @@ class _Reducer:
                     )
                 case _:
                     return None
-            if self.entries[stretch] != 1:
+            if self.entries[passage] != 1:
                 return None
 
 
@@ -244,9 +244,9 @@ def _split_iterable(statements: Body, loop: For) -> tuple[Body, Expr]:
     return statements, loop.iterable
 
 
-def _past_empty(stretch: Stretch) -> Stretch:
+def _past_empty(passage: Passage) -> Passage:
     seen = set()
-    while not stretch.statements and stretch.successors and stretch not in seen:
-        seen.add(stretch)
-        stretch = stretch.successors[0]
-    return stretch
+    while not passage.statements and passage.successors and passage not in seen:
+        seen.add(passage)
+        passage = passage.successors[0]
+    return passage

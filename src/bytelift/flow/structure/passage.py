@@ -12,11 +12,11 @@ from bytelift.graph import reverse_postorder
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Stretch:
+class Passage:
     """Statements that run in sequence. Where there are two successors, the last has bodies yet to be filled:
 
     If            the successors if true and if false
-    For, While    the body, and what follows exhaustion; the statement is alone in its stretch
+    For, While    the body, and what follows exhaustion; the statement is alone in its passage
     Try           the body and the handler
     With          the body, and what follows a swallowed exception
     """
@@ -26,7 +26,7 @@ class Stretch:
     #: The iterators of the `for` loops that the source has this code in.
     iterators: tuple[Expr, ...] = ()
     statements: Body = field(default_factory=list)
-    successors: list[Stretch] = field(default_factory=list)
+    successors: list[Passage] = field(default_factory=list)
     #: The temporaries that each way in assigns.
     joined: tuple[Expr, ...] = ()
     #: The scopes that a final `Try` or `With` opens for the two successors.
@@ -45,14 +45,14 @@ successors_of = attrgetter("successors")
 
 
 @dataclass(slots=True)
-class StretchGraph:
-    entry: Stretch
+class PassageGraph:
+    entry: Passage
     #: How often each temporary is read.
     uses: Counter[Expr]
-    #: The handling scopes that are `finally` clauses, each with the stretch that stands for its end.
-    finally_ends: dict[Scope, Stretch]
+    #: The handling scopes that are `finally` clauses, each with the passage that stands for its end.
+    finally_ends: dict[Scope, Passage]
     #: The stores of `except ... as name` that no `Handler` has taken over yet.
     bindings: set[Statement]
 
-    def order(self) -> list[Stretch]:
+    def order(self) -> list[Passage]:
         return reverse_postorder(self.entry, successors_of)
