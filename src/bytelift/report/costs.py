@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 from bytelift.capture.rules import rules_for
 from bytelift.capture.wording import name_of
 from bytelift.cpython.landings import TRIVIAL_OPS
+from bytelift.cpython.packages import package_of
 from bytelift.report.advice import advice_for
 from bytelift.report.legs import Leg, leg_from, port_legs, share_out
 from bytelift.report.model import Break
-from bytelift.report.places import Place, called_names, expression_at, package_of, place_of
+from bytelift.report.places import Place, called_names, expression_at, place_of
 
 if TYPE_CHECKING:
     from bytelift.capture.source import Source

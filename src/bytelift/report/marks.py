@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from bytelift.cpython.packages import package_of
 from bytelift.report.model import Break, Excerpt, Line, Mark, Region
-from bytelift.report.places import file_lines, package_of, place_of, span_of
+from bytelift.report.places import file_lines, place_of, span_of
 
 if TYPE_CHECKING:
     from bytelift.capture.source import Source

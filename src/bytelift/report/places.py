@@ -1,13 +1,9 @@
-"""Finds things in the user's program: text, packages, and the call behind a break in library code."""
+"""Finds things in the user's program: the text of a line or an expression, and the names in a call."""
 
 from __future__ import annotations
 
 import linecache
 import re
-import site
-import sysconfig
-from functools import cache
-from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple
 
 from bytelift.capture.source import SOURCES, Source
@@ -34,18 +30,6 @@ def place_of(site: Site) -> Place | None:
     for source in list(SOURCES.values()):
         if id(source) == site.code_id and source.code.co_filename == site.filename:
             return Place(source, site.instruction)
-    return None
-
-
-@cache
-def package_of(filename: str) -> str | None:
-    """The name of the standard or installed package that a file belongs to."""
-    if filename.startswith("<frozen "):
-        return filename.removeprefix("<frozen ").removesuffix(">")
-    path = PurePath(filename)
-    for folder in (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")):
-        if path.is_relative_to(folder):
-            return path.relative_to(folder).parts[0].removesuffix(".py")
     return None
 
 
