@@ -28,9 +28,14 @@ _REWRITES = {
     rf"call of itertools\.|iteration on ({_ITERTOOLS})$": (
         "Write the loops out with `for` and `range`, `zip` or `enumerate`."
     ),
-    r"call of (sorted|list\.sort)\(.*key=": (
-        "Sort tuples of (key, item), or use np.argsort on an array of keys."
+    r"cache (of limited size|that is limited)": (
+        "If memory allows, use functools.cache, which has no limit and is compiled."
     ),
+    r"adding to a long string": "Collect the pieces in a list, and join them after the loop.",
+    r"only Python code can hash|`__hash__` of its own": (
+        "Use a number, a string or a tuple of them as the key."
+    ),
+    r"only Python code can compare": "Compare or sort by a number, a string or a tuple of them, with no NaN.",
     r"call of (re\.|Pattern\.)|code in re\b": (
         "For a fixed text, str.find, split, startswith and `in` are compiled. Otherwise parse before the"
         " loop."
@@ -39,7 +44,7 @@ _REWRITES = {
         "Write it as a `for` loop: the loop is compiled, with the function inlined."
     ),
     r"call of .*\(.*where=": "Write np.where(condition, x, y), or assign through a mask: a[mask] = ...",
-    r"code in (statistics|fractions|decimal)|call of (decimal\.|math\.fsum)": (
+    r"code in (statistics|fractions|decimal)|call of decimal\.": (
         "If float precision is enough, use floats with sum, np.mean or np.std."
     ),
     r"code in copy\b": "Copy the parts yourself: list(x), dict(x) or array.copy().",
