@@ -5,6 +5,7 @@ A rule gives the same bits and raises the same floating-point flags as NumPy's l
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy._core.umath import clip  # type: ignore[attr-defined]
@@ -12,6 +13,7 @@ from numpy._core.umath import clip  # type: ignore[attr-defined]
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import Node
 from bytelift.ir.target import ARCHITECTURE
+from bytelift.ir.types import INTEGERS, vector
 from bytelift.library.numpy.dtypes import Parts, facts, is_nonzero
 
 #: `rule(builder, *operands)`, where each operand and the result is the parts of an element.
@@ -100,10 +102,20 @@ _each(np.maximum, "i", "smax")
 _each(np.minimum, "i", "smin")
 _each(np.maximum, "bu", lambda b, x, y: b.select(b.op("ult", y, x), x, y))
 _each(np.minimum, "bu", lambda b, x, y: b.select(b.op("ult", x, y), x, y))
-if ARCHITECTURE == "x86_64":
-    # Of two zeros NumPy returns whichever the instruction does, which here is the second.
-    _each(np.maximum, "f", lambda b, x, y: b.select(b.any(b.op("flt", y, x), b.op("fne", x, x)), x, y))
-    _each(np.minimum, "f", lambda b, x, y: b.select(b.any(b.op("flt", x, y), b.op("fne", x, x)), x, y))
+
+
+def _extreme(b: Builder, x: Node, y: Node, *, is_maximum: bool) -> Node:
+    """Of two zeros NumPy returns whichever the instruction does: on x86-64 the second, on aarch64 by sign."""
+    wins = b.any(b.op("flt", *((y, x) if is_maximum else (x, y))), b.op("fne", x, x))
+    if ARCHITECTURE == "aarch64":
+        words = vector(INTEGERS[x.type.bits], x.type.lanes)
+        tied = b.op("and" if is_maximum else "or", *(b.convert("bitcast", each, words) for each in (x, y)))
+        y = b.select(b.op("feq", x, y), b.convert("bitcast", tied, x.type), y)
+    return b.select(wins, x, y)
+
+
+_each(np.maximum, "f", partial(_extreme, is_maximum=True))
+_each(np.minimum, "f", partial(_extreme, is_maximum=False))
 for _family in "iu":
     _whole(
         clip,
