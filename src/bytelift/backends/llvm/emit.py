@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import zlib
+
 from bytelift.backends.llvm import instructions
 from bytelift.backends.llvm.instructions import literal, spell, suffix, with_types
 from bytelift.cpython.layout import layout
@@ -41,6 +43,12 @@ class Module:
 
 
 _DEALLOCATE = Callee("_Py_Dealloc", VOID)
+_CACHE_LINE, _STAGGERS = 64, 48
+
+
+def _stagger(body: str) -> int:
+    """The bytes before a module's code. Each is loaded at the start of a page, in the same cache set."""
+    return _CACHE_LINE * (zlib.crc32(body.encode()) % _STAGGERS)
 
 
 class Emitter:
@@ -83,9 +91,12 @@ class Emitter:
         traits = "nounwind strictfp" if self.function.raises_flags else "nounwind"
         # Half the time to compile. Unlike quick code, it still keeps its values in registers.
         traits += " optnone noinline" * is_glue
-        head = f"define {spell(self.function.result)} @{name}({params}) {traits} {{"
+        body = "\n".join([*self.prologue, "br label %b0", *self.lines])
+        if not self.module.defined:
+            traits += f" prefix [{_stagger(body)} x i8] zeroinitializer"
+        head = f"define {spell(self.function.result)} @{name}({params}) {traits}"
         self.module.defined.append(name)
-        self.module.parts.append("\n".join([head, *self.prologue, "br label %b0", *self.lines, "}"]))
+        self.module.parts.append(f"{head} {{\n{body}\n}}")
 
     def finish(self) -> None:
         """Append blocks that are not in the IR."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 import sys
 from functools import cache
 from itertools import pairwise
@@ -100,6 +101,6 @@ def link(unit: Unit, title: str | None = None) -> Loaded:
     library = machine.load(code, addresses, unit.exports if is_profiled else unit.exports[:1])
     if is_profiled:
         starts = sorted((library[name], title or name.rpartition(".")[0]) for name in unit.exports)
-        end = starts[0][0] + machine.text_size(code), ""
+        end = starts[0][0] // mmap.PAGESIZE * mmap.PAGESIZE + machine.text_size(code), ""
         perf.announce((start, after - start, name) for (start, name), (after, _) in pairwise([*starts, end]))
     return Loaded(library[unit.exports[0]], (library, targets))
