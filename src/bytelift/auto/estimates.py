@@ -21,10 +21,10 @@ from types import (
 )
 from typing import Any, NamedTuple
 
-from bytelift.auto.importing import is_users_file
 from bytelift.cpython.frames import NULL, read_frame
 from bytelift.cpython.instructions import Instruction, stack_effect
 from bytelift.cpython.landings import TRIVIAL_OPS
+from bytelift.cpython.packages import is_users_file
 from bytelift.flow import Block, Flow
 
 #: Nanoseconds saved: by an instruction that moves a value, by any other, and by arithmetic on numbers.

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
-from bytelift.auto.importing import is_users_file, watch_imports
+from bytelift.auto.importing import watch_imports
 from bytelift.auto.watching import watched
 from bytelift.cpython.functions import set_code
 from bytelift.cpython.originals import original_of
+from bytelift.cpython.packages import is_users_file
 
 
 def watch_from_now(namespace: Mapping[str, Any] | None = None) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -10,16 +9,7 @@ from types import CodeType, FrameType, ModuleType
 
 from bytelift.auto import readers
 from bytelift.auto.watching import watched
-
-# Importing pathlib would be slow.
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep  # noqa: PTH120
-BYTELIFT = os.path.dirname(os.path.dirname(__file__)) + os.sep  # noqa: PTH120
-
-
-def is_users_file(path: str) -> bool:
-    """Whether it is neither installed nor a part of Python. An editable install is the user's."""
-    is_installed = f"{os.sep}site-packages{os.sep}" in path or f"{os.sep}dist-packages{os.sep}" in path
-    return not (is_installed or path.startswith((_STANDARD_LIBRARY, BYTELIFT, "<frozen ")))
+from bytelift.cpython.packages import BYTELIFT, is_users_file
 
 
 def watch_imports() -> None:

@@ -15,8 +15,9 @@ from importlib.machinery import BuiltinImporter, PathFinder, SourceFileLoader, S
 from types import CodeType, FunctionType, ModuleType, TracebackType
 from typing import Any
 
-from bytelift.auto.importing import BYTELIFT, watch_imports
+from bytelift.auto.importing import watch_imports
 from bytelift.auto.watching import is_enabled, watched
+from bytelift.cpython.packages import BYTELIFT
 
 Program = Callable[[], object]
 
