@@ -19,10 +19,12 @@ from bytelift.capture.entries import (
     value_at,
 )
 from bytelift.capture.makers import make_cell
+from bytelift.capture.memos import find_in_namespace
 from bytelift.capture.references import lasting, replace_reference
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, NULL, Cell, Known, Object, Scalar, Tuple, Value
 from bytelift.cpython.layout import layout
+from bytelift.cpython.versioning import give_version
 from bytelift.ir.exits import Recipe
 from bytelift.ir.intrinsics import load
 from bytelift.ir.nodes import CELLS, Node
@@ -56,7 +58,7 @@ def example_in(c: Capture, table: Object, name: str) -> Any:
 
 
 def load_name(c: Capture, table: Object, name: str) -> Result:
-    slot, gone = find(c, table.node, name), f"the name {name} is gone"
+    slot, gone = find_in_namespace(c.b, table.node, name), f"the name {name} is gone"
     c.guard(is_found(c, slot), gone, "name")
     node, example = value_at(c, table.node, slot), example_in(c, table, name)
     if _LAZY_IMPORT and node not in c.meanings:
@@ -66,7 +68,7 @@ def load_name(c: Capture, table: Object, name: str) -> Result:
 
 
 def store_name(c: Capture, table: Object, name: str, value: Value) -> None:
-    example, slot = table.example(c), find(c, table.node, name)
+    example, slot = table.example(c), find_in_namespace(c.b, table.node, name)
     is_expected = example is not NO_EXAMPLE and dict.__contains__(example, name)
     if is_expected and isinstance(value, Scalar) and c.bet("name", is_found(c, slot), f"{name} is gone"):
         overwrite_number(c, table.node, slot, c.constant(name), value, NAME_VALUES)
@@ -97,7 +99,9 @@ def load_global(c: Capture, name: str) -> Result:
         return c.constant(ChainMap(function.value.__globals__, function.value.__builtins__)[name])
     table = namespace(c, "globals")
     if example_in(c, table, name) is NO_EXAMPLE:
-        c.guard(c.b.op("eq", find(c, table.node, name), 0), f"a new global named {name}", "name")
+        give_version(table.example(c))
+        is_absent = c.b.op("eq", find_in_namespace(c.b, table.node, name), 0)
+        c.guard(is_absent, f"a new global named {name}", "name")
         table = namespace(c, "builtins")
         if example_in(c, table, name) is NO_EXAMPLE:
             raise Unsupported(f"the name {name}, which is not defined")
