@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from bytelift.capture import variants
+from bytelift.capture import recursion, variants
 from tests.library.compiled import check_native, check_same
 
 
@@ -73,3 +73,21 @@ def test_either_kind_of_number(monkeypatch, last):
     monkeypatch.setattr(variants, "_SMALL_REGION", 0)
     report = check_same(combine, ([1, 2.5, -3, 4, -0.5] * 8 + [last, 1],))
     assert any(region.entries for region in report.regions)
+
+
+def test_a_large_callee_is_compiled_once(monkeypatch):
+    def visit(log, node, scale):
+        log.append(node.size)
+        return node if node.weight() * scale * scale > 9 else None
+
+    def run(log, node, scale):
+        return [bool(visit(log, node, 1)), bool(visit(log, node.link, scale)), bool(visit(log, node.link, 2))]
+
+    calls = []
+    original = recursion.call_procedure
+    monkeypatch.setattr(recursion, "call_procedure", lambda *a, **k: calls.append(1) or original(*a, **k))
+    monkeypatch.setattr(recursion, "_LARGE_REGION", 0)
+    monkeypatch.setattr(recursion, "_LARGE_CALLEE", 5)
+    for scale in (3, 2**40):
+        check_same(run, lambda scale=scale: ([], *chain(), scale))
+    assert calls

@@ -178,7 +178,7 @@ def _budget(c: Capture) -> int:
     tensors = c.profile.tensors
     if tensors and tensors.is_twin:
         return _INLINING_BUDGET_IN_TWINS if tensors.is_promising else _INLINING_BUDGET_BEFORE_TENSORS
-    return _INLINING_BUDGET_IN_LOOPS if _is_in_loop(c) else _INLINING_BUDGET
+    return _INLINING_BUDGET_IN_LOOPS if c.procedure or _is_in_loop(c) else _INLINING_BUDGET
 
 
 def _is_jitted(source: Source) -> bool:
@@ -218,8 +218,11 @@ def inline(
     if code.co_flags & inspect.CO_GENERATOR:
         return generators.create(c, function, source, variables)
     is_on_stack = any(frame.activation.source is source for frame in c.path.frames)
-    if is_on_stack and resumable and not c.frame.activation.atomic and not holds_tensors(c, args):
-        return recursion.call_procedure(c, function, source, variables)
+    if resumable and not c.frame.activation.atomic and not holds_tensors(c, args):
+        if is_on_stack:
+            return recursion.call_procedure(c, function, source, variables)
+        if (result := recursion.call_shared(c, function, source, variables)) is not None:
+            return result
     activation = activate(c, source, function, atomic=not resumable, variables=variables)
     return run(c, new_frame(c, activation, variables))
 

@@ -5,16 +5,18 @@ Such a call is worth compiling even if it is only made once. A wrong guess costs
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from bytelift.capture.source import Source
 from bytelift.cpython.raw import has_loop
 
 _MOST_FUNCTIONS = 40
+_CACHED = type(functools.cache(print))
 _MACHINERY = (
     *("torch.optim", "torch.distributed", "torch.nn.parallel", "torch.nn.utils", "torch.nn.init"),
     *(
@@ -61,8 +63,14 @@ def _functions_named(names: Iterable[str], namespace: dict[str, Any]) -> Iterato
         for table in tables:
             found = table.get(name)
             found = vars(found).get("__init__") if type(found) is type else found
+            found = vars(found).get("__wrapped__") if type(found) is _CACHED else found
             if type(found) is FunctionType and is_users(found.__module__):
                 yield found
+
+
+def _holds_loop(code: object) -> bool:
+    """A comprehension or a generator expression may be a code object of its own."""
+    return isinstance(code, CodeType) and (has_loop(code) or any(map(_holds_loop, code.co_consts)))
 
 
 def reaches_loop(functions: Iterable[FunctionType]) -> bool:
@@ -74,7 +82,7 @@ def reaches_loop(functions: Iterable[FunctionType]) -> bool:
             seen.add(function)
             code = function.__code__
             is_recursive = code.co_name in code.co_names
-            if is_users(function.__module__) and (is_recursive or has_loop(code)):
+            if is_users(function.__module__) and (is_recursive or _holds_loop(code)):
                 return True
             pending += _functions_named(code.co_names, function.__globals__)
     return False
@@ -85,4 +93,5 @@ def calls_loop(source: Source, index: int, namespace: dict[str, Any]) -> bool:
     following = min((port for port in source.ports if port > index), default=None)
     steps = source.listing.instructions[index:following]
     names = [step.arg for step in steps if step.op in ("load_global", "load_method", "load_attr")]
-    return reaches_loop(_functions_named(names, namespace))
+    defines_loop = any(_holds_loop(step.arg) for step in steps if step.op == "const")
+    return defines_loop or reaches_loop(_functions_named(names, namespace))
