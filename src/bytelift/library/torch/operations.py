@@ -61,8 +61,19 @@ def note_grad_mode(c: Capture, is_enabled: bool) -> None:
     c.stored[id(torch), "grad mode"] = is_enabled
 
 
+def _refuse_unsafe_trial(target: Target, arguments: list[Any]) -> None:
+    """A trial also runs on paths that the program may never take."""
+    name = name_of(target)
+    if name.startswith("_") and not any(isinstance(leaf, Input | Operation) for leaf in arguments):
+        raise Unsupported(f"a call of {name}")
+    places = [target, *(str(leaf) for leaf in arguments if isinstance(leaf, str | torch.device))]
+    if any(str(each).startswith("cuda") for each in places) and not torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        raise Unsupported("the first use of the GPU")
+
+
 def try_out(c: Capture, target: Target, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Trial:
     """On the samples' own memory or, if that is refused or fails, on copies, which are no leaves."""
+    _refuse_unsafe_trial(target, leaves((args, kwargs)))
     why = ""
     for copy in (stand_in, lambda tensor: stand_in(tensor).clone()):
         try:
@@ -230,16 +241,13 @@ def apply_to(
     if role is Role.EFFECT:
         with c.effect(whole):
             pass
-    elif any(stretches.is_waiting(c, leaf) for leaf in leaves(given)):
-        stretches.run(c, stretches.waiting(c))
     else:
         waiting = stretches.waiting(c)
-        stretches.run(c, waiting[waiting.index(whole) :])
+        stretches.run_ahead(c, waiting[waiting.index(whole) :])
     return c.frame.stack.pop()
 
 
 def value_of(c: Capture, operation: Operation, sample: Any) -> Result:
     """The result of an operation that Python code needs at once, whatever its type."""
-    if not any(stretches.is_waiting(c, leaf) for leaf in leaves((operation.args, operation.kwargs))):
-        stretches.run(c, [operation])
+    stretches.run_ahead(c, [operation])
     return c.loaded(operation.result(c), sample)

@@ -31,8 +31,8 @@ from bytelift.library.torch.values import Stored, Tensor, usual_modes
 
 __all__ = ["modules", "transforms", "twins"]
 _METHODS = (types.MethodDescriptorType, types.FunctionType)
-#: They run the program's own hooks and functions, which a trial must not.
-_NEVER_TRIED = ("backward", "apply_", "map_", "map2_", "share_memory_")
+#: They run the program's own code, or change a storage without any operator.
+_NEVER_TRIED = ("backward", "apply_", "map_", "map2_", "share_memory_", "numpy")
 
 
 def _define(function: Any, target: operations.Target, *patterns: Any) -> None:

@@ -72,6 +72,8 @@ class Operation(Deferred):
     def compute(self, c: Capture) -> None:
         result = self.result(c)
         assert isinstance(self, Tensor)
+        if self in c.path.computed:
+            return
         c.examples[result] = self.sample(c)
         stored = Stored(result)
         c.path.computed = c.path.computed | {self: stored}
@@ -82,7 +84,7 @@ class Operation(Deferred):
         if self.receipt not in c.path.computed:
             if self not in c.path.pending:
                 raise Unsupported("a tensor that is no longer at hand")
-            run(c, waiting(c))
+            c.settle()
         results = c.path.computed[self.receipt]
         assert isinstance(results, Object)
         stretch, nodes = c.stored[id(results.node), "stretch"]
@@ -145,7 +147,20 @@ def make_room(c: Capture) -> None:
             isinstance(leaf, Input) for each in operations for leaf in leaves((each.args, each.kwargs))
         )
         if inputs > _MOST_TENSORS or len(operations) > _MOST_OPERATIONS:
-            run(c, operations)
+            c.settle()
+
+
+def run_ahead(c: Capture, operations: list[Operation]) -> None:
+    """Run these now. If they need nothing of the stretch that is waiting, that goes on."""
+    arguments = leaves([(each.args, each.kwargs) for each in operations])
+    if any(is_waiting(c, leaf) and leaf not in operations for leaf in arguments):
+        c.settle()
+        return
+    run(c, operations)
+    for each in operations:
+        if isinstance(each, Tensor):
+            c.concrete(each)
+    c.path.pending = tuple(each for each in c.path.pending if each not in operations)
 
 
 class Stretch:
