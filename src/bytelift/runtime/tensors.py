@@ -12,8 +12,9 @@ from types import CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from bytelift import settings
-from bytelift.capture.prospects import is_installed, is_of_torch
+from bytelift.capture.prospects import is_of_torch
 from bytelift.capture.wrappers import own_code
+from bytelift.cpython.packages import is_users_file
 from bytelift.runtime import compiling
 from bytelift.runtime.errors import CompilerWarning
 
@@ -88,7 +89,7 @@ class Tensors:
         """In a twin, nothing else is compiled but the loops of the user's own code."""
         lifted = self._lifted()
         is_own_loop = (
-            lifted is not None and index in lifted.source.polled and not is_installed(self._code.co_filename)
+            lifted is not None and index in lifted.source.polled and is_users_file(self._code.co_filename)
         )
         return self.is_twin and not is_own_loop
 

@@ -72,10 +72,6 @@ def storage_of(tensor: torch.Tensor) -> int:
     return int(_c._storage_id(tensor))
 
 
-def version_of(tensor: torch.Tensor) -> int:
-    return -1 if tensor.is_inference() else int(tensor._version)
-
-
 def name_of(op: Overload) -> str:
     return str(op._schema.name)
 
@@ -171,4 +167,4 @@ _kernels = ctypes.CDLL(str(next(Path(torch.__file__).with_name("lib").glob("*tor
 PARALLEL_FOR = Symbol(
     "torch_parallel_for", ctypes.cast(_kernels.torch_parallel_for, ctypes.c_void_p).value or 0
 )
-DATA, DEVICE, NDIM, DTYPE, SHAPE, STRIDES, BYTE_OFFSET, DESCRIPTION_SIZE = 0, 8, 16, 20, 24, 32, 40, 48
+DATA, DEVICE, NDIM, SHAPE, STRIDES, BYTE_OFFSET, DESCRIPTION_SIZE = 0, 8, 16, 24, 32, 40, 48
