@@ -72,7 +72,8 @@ def main():
         total, left = operators_outside_graphs(plain), operators_outside_graphs(jitted)
         print(
             f"{name}: {total} operations, {1 - left / total:.1%} captured; eager {eager * 1e3:.1f} ms,",
-            f"bytelift {lifted * 1e3:.1f} ms, {eager / lifted:.2f}x; the first {WARM_UP_CALLS} calls took {warm_up:.1f} s",
+            f"bytelift {lifted * 1e3:.1f} ms, {eager / lifted:.2f}x;",
+            f"the first {WARM_UP_CALLS} calls took {warm_up:.1f} s",
         )
         if options.explain:
             print(bytelift.explain(jitted))

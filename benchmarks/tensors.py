@@ -152,9 +152,8 @@ def main():
             print(f"{name:24}", *cells, sep="  ", flush=True)
         for peer in [each for each in engines if rows and each != "bytelift" and "bytelift" in engines]:
             ratios = [row[peer] / row["bytelift"] for row in rows if peer in row and "bytelift" in row]
-            print(
-                f"{suite} against {peer}: mean {statistics.geometric_mean(ratios):.2f}x, lowest {min(ratios):.2f}x"
-            )
+            mean = statistics.geometric_mean(ratios)
+            print(f"{suite} against {peer}: mean {mean:.2f}x, lowest {min(ratios):.2f}x")
 
 
 if __name__ == "__main__":

@@ -14,16 +14,23 @@ from tests.pytorch.comparing import assert_close, compiled_pieces, graphs_of, sa
 
 ROWS, SEQUENCE, IMAGE = (4, 8), (3, 4, 8), (2, 4, 6, 6)
 LAYERS = {
-    ROWS: """Linear(8,5) Identity() Flatten(0) Unflatten(1,(2,4)) ReLU() ReLU6() LeakyReLU() PReLU() ELU() SELU() CELU()
-        GELU() SiLU() Mish() Sigmoid() Tanh() Softplus() Softsign() Hardtanh() Hardswish() Hardsigmoid() GLU()
-        LogSigmoid() Softmax(1) LogSoftmax(1) Threshold(0.1,2) RReLU() Dropout(0.3) AlphaDropout() BatchNorm1d(8)
-        LayerNorm(8) RMSNorm(8) RNNCell(8,4) GRUCell(8,4) LSTMCell(8,4)""",
-    SEQUENCE: """Conv1d(4,2,3) ConvTranspose1d(4,2,3) MaxPool1d(2) AvgPool1d(2) InstanceNorm1d(4) RNN(8,4) GRU(8,4)
-        LSTM(8,4,2,dropout=0.5) TransformerEncoderLayer(8,2,16)""",
-    IMAGE: """Conv2d(4,3,3,padding=1) Conv2d(4,4,3,groups=2,padding=1,padding_mode="reflect") ConvTranspose2d(4,2,2)
-        Conv3d(2,2,2) MaxPool2d(2) AvgPool2d(2) AdaptiveAvgPool2d(1) AdaptiveMaxPool2d(2) BatchNorm2d(4) GroupNorm(2,4)
-        InstanceNorm2d(4,affine=True) LocalResponseNorm(2) Dropout2d() Upsample(scale_factor=2) PixelShuffle(2)
-        ZeroPad2d(1) ReflectionPad2d(1) Unfold(2)""",
+    ROWS: """
+        Linear(8,5) Identity() Flatten(0) Unflatten(1,(2,4)) ReLU() ReLU6() LeakyReLU() PReLU() ELU() SELU()
+        CELU() GELU() SiLU() Mish() Sigmoid() Tanh() Softplus() Softsign() Hardtanh() Hardswish()
+        Hardsigmoid() GLU() LogSigmoid() Softmax(1) LogSoftmax(1) Threshold(0.1,2) RReLU() Dropout(0.3)
+        AlphaDropout() BatchNorm1d(8) LayerNorm(8) RMSNorm(8) RNNCell(8,4) GRUCell(8,4) LSTMCell(8,4)
+    """,
+    SEQUENCE: """
+        Conv1d(4,2,3) ConvTranspose1d(4,2,3) MaxPool1d(2) AvgPool1d(2) InstanceNorm1d(4) RNN(8,4) GRU(8,4)
+        LSTM(8,4,2,dropout=0.5) TransformerEncoderLayer(8,2,16)
+    """,
+    IMAGE: """
+        Conv2d(4,3,3,padding=1) Conv2d(4,4,3,groups=2,padding=1,padding_mode="reflect")
+        ConvTranspose2d(4,2,2) Conv3d(2,2,2) MaxPool2d(2) AvgPool2d(2) AdaptiveAvgPool2d(1)
+        AdaptiveMaxPool2d(2) BatchNorm2d(4) GroupNorm(2,4) InstanceNorm2d(4,affine=True)
+        LocalResponseNorm(2) Dropout2d() Upsample(scale_factor=2) PixelShuffle(2) ZeroPad2d(1)
+        ReflectionPad2d(1) Unfold(2)
+    """,
 }
 PAIRED = (
     "MSELoss() L1Loss() SmoothL1Loss() HuberLoss() BCEWithLogitsLoss() CosineSimilarity() Bilinear(8,8,2)"

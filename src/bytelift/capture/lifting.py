@@ -1,4 +1,4 @@
-"""Calls on tensors that are left to the interpreter. Their callees get ports, so that capture goes on there."""
+"""Calls on tensors that are left to the interpreter. Their callees get ports, where capture goes on."""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ def load() -> None:
 
 @functools.cache
 def knows_torch() -> bool:
-    """False for a version whose private parts are not those that the rules use. NumPy code must not suffer."""
+    """False for a version whose private parts the rules do not know. NumPy code must not suffer."""
     try:
         importlib.import_module(f"{__name__}.torch.rules")
     except (ImportError, AttributeError, LookupError, LayoutError):

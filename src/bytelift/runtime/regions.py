@@ -169,7 +169,7 @@ def compile_region(
     metered: bool,
     only_tensors: bool = False,
 ) -> Region:
-    """A region that would not pay gets no machine code. Nor does one without tensors, if they are the point."""
+    """A region that would not pay gets no machine code, nor one that lacks the tensors it was meant for."""
     started = time.perf_counter()
     library.load()
     _review_procedures(profile)

@@ -53,7 +53,7 @@ def _answer(question: int) -> int:
 
 @routine(reads=FROZEN, writes=())
 def thread_modes() -> int:
-    """An even word that tells the modes apart, or UNUSUAL. Only a break changes them, so a region asks once."""
+    """An even word that tells the modes apart, or UNUSUAL. Only a break changes them."""
     first = address(_USUAL_MODES) + layout().tuple_items
     for pair in range(first, first + 8 * len(_USUAL_MODES), 16):
         if _answer(load(pair)) != load(pair + 8):

@@ -1,4 +1,4 @@
-"""Guesses which numbers are a model's settings, and which are new each time. A wrong guess only costs time."""
+"""Guesses which numbers are a model's settings, and which are new each time. A wrong guess costs time."""
 
 from __future__ import annotations
 
