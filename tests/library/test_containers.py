@@ -296,6 +296,16 @@ def keys_of_other_classes_are_compared_by_python():
     return total, log
 
 
+@native([5000], [255, 256, 257, 1024, 1025])
+def an_int_that_was_overwritten_in_place_equals_the_shared_one(cell, numbers):
+    found = 0
+    for i in range(200, 1100):
+        cell[0] = 5000 + i
+        cell[0] = i
+        found += numbers.count(i) + cell.count(numbers[i % 5]) + (cell < numbers)
+    return found
+
+
 @same(float("nan"))
 def a_nan_is_found_by_identity(nan):
     items, table, total = [nan], {nan: 1}, 0

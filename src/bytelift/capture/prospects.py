@@ -35,7 +35,7 @@ def is_users(name: object) -> bool:
 
 
 def is_machinery(function: object) -> bool:
-    """Whether it is PyTorch's, and keeps books rather than computes. Capturing it takes seconds, for nothing."""
+    """Whether it is PyTorch's, and keeps books rather than computes. Capturing it would waste seconds."""
     module = function.__globals__.get("__name__") if type(function) is FunctionType else None
     return isinstance(module, str) and module.startswith(_MACHINERY)
 

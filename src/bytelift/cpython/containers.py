@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from bytelift.cpython.layout import advanced, field_of, layout, pointer_in, require
 from bytelift.cpython.memory import WORD, read_word, read_words
+from bytelift.cpython.versions import VERSION
 
 #: Fields of a type object, whose order extension modules rely on.
 TYPE_HASH, TYPE_GET_ATTRIBUTE, TYPE_SET_ATTRIBUTE = 120, 144, 152
@@ -19,7 +20,7 @@ LIST_OR_SUBCLASS = 1 << 25
 #: The flags that patterns test.
 MATCHES_AS_SEQUENCE, MATCHES_AS_MAPPING, MATCHES_ITSELF = 1 << 5, 1 << 6, 1 << 22
 #: The ints of which there is only ever one object.
-LOWEST_SHARED_INT, HIGHEST_SHARED_INT = -5, 256
+LOWEST_SHARED_INT, HIGHEST_SHARED_INT = -5, 1024 if VERSION >= (3, 15) else 256
 #: A set tries this many neighbours of an entry before it jumps.
 SET_NEIGHBOURS = 9
 DEQUE_BLOCK = 64

@@ -70,6 +70,12 @@ def is_key(value: int) -> int:
 
 
 @routine()
+def _int_size(number: int) -> int:
+    """Its sign and number of digits, without the flag that marks a shared int."""
+    return load(number + layout().var_size) & (~4 if layout().int_has_tag else -1)
+
+
+@routine()
 def _ordered(one: int, other: int, operation: int) -> int:
     """The operation on two integers, from the set of its outcomes for less, equal and greater."""
     return _OUTCOMES >> 4 * operation + (one >= other) + (one > other) & 1
@@ -101,7 +107,7 @@ def _compare(one: int, other: int, operation: int, depth: int) -> int:
             return _ordered(first > second, first < second, operation)
     if cls == address(int) and load(other + layout().object_type) == cls:
         one_digit = 8 if layout().int_has_tag else 1
-        if load(one + layout().var_size) == one_digit and load(other + layout().var_size) == one_digit:
+        if _int_size(one) == one_digit and _int_size(other) == one_digit:
             return _ordered(load32(one + layout().int_digits), load32(other + layout().int_digits), operation)
     if not is_plain(one, depth, 0) or not is_plain(other, depth, 0):
         return UNDECIDED
@@ -126,7 +132,7 @@ def are_equal(one: int, other: int) -> int:
         if cls == address(str):
             return same_text(one, other)
         if cls == address(int) and (
-            load(one + layout().var_size) != load(other + layout().var_size)
+            _int_size(one) != _int_size(other)
             or load32(one + layout().int_digits) != load32(other + layout().int_digits)
         ):
             return 0
@@ -153,11 +159,7 @@ def is_less(one: int, other: int) -> int:
         elif cls == address(int):
             one_digit = 8 if layout().int_has_tag else 1
             left, right = load32(x + layout().int_digits), load32(y + layout().int_digits)
-            if (
-                load(x + layout().var_size) == one_digit
-                and load(y + layout().var_size) == one_digit
-                and left != right
-            ):
+            if _int_size(x) == one_digit and _int_size(y) == one_digit and left != right:
                 return left < right
     return compare_plain(one, other, _LESS)
 
