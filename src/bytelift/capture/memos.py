@@ -38,7 +38,7 @@ def recall_name(table: int, name: int, memo: int) -> int:
     return _search(table, name, memo)
 
 
-@routine()
+@routine(glue=True)
 def _search(table: int, name: int, memo: int) -> int:
     keys, slot = load(table + layout().dict_keys), find_string(table, name)
     if load8(keys + layout().keys_kind) == STRING_KEYS:

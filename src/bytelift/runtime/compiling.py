@@ -27,6 +27,7 @@ class _Clock:
     #: The thread that holds the lock.
     compiler: int | None = None
     stopped_at = lag = 0
+    pauses_collector = False
 
 
 _clock = _Clock()
@@ -45,23 +46,23 @@ def exclusively() -> Iterator[None]:
             return
         _clock.stopped_at, _clock.compiler = program_time(), threading.get_ident()
         # The compiler makes many objects and little garbage. Another thread would notice the pause.
-        pauses_collector = gc.isenabled() and threading.active_count() == 1
+        _clock.pauses_collector = gc.isenabled() and threading.active_count() == 1
         began = time.perf_counter_ns()
         try:
-            if pauses_collector:
+            if _clock.pauses_collector:
                 gc.disable()
             yield
         finally:
-            if pauses_collector:
-                _resume_collector()
+            if _clock.pauses_collector:
+                gc.enable()
+                collect_if_due()
             note_pause(began)
             _clock.compiler, _clock.lag = None, time.process_time_ns() - _clock.stopped_at
 
 
-def _resume_collector() -> None:
+def collect_if_due() -> None:
     """A collection that was left pending would make the new region leave at its first poll."""
-    gc.enable()
-    if gc.get_count()[0] > gc.get_threshold()[0] > 0:
+    if _clock.pauses_collector and gc.get_count()[0] > gc.get_threshold()[0] > 0:
         gc.collect(0)
 
 

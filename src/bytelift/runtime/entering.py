@@ -9,7 +9,7 @@ from functools import cache
 
 from numpy import ndarray
 
-from bytelift.backends.llvm import leaving, linker
+from bytelift.backends.llvm import leaving, linker, loading
 from bytelift.backends.llvm.builtins import builtin
 from bytelift.capture.handover import fill_frame, running_frame
 from bytelift.cpython.atomic_call import operator_type
@@ -19,6 +19,7 @@ from bytelift.ir.intrinsics import address, c_word, call, linked, load, load32, 
 from bytelift.ir.nodes import Symbol
 from bytelift.ir.routines import routine
 from bytelift.library.numpy import abi
+from bytelift.runtime.compiling import collect_if_due
 from bytelift.runtime.stopwatch import LAP_OFFSET, Stopwatch
 
 BYTES_DATA = bytes.__basicsize__ - 1
@@ -82,6 +83,7 @@ def count_miss(alarm: int, arguments: int, count: int) -> int:
 def prepare() -> None:
     """Have the way in compiled at the same time as the first region, and not after it."""
     linker.wanted_with_regions.add(try_regions.callee)
+    loading.chores.add(collect_if_due)
 
 
 @cache

@@ -65,7 +65,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "LLJIT_Dylib_Tracker_Dispose": (c_bool, c_void_p, _OUT),
 }
 #: These release the GIL, and touch only what their thread has to itself. The GIL serialises the others.
-_CONCURRENT = ("ParseAssembly", "TargetMachineEmitToMemory")
+_CONCURRENT = ("ParseAssembly", "TargetMachineEmitToMemory", "ContextDispose")
 _library_numbers = count()
 
 

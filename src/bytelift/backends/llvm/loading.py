@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 import sys
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -25,6 +26,8 @@ class Loaded(NamedTuple):
 
 
 _loaded: WeakKeyDictionary[Callee, Loaded] = WeakKeyDictionary()
+#: Work that must be done after a compile anyway, and had better be done while the helpers are busy.
+chores: set[Callable[[], None]] = set()
 
 
 @cache
@@ -61,6 +64,8 @@ class Batch:
     def load(self) -> None:
         """Load what has been asked for so far."""
         asked, self._units = self._units, {}
+        for chore in chores if asked else ():
+            chore()
         for (callee, quick), unit in asked.items():
             code = link(unit)
             # Code that is replaced may still be running.
