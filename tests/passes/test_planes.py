@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import bytelift
 from tests.passes.inspecting import callees, regions_of
 
 
@@ -49,6 +50,32 @@ def steps(x, v, count):
 def test_independent_systems():
     x, v = numbers(5000), numbers(5000) / 100
     assert is_tiled(steps, (x, v, 12), (x, v * 1e30, 30), (x, x, 10))
+
+
+def test_several_large_states():
+    assert is_tiled(steps, (numbers(140_000), numbers(140_000) / 100, 10))
+
+
+def test_a_traceback_finds_no_stale_variable():
+    def divide(x, y):
+        half = None
+        for j in range(1, 200):
+            y[:, j] = y[:, j - 1] / x[:, j]
+            half, last = x[:, j] / 2, j  # noqa: F841
+
+    def variables(function, failing):
+        x = numbers(300, 200)
+        x[0, failing] = 0
+        with np.errstate(all="raise"), pytest.raises(FloatingPointError) as caught:
+            function(x, numbers(300, 200))
+        return x, caught.traceback[-1].locals
+
+    assert is_tiled(divide, (numbers(300, 200), numbers(300, 200)))
+    jitted = bytelift.jit(divide)
+    for failing in (128, 129, 130):
+        x, found = variables(jitted, failing)
+        assert found["last"] == failing - 1
+        assert "half" not in found or np.array_equal(found["half"], x[:, failing - 1] / 2)
 
 
 def neighbours(a, b, count, shift):

@@ -1,6 +1,6 @@
 """For passes that move kernels which fill new arrays down to a later kernel, to run with it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -15,7 +15,10 @@ Users = dict[Node, list[Node]]
 
 
 def gatherings(function: Function) -> Iterator["Gathering"]:
-    """One for each kernel that follows another in its block, the last first, unless it has been moved."""
+    """One for each kernel that follows another in its block, the last first, unless it has been moved.
+
+    The copies that passes have added cannot fail, so they have no guard by which others could leave.
+    """
     blocks = [block for block in function.blocks() if sum(map(is_launch, block.nodes)) > 1]
     users: Users = defaultdict(list)
     for node in function.nodes() if blocks else ():
@@ -23,7 +26,7 @@ def gatherings(function: Function) -> Iterator["Gathering"]:
             users[arg].append(node)
     for block in blocks:
         for call in [node for node in block.nodes if is_launch(node)][:0:-1]:
-            if call in block.nodes:
+            if users[call] and call in block.nodes:
                 yield Gathering(block, call, users)
 
 
@@ -33,8 +36,7 @@ def fills_new_arrays(launch: Launch) -> bool:
         is_allocation(each.owner)
         and each.data.op == "load"
         and each.data.args[1].constant == abi.DATA
-        and sum(length.constant != 1 for length in each.owner.args[2:]) == len(launch.shape)
-        and set(launch.shape) <= set(each.owner.args[2:])
+        and Counter(length for length in each.owner.args[2:] if length.constant != 1) == Counter(launch.shape)
         for each in launch.targets
     )
 
@@ -64,7 +66,7 @@ class Gathering:
         filled = {each.owner for each in self.result.targets if self.result.traits & jobs.FRESH}
         for node in reversed(nodes[: nodes.index(self.last)]):
             if is_launch(node) and (launch := launch_of(node)).traits & jobs.FRESH:
-                if self._check_of(node).attr.plan is not plan:
+                if not self.users[node] or self._check_of(node).attr.plan is not plan:
                     return
                 is_movable = fills_new_arrays(launch) and not launch.traits & jobs.MORE_RESULTS
                 if is_movable and filled.isdisjoint(each.owner for each in launch.operands):

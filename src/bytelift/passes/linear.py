@@ -168,37 +168,40 @@ class Rehearsal(Forerunner):
             raise Unfit
         return found
 
+    def iteration(self, index: Node, *, is_trial: bool) -> Callable[[Node], Node]:
+        """A trial has the guards and no effects, and otherwise it is the other way round.
+
+        Returns a function from the loop's nodes to their values in this iteration.
+        """
+        b, copies = self.b, dict[Node, Node]()
+
+        def value(node: Node) -> Node:
+            line = self.as_linear(node)
+            if line is None:
+                return copies[node]
+            return line.first if line.is_uniform else b.add(line.first, b.mul(line.step, index))
+
+        for node in self.scalar_code:
+            if node in self.ready:
+                offset = b.mul(index, node.type.lanes * node.type.bits // 8)
+                copies[node] = b.load(node.type, self.ready[node], offset, ARRAY_DATA)
+            elif node.op == "guard":
+                if is_trial:
+                    self.require(value(node.args[0]))
+            elif not is_trial or reads(node) is not None:
+                copies[node] = b.copy(node, tuple(map(value, node.args)))
+        return value
+
     def each_iteration(
         self, trips: Node, finish: Callable[[Callable[[Node], Node], Node], None], *, is_trial: bool
     ) -> None:
-        """A trial has the guards and no effects, and otherwise it is the other way round.
+        """`finish` is given what `iteration` returns, and the number of the iteration."""
 
-        `finish` is given a function from the loop's nodes to their values, and the number of the iteration.
-        """
-        b = self.b
-
-        def iteration(index: Node) -> list[Node]:
-            copies: dict[Node, Node] = {}
-
-            def value(node: Node) -> Node:
-                line = self.as_linear(node)
-                if line is None:
-                    return copies[node]
-                return line.first if line.is_uniform else b.add(line.first, b.mul(line.step, index))
-
-            for node in self.scalar_code:
-                if node in self.ready:
-                    offset = b.mul(index, node.type.lanes * node.type.bits // 8)
-                    copies[node] = b.load(node.type, self.ready[node], offset, ARRAY_DATA)
-                elif node.op == "guard":
-                    if is_trial:
-                        self.require(value(node.args[0]))
-                elif not is_trial or reads(node) is not None:
-                    copies[node] = b.copy(node, tuple(map(value, node.args)))
-            finish(value, index)
+        def body(index: Node) -> list[Node]:
+            finish(self.iteration(index, is_trial=is_trial), index)
             return []
 
-        repeat(b, trips, 1, [], iteration)
+        repeat(self.b, trips, 1, [], body)
 
 
 def rehearse(rehearsal: Rehearsal) -> None:

@@ -5,8 +5,8 @@ steps of independent systems. Each tile of elements then goes through many itera
 cache, on any thread. The statements become one kernel, so temporaries stay in registers.
 
 A round first rehearses the scalar code and notes the words that vary. It saves what the statements will
-overwrite, so that after a floating-point error the original loop can do it all again. That loop always gets
-the last iteration, which leaves the variables as they should be.
+overwrite, so that after a floating-point error the original loop can do it all again. A round leaves the
+variables of its temporaries unbound. The original loop always gets the last iteration, which binds them.
 """
 
 import math
@@ -15,9 +15,10 @@ from functools import reduce
 from typing import NamedTuple
 
 from bytelift.capture.state import Profile
+from bytelift.ir.exits import flatten
 from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, FROZEN, Function, Node
 from bytelift.ir.ops import reads
-from bytelift.ir.types import I64, VOID
+from bytelift.ir.types import I64, OBJECT, VOID
 from bytelift.library.numpy import jobs, planes
 from bytelift.library.numpy.dtypes import facts
 from bytelift.library.numpy.launches import (
@@ -70,6 +71,7 @@ class _Tiler(Rehearsal):
         self.written: dict[_View, None] = {}
         self.read: dict[_View, None] = {}
         self.visible: set[Operand] = set()
+        self.spills: list[Node] = []
 
     def build(self) -> None:
         b, header = self.b, self.open_rounds()
@@ -94,12 +96,15 @@ class _Tiler(Rehearsal):
             b.all(*(self.is_independent(w, v) for w in self.written for v in self.read | self.written))
         )
         words = self.words(b.mul(cost, self.trips))
+        value_at_end = self.iteration(b.sub(self.trips, 1), is_trial=True)
         saved = [self.save(view) for view in self.written]
         flags = in_place_of(
             next(filter(is_launch, self.body)), b.call_words(planes.run_planes.callee, *words)
         )
         b.append("keep", VOID, tuple(view.owner for view in self.read | self.written))
         b.block, failed = b.branch(b.op("eq", b.op("and", flags, reported_by(b, self.launches)), 0))
+        for spill in self.spills:
+            b.copy(spill, tuple(map(value_at_end, spill.args)))
         b.jump(header, self.counters_after(self.trips))
         b.block = failed
         for shape, copy, original in saved:
@@ -119,8 +124,14 @@ class _Tiler(Rehearsal):
                 if not (is_status or node.op in ("spill", "keep") or reads(node) == FROZEN):
                     raise Unfit
                 left_out.add(node)
-            elif not (node.op in ("spill", "keep") or self.anticipate(node)):
-                if node.op != "guard" and reads(node) is None:
+                if node.op == "spill":
+                    plan, null = flatten(self.b.const(0, OBJECT))
+                    self.spills.append(Node("spill", VOID, null, node.attr._replace(plan=plan)))
+            elif node.op == "spill":
+                self.spills.append(node)
+            elif node.op != "keep" and not self.anticipate(node):
+                may_read_results = node.op != "load" and reads(node) == EVERYTHING
+                if may_read_results or (node.op != "guard" and reads(node) is None):
                     raise Unfit
                 self.scalar_code.append(node)
         self.left_out = left_out
