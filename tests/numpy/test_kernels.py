@@ -1,12 +1,16 @@
 """Kernels on rows of every length and stride, in place or not, with and without an error on the way."""
 
+import signal
+import threading
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import bytelift
-from tests.oracle import differences, ran_native_code
+from bytelift.library.numpy import replay
+from tests.oracle import differences, fresh_compiler, ran_native_code
 
 LENGTHS = (21, 1, 9, 1031, 20_011)
 
@@ -55,6 +59,52 @@ def test_an_error_anywhere_in_a_store_ends_as_in_numpy(function, action):
                 a[length // 3] = np.nan
             agree(function, jitted, a, b, action=action)
             assert ran_native_code(jitted)
+
+
+def repeated(a, b, count):
+    for _ in range(count):
+        a += 2 / b
+
+
+def repeated_under_mask(a, b, count):
+    for _ in range(count):
+        a[b < 2] = 2 / b[b < 2]
+
+
+@pytest.mark.parametrize("function", [repeated, repeated_under_mask])
+@pytest.mark.parametrize("length", [100, 20_011])
+@fresh_compiler()
+def test_a_statement_that_keeps_warning_is_seldom_replayed(function, length):
+    jitted, (a, b) = bytelift.jit(function), np.ones((2, length))
+    b[length // 2] = 0
+    with mock.patch.object(replay, "FunctionType", wraps=replay.FunctionType) as replayed:
+        agree(lambda a, b: function(a, b, 30), lambda a, b: jitted(a, b, 30), a, b)
+    assert ran_native_code(jitted)
+    assert replayed.call_count < 20
+
+
+@pytest.mark.parametrize("on_main_thread", [True, False])
+@fresh_compiler()
+def test_what_is_raised_during_a_replay_is_not_lost(on_main_thread):
+    jitted, (a, b), caught = bytelift.jit(repeated), np.ones((2, 20_011)), []
+    jitted(a, b, 2)
+    b[5] = 0
+
+    def call():
+        try:
+            jitted(a, b, 1000)
+        except KeyboardInterrupt:
+            caught.append(a[0])
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda *_: signal.default_int_handler(signal.SIGINT, None)
+        if on_main_thread:
+            call()
+        else:
+            (thread := threading.Thread(target=call)).start()
+            thread.join()
+    assert caught == [7]
 
 
 def relax(a, b):

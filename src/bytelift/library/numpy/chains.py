@@ -12,7 +12,7 @@ starts in a thread's area, and the bytes of a row.
 from bytelift.ir.intrinsics import c_word, call, entry_point, load, scratch, store
 from bytelift.ir.routines import routine
 from bytelift.library.numpy import blocks, jobs
-from bytelift.library.numpy.driver import coalesce, plan_of
+from bytelift.library.numpy.driver import coalesce
 from bytelift.library.numpy.errors import take_own_flags
 from bytelift.library.numpy.scalars import FAILED
 from bytelift.library.workers import share_work, threads_allowed
@@ -61,8 +61,7 @@ def _run_piece(words: int, piece: int) -> int:
 def run_chain(words: int, count: int) -> int:
     """Returns the flags that were raised, or FAILED."""
     for entry in range(words + HEADER, words + load(words + _STAGES), 24):
-        job = words + load(words + _ADDRESSES) + load(entry)
-        coalesce(job, plan_of(job))
+        coalesce(words + load(words + _ADDRESSES) + load(entry))
     pieces = max(min(threads_allowed(), load(words + _ROWS) // load(words + _BAND)), 1)
     size = pieces * load(words + _AREA_SIZE) + 1
     store(words + _PIECES, pieces)

@@ -4,10 +4,10 @@ A result that lies apart from its operands is written in place. From then on the
 earlier statement may have read what is now overwritten, so `replay` issues any warnings. One that overwrites
 its own operand is written in place for as long as it is finite, and then strip by strip through a buffer.
 When it overlaps an operand in any other way, or when a warning could raise, it goes to the buffer or a
-temporary, and is stored only if no flag was raised.
+temporary, and is stored only if no flag was raised. So does a statement that has warned lately: a replay is
+slow, and only a guard that keeps failing makes the runtime leave the statement to NumPy.
 """
 
-from bytelift.cpython.layout import layout
 from bytelift.ir.builder import Builder
 from bytelift.ir.intrinsics import (
     Intrinsic,
@@ -30,18 +30,20 @@ from bytelift.ir.intrinsics import (
 from bytelift.ir.nodes import ARRAY_DATA, FROZEN, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64
+from bytelift.library.interruptions import postpone, take_error
 from bytelift.library.numpy import blocks, jobs
 from bytelift.library.numpy.abi import UNDERFLOW
 from bytelift.library.numpy.errors import MAY_RAISE, take_own_flags
 from bytelift.library.numpy.scalars import FAILED
 from bytelift.library.workers import MOST_PIECES, pieces_for, share_work
 
-_BYTES_DATA = bytes.__basicsize__ - 1
 #: What the threads of a large job share. The last is the start and the end of each piece's remaining
 #: elements.
 JOB, MODE, REPORTED, TEMPORARY, SPANS = (8 * index for index in range(5))
 _DIRECT, TO_TEMPORARY, _BUFFERED, COPY_OUT = range(4)
 _BLOCK = 32
+#: The runs of a statement for which it is wary after a replay.
+_WARY_RUNS = 64
 _ITEM_SIZE = jobs.OPERAND_TABLE + 8
 _APART, _SAME_PLACE, _ENTANGLED = range(3)
 
@@ -56,13 +58,9 @@ _addresses = Intrinsic[int](_address_table)
 
 
 @routine()
-def plan_of(job: int) -> int:
-    return load(load(job + jobs.PLAN) + layout().tuple_items) + _BYTES_DATA
-
-
-@routine()
-def coalesce(job: int, plan: int) -> int:
+def coalesce(job: int) -> int:
     """Merge axes into the fastest while every operand runs on evenly. Returns the number of rows."""
+    plan = load(job + jobs.PLAN)
     ndim, shape = load(plan + jobs.NDIM), job + jobs.SHAPE
     end, rows, merging = shape + 8 * ndim * (1 + load(plan + jobs.GROUPS)), 1, 1
     for axis in range(8, 8 * ndim, 8):
@@ -183,7 +181,7 @@ def scatter(
 def run_piece(order: int, piece: int) -> int:
     """Returns the reported flags. In place, it stops before the first strip that raises one."""
     job, mode, span = load(order + JOB), load(order + MODE), order + SPANS + 16 * piece
-    plan, buffer = plan_of(job), scratch(jobs.BUFFER)
+    plan, buffer = load(job + jobs.PLAN), scratch(jobs.BUFFER)
     columns, size = load(job + jobs.SHAPE), load(plan + _ITEM_SIZE)
     position, end, flags = load(span), load(span + 8), 0
     take_own_flags()
@@ -230,17 +228,28 @@ def _divide(order: int, first: int, total: int, pieces: int) -> None:
 @routine(rare=True)
 def warn_of_rest(job: int, spans: int, pieces: int) -> None:
     """NumPy computes the elements that are left, only to issue its warnings at the user's lines."""
-    warner = load(load(job + jobs.PLAN) + layout().tuple_items + 8)
-    args = scratch(24)
+    warner, args = load(load(job + jobs.PLAN) + jobs.WARNER), scratch(24)
+    store(load(job + jobs.PLAN) + jobs.WARY_RUNS, _WARY_RUNS)
     store(args, load(job + jobs.GLOBALS))
     store(args + 8, c_word.PyLong_FromLongLong(job))
     store(args + 16, c_word.PyBytes_FromStringAndSize(spans, 16 * pieces))
     result = c_word.PyObject_Vectorcall(warner, args, 3, 0) if load(args + 8) and load(args + 16) else 0
     if not result:
-        c_word.PyErr_WriteUnraisable(0)
+        error = take_error()
+        postpone(error)
+        release(error)
     release(result)
     release(load(args + 8))
     release(load(args + 16))
+
+
+@routine(rare=True)
+def is_wary(job: int) -> int:
+    """Whether this run of the statement must make sure that it will not warn before it stores anything."""
+    left = load(job + jobs.PLAN) + jobs.WARY_RUNS
+    was_wary = load(left) > 0
+    store(left, max(load(left) - 1, 0))
+    return was_wary
 
 
 @routine()
@@ -292,8 +301,8 @@ def _is_quicker_moved(job: int, plan: int, size: int) -> int:
 @routine(reads=ARRAY_DATA, writes=(ARRAY_DATA,))
 def run_unprotected(job: int, count: int) -> int:
     """For a caller that needs no GIL, has ruled out overlap, and undoes the stores if this is nonzero."""
-    plan, reported = plan_of(job), load(job + jobs.POLICY) | FAILED
-    rows, traits = coalesce(job, plan) if load(plan + jobs.NDIM) > 1 else 1, load(plan + jobs.TRAITS)
+    plan, reported = load(job + jobs.PLAN), load(job + jobs.POLICY) | FAILED
+    rows, traits = coalesce(job) if load(plan + jobs.NDIM) > 1 else 1, load(plan + jobs.TRAITS)
     if rows * load(job + jobs.SHAPE) == 0:
         return 0
     if (traits & jobs.IN_PLACE and not reported & UNDERFLOW) or not traits & jobs.FLAGGING:
@@ -306,8 +315,10 @@ def run_unprotected(job: int, count: int) -> int:
 @routine()
 def run_job(job: int, count: int) -> int:
     """Nonzero if the statement must be left to NumPy, which then finds all as it needs it."""
-    plan = load(load(job + jobs.PLAN) + layout().tuple_items) + _BYTES_DATA
-    rows = coalesce(job, plan) if load(plan + jobs.NDIM) > 1 else 1
+    plan = load(job + jobs.PLAN)
+    if load(plan + jobs.WARY_RUNS) and is_wary(job):
+        store(job + jobs.POLICY, load(job + jobs.POLICY) | MAY_RAISE)
+    rows = coalesce(job) if load(plan + jobs.NDIM) > 1 else 1
     columns, traits, policy = load(job + jobs.SHAPE), load(plan + jobs.TRAITS), load(job + jobs.POLICY)
     size = load(plan + _ITEM_SIZE)
     if rows * columns == 0:

@@ -9,14 +9,14 @@ A job is words: the header below, the shape, the strides of each group of operan
 address of each operand, and then the scalars. Axes are listed fastest first.
 """
 
-import struct
-from functools import cache
+import ctypes
 
 KERNEL, PLAN, POLICY, GLOBALS, SHAPE = (8 * index for index in range(5))
 
-# A plan is a tuple: bytes that hold these words, and a function that issues the expression's warnings.
-# The cost is in sixteenths of a nanosecond for each element.
-NDIM, GROUPS, OPERANDS, TRAITS, COST, OPERAND_TABLE = (8 * index for index in range(6))
+# A plan is the words that all runs of a statement share. The cost is in sixteenths of a nanosecond for each
+# element. The warner is a function that issues the expression's warnings; after it has been needed, the
+# statement is wary of warnings for a number of runs.
+NDIM, GROUPS, OPERANDS, TRAITS, COST, WARNER, WARY_RUNS, OPERAND_TABLE = (8 * index for index in range(8))
 #: In the table, each operand has its group and its item size.
 OPERAND_SIZE = 16
 
@@ -38,9 +38,9 @@ BUFFER = 8192
 LARGE, IMAGE_SIZE = 1 << 20, 8192
 
 
-@cache
 def plan_words(
-    ndim: int, groups: int, traits: int, cost: int, operands: tuple[tuple[int, int], ...]
-) -> bytes:
-    words = (ndim, groups, len(operands), traits, cost, *(word for operand in operands for word in operand))
-    return struct.pack(f"{len(words)}q", *words)
+    ndim: int, groups: int, traits: int, cost: int, warner: object, operands: tuple[tuple[int, int], ...]
+) -> "ctypes.Array[ctypes.c_int64]":
+    table = [word for operand in operands for word in operand]
+    words = (ndim, groups, len(operands), traits, cost, id(warner), 0, *table)
+    return (ctypes.c_int64 * len(words))(*words)

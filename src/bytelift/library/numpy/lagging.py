@@ -69,10 +69,10 @@ def _chunk_length(job: int, plan: int, reach: int) -> int:
 @routine()
 def run_lagging(job: int, count: int) -> int:
     """Like `run_job`."""
-    plan, reach, policy = driver.plan_of(job), load(job + 8 * count - 8), load(job + jobs.POLICY)
-    total = driver.coalesce(job, plan) * load(job + jobs.SHAPE)
+    plan, reach, policy = load(job + jobs.PLAN), load(job + 8 * count - 8), load(job + jobs.POLICY)
+    total = driver.coalesce(job) * load(job + jobs.SHAPE)
     length = _chunk_length(job, plan, reach) if reach >= 0 and not policy & MAY_RAISE else 0
-    if not length or total < _FEWEST * length:
+    if not length or total < _FEWEST * length or load(plan + jobs.WARY_RUNS):
         return driver.run_job(job, count)
     order, chunks, size = (
         scratch(_SPANS + 16 * MOST_PIECES),

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable
 from functools import reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from bytelift.ir.builder import Builder
-from bytelift.ir.nodes import Node
+from bytelift.ir.nodes import Node, Symbol
 from bytelift.ir.types import I64, VOID
 from bytelift.library.numpy import abi, driver, jobs, lagging
 from bytelift.library.numpy.allocation import make_array
@@ -20,9 +21,9 @@ from bytelift.library.numpy.values import span
 
 
 class Plan(NamedTuple):
-    """Routines read the first two items, as `jobs` describes."""
+    """It keeps alive the words that routines read, and tells passes what they were made from."""
 
-    words: bytes
+    words: ctypes.Array[ctypes.c_int64]
     warn: Callable[..., Any] | None
     kernel: Kernel
     traits: int
@@ -74,10 +75,11 @@ def laid_out(kernel: Kernel, operands: tuple[Operand, ...]) -> Kernel:
 def words_of(b: Builder, launch: Launch) -> list[Node]:
     kernel = laid_out(launch.kernel, launch.operands)
     table = tuple(zip(kernel.groups, (each.size for each in launch.operands), strict=True))
-    words = jobs.plan_words(kernel.ndim, len(kernel.strides), launch.traits, launch.cost, table)
+    words = jobs.plan_words(kernel.ndim, len(kernel.strides), launch.traits, launch.cost, launch.warn, table)
+    plan = Plan(words, launch.warn, kernel, launch.traits, launch.cost)
     return [
         b.address_of(kernel_callee(kernel)),
-        b.object(Plan(words, launch.warn, kernel, launch.traits, launch.cost)),
+        b.symbol(Symbol("plan", ctypes.addressof(words), plan)),
         *(launch.policy, launch.namespace, *launch.shape),
         *(
             stride
@@ -146,7 +148,7 @@ def kept_by(call: Node) -> tuple[Node, ...]:
 
 def launch_of(call: Node) -> Launch:
     owners = kept_by(call)
-    plan: Plan = call.args[1].attr.owner[0]
+    plan: Plan = call.args[1].attr.owner
     kernel, ndim = plan.kernel, plan.kernel.ndim
     shape, *groups = (call.args[4 + ndim * row :][:ndim] for row in range(1 + len(kernel.strides)))
     rest = call.args[4 + ndim * (1 + len(groups)) :]

@@ -7,7 +7,7 @@ job that varies, the list has where it is, and its column in a table with a row 
 from bytelift.ir.intrinsics import c_word, call, entry_point, load, scratch, store
 from bytelift.ir.routines import routine
 from bytelift.library.numpy import jobs
-from bytelift.library.numpy.driver import coalesce, plan_of
+from bytelift.library.numpy.driver import coalesce
 from bytelift.library.numpy.errors import take_own_flags
 from bytelift.library.workers import pieces_for, share_work
 
@@ -51,7 +51,7 @@ def _run_piece(words: int, piece: int) -> int:
 @routine()
 def run_planes(words: int, count: int) -> int:
     """Returns the flags that were raised."""
-    coalesce(words + load(words + _JOB), plan_of(words + load(words + _JOB)))
+    coalesce(words + load(words + _JOB))
     pieces = min(pieces_for(load(words + _NANOSECONDS)), load(words + _TOTAL) // FEWEST)
     store(words + _PIECES, pieces)
     return share_work(entry_point(_run_piece), words, pieces, load(words + _NANOSECONDS))

@@ -16,7 +16,7 @@ from bytelift.ir.intrinsics import call, load
 from bytelift.ir.nodes import Node
 from bytelift.ir.routines import routine
 from bytelift.library.numpy import jobs
-from bytelift.library.numpy.driver import coalesce, plan_of
+from bytelift.library.numpy.driver import coalesce
 from bytelift.library.numpy.errors import policy, take_own_flags
 from bytelift.library.numpy.expressions import ArrayLike, Job
 from bytelift.library.numpy.scalars import FAILED
@@ -32,11 +32,6 @@ class Producer(NamedTuple):
     cost: Operand
     #: What it reads.
     arrays: list[Array]
-
-
-@routine()
-def _merge_axes(job: int) -> None:
-    coalesce(job, plan_of(job))
 
 
 @routine()
@@ -81,6 +76,6 @@ def operands_of(job: Job) -> list[Array]:
 def by_kernel(c: Capture, source: ArrayLike, order: tuple[int, ...]) -> Producer:
     """The elements are numbered along the axes of the order, slowest first."""
     b, job = c.b, job_for(c, source, order, (0,) * len(source.shape))
-    prepare = b.address_of(_merge_axes.callee) if len(job.shape) > 1 else 0
+    prepare = b.address_of(coalesce.callee) if len(job.shape) > 1 else 0
     words: list[Operand] = [b.address_of(_run_kernel.callee), prepare, *job.words(jobs.FRESH)]
     return Producer(words, job.traits, job.cost, operands_of(job))

@@ -48,10 +48,8 @@ def warner(kernel: Kernel, calls: tuple[Call | None, ...]) -> Callable[[dict[str
                 memory = _Memory(
                     words[ndim * (1 + groups) + step.attr], step.kind, words[:ndim][::-1], strides[::-1]
                 )
-                flat = np.asarray(memory).flat
-                values.append(
-                    np.concatenate([flat[start:end] for start, end in struct.iter_unpack("qq", spans)])
-                )
+                array = np.asarray(memory)
+                values.append(np.concatenate([_items(array, *x) for x in struct.iter_unpack("qq", spans)]))
             elif call is None:
                 values.append(_scalar(step, job + jobs.SHAPE + 8 * count))
             else:
@@ -59,6 +57,12 @@ def warner(kernel: Kernel, calls: tuple[Call | None, ...]) -> Callable[[dict[str
                 values.append(FunctionType(code, namespace)(call.function, [values[n] for n in step.inputs]))
 
     return warn
+
+
+def _items(array: np.ndarray[Any, Any], start: int, end: int) -> np.ndarray[Any, Any]:
+    """`array.flat[start:end]`, which would go item by item."""
+    row = array.size // len(array)
+    return array[start // row : -(-end // row)].reshape(-1)[start % row :][: end - start]
 
 
 def _scalar(step: Step, scalars: int) -> Any:

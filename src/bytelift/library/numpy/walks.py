@@ -22,7 +22,7 @@ from bytelift.ir.nodes import ARRAY_DATA, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I8, I64, vector
 from bytelift.library.numpy import jobs
-from bytelift.library.numpy.driver import warn_of_rest
+from bytelift.library.numpy.driver import is_wary, warn_of_rest
 from bytelift.library.numpy.errors import take_own_flags
 from bytelift.library.numpy.moves import move, move_copies
 from bytelift.library.numpy.producers import CONTEXT, PREPARE, PRODUCE
@@ -214,20 +214,32 @@ _TOTAL, _DURATION, _FLAGS, _SPANS, _TARGET = (8 * index for index in range(5))
 
 
 @routine()
-def _store_piece(order: int, piece: int) -> int:
-    """Stops before the first strip that raises a flag which is reported, and notes where."""
+def _compute_piece(order: int, piece: int, stores: int) -> int:
+    """Stops before the first strip that raises a flag which is reported. It notes how far it has stored."""
     walk, span = order + _TARGET, load(order + _SPANS) + 16 * piece
     buffer, size = scratch(jobs.BUFFER), load(walk + _ITEM_SIZE)
     take_own_flags()
-    while load(span) < load(span + 8):
-        start = load(span)
+    start = load(span)
+    while start < load(span + 8):
         count = min(load(span + 8) - start, jobs.BUFFER // size)
         flags = produce_selected(walk + load(walk + _WALK_SIZE), buffer, start, count, size)
         if (flags | take_own_flags()) & load(order + _FLAGS):
             return 1
-        call(load(walk + MOVER), walk, buffer, start, count, size)
-        store(span, start + count)
+        if stores:
+            call(load(walk + MOVER), walk, buffer, start, count, size)
+            store(span, start + count)
+        start += count
     return 0
+
+
+@routine()
+def _store_piece(order: int, piece: int) -> int:
+    return _compute_piece(order, piece, 1)
+
+
+@routine(rare=True)
+def _try_piece(order: int, piece: int) -> int:
+    return _compute_piece(order, piece, 0)
 
 
 @routine()
@@ -241,12 +253,15 @@ def store_selected(order: int, count: int) -> int:
     for piece in range(pieces):
         store(spans + 16 * piece, total * piece // pieces)
         store(spans + 16 * piece + 8, total * (piece + 1) // pieces)
+    context = walk + load(walk + _WALK_SIZE)
+    job = context + _WALKS + load(context + _WALKS_SIZE)
+    if is_wary(job) and share_work(entry_point(_try_piece), order, pieces, nanoseconds):
+        return 1
     failed = share_work(entry_point(_store_piece), order, pieces, nanoseconds)
     if is_one_strip or not failed:
         return failed
-    context, space = walk + load(walk + _WALK_SIZE), c_word.malloc((total + 16) * MOST_READ)
+    space = c_word.malloc((total + 16) * MOST_READ)
     if space:
-        job = context + _WALKS + load(context + _WALKS_SIZE)
         _read_into(context, job, space, 0, total)
         warn_of_rest(job, spans, pieces)
         c_word.free(space)

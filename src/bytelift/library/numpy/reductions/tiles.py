@@ -15,7 +15,7 @@ from bytelift.ir.nodes import Callee, Function, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64, VOID
 from bytelift.library.numpy import jobs
-from bytelift.library.numpy.driver import coalesce, plan_of
+from bytelift.library.numpy.driver import coalesce
 from bytelift.library.numpy.dtypes import Parts, facts
 from bytelift.library.numpy.errors import take_own_flags
 from bytelift.library.numpy.kernels import Generator, Kernel, Stream, repeat
@@ -192,7 +192,7 @@ def _run_piece(order: int, piece: int) -> int:
 def reduce_tiles(order: int, count: int) -> int:
     """Nonzero if the reduction must be left to NumPy. No axis may be empty."""
     job = order + _JOB
-    rows = coalesce(job, plan_of(job))
+    rows = coalesce(job)
     columns = load(job + jobs.SHAPE)
     nanoseconds = rows * columns * load(order + _COST) >> 4
     pieces = pieces_for(nanoseconds)
