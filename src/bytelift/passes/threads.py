@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from bytelift.capture.entries import find_string
 from bytelift.capture.loops import POLL
+from bytelift.capture.memos import recall_name
 from bytelift.capture.state import Profile
 from bytelift.graph import Loop, loop_tree
 from bytelift.ir.builder import Builder
@@ -91,7 +92,7 @@ def _work(loop: Loop[Block], counted: dict[Loop[Block], _Candidate]) -> int:
 
 def _is_lookup(node: Node) -> bool:
     """Of a global name, which the caller's holding the GIL protects."""
-    return node.attr is find_string.callee
+    return node.attr in (find_string.callee, recall_name.callee)
 
 
 def _is_short_statement(launch: Launch, invariant: Callable[[Node], bool]) -> bool:
