@@ -120,7 +120,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_child=_forget_workers)
 
 
-@routine()
+@routine(glue=True)
 def _run_pieces(from_end: int) -> None:
     """The caller starts at the front and workers at the back, so each tends to meet its own data again."""
     pool, finished, results = linked(_POOL), 0, 0
@@ -146,7 +146,7 @@ def _has_work(pool: int) -> int:
     return claims >> _HALF != claims & (1 << _HALF) - 1
 
 
-@routine()
+@routine(glue=True)
 def _work(number: int) -> int:
     pool, idle = linked(_POOL), 0
     while not load(pool + _LEAVING):
@@ -215,7 +215,7 @@ def is_awaited() -> int:
     return load32(place + path[-1]) & layout().eval_breaker_mask != 0
 
 
-@routine()
+@routine(glue=True)
 def _is_in_demand(pool: int, nanoseconds: int) -> int:
     """Whether this work, with what came in quick succession before it, is worth waking the workers for."""
     now = clock()
@@ -248,7 +248,7 @@ def _end_lap(pool: int) -> None:
     store(pool + _LAP_WORK, 0)
 
 
-@routine()
+@routine(glue=True)
 def _run_on_pool(pool: int, task: int, context: int, pieces: int, nanoseconds: int) -> int:
     store8(load(linked(CURRENT_FLAG)), 1)
     store(pool + _TASK, task)
@@ -269,7 +269,7 @@ def _run_on_pool(pool: int, task: int, context: int, pieces: int, nanoseconds: i
     return atomic_add(pool + _RESULT, 0)
 
 
-@routine()
+@routine(glue=True)
 def threads_allowed() -> int:
     pool = linked(_POOL)
     allowed = load(pool + _LIMIT)
@@ -285,7 +285,7 @@ def _is_worth_sharing(nanoseconds: int) -> int:
     return nanoseconds >= (_ALWAYS_SHARED if load(linked(_POOL) + _ALONE) else _LEAST_SHARED)
 
 
-@routine()
+@routine(glue=True)
 def pieces_for(nanoseconds: int) -> int:
     """For work whose result does not depend on how it is cut. Short work gets one piece for each thread."""
     threads = threads_allowed() if _is_worth_sharing(nanoseconds) else 1
@@ -295,7 +295,7 @@ def pieces_for(nanoseconds: int) -> int:
     return min(min(pieces, 2 * nanoseconds // _LEAST_SHARED), MOST_PIECES)
 
 
-@routine()
+@routine(glue=True)
 def share_pieces(task: int, context: int, pieces: int, nanoseconds: int) -> int:
     """Call `task(context, piece)` for each piece, in any order and on any thread, and OR the results.
 
@@ -329,7 +329,7 @@ def use_other_pool(share: int) -> None:
     store(linked(_POOL) + _GUEST, c_word.PyThread_get_thread_ident() if share else 0)
 
 
-@routine()
+@routine(glue=True)
 def share_work(task: int, context: int, pieces: int, nanoseconds: int) -> int:
     """`share_pieces`, with the GIL released if the work is long."""
     thread = c_word.PyEval_SaveThread() if nanoseconds >= _WORTH_RELEASING else 0

@@ -177,7 +177,7 @@ def scatter(
             target, source = target + step, source + size
 
 
-@routine()
+@routine(glue=True)
 def run_piece(order: int, piece: int) -> int:
     """Returns the reported flags. In place, it stops before the first strip that raises one."""
     job, mode, span = load(order + JOB), load(order + MODE), order + SPANS + 16 * piece
@@ -215,7 +215,7 @@ def _run_all(order: int, mode: int, pieces: int, nanoseconds: int) -> int:
     return share_work(entry_point(run_piece), order, pieces, nanoseconds)
 
 
-@routine()
+@routine(glue=True)
 def _divide(order: int, first: int, total: int, pieces: int) -> None:
     for piece in range(pieces):
         start = first + ((total - first) * piece // pieces & -64)
@@ -252,7 +252,7 @@ def is_wary(job: int) -> int:
     return was_wary
 
 
-@routine()
+@routine(glue=True)
 def _run_large(job: int, plan: int, first: int, total: int) -> int:
     traits, policy, overlap = load(plan + jobs.TRAITS), load(job + jobs.POLICY), _APART
     reported = policy | FAILED if traits & jobs.FLAGGING else 0
@@ -290,7 +290,7 @@ def _run_large(job: int, plan: int, first: int, total: int) -> int:
     return failed
 
 
-@routine()
+@routine(glue=True)
 def _is_quicker_moved(job: int, plan: int, size: int) -> int:
     """Threads that will go on to share the array had better each copy their own part of it."""
     if size <= jobs.BUFFER or pieces_for(size * load(plan + jobs.COST) // load(plan + _ITEM_SIZE) >> 4) == 1:

@@ -1,7 +1,6 @@
 """How NumPy's numeric types are held in registers, and converted. A `kind` is a NumPy scalar class."""
 
 import math
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from bytelift.capture.state import Unsupported
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import Node
+from bytelift.ir.records import record
 from bytelift.ir.target import ARCHITECTURE
 from bytelift.ir.types import F32, FLOATS, I1, I8, I16, I32, I64, INTEGERS, Type, vector
 
@@ -20,7 +20,7 @@ KINDS: tuple[type, ...] = tuple(dict.fromkeys(np.dtype(code).type for code in "?
 _LEAST_HALF_EXPONENT = 1023 - 14
 
 
-@dataclass(frozen=True)
+@record
 class Facts:
     dtype: np.dtype[Any]
     #: "b", "i", "u", "f" or "c"; or "raw" for half and extended precision, which only NumPy's loops compute

@@ -50,7 +50,7 @@ def array_fits(array: int, type_number: int, ndim: int, order: int, unit_axis: i
     return _is_in_order(array, order)
 
 
-@routine()
+@routine(glue=True)
 def _is_in_order(array: int, order: int) -> int:
     strides, shape = load(array + abi.STRIDES), load(array + abi.SHAPE)
     span = load(load(array + abi.DESCR) + abi.ITEM_SIZE)
@@ -65,7 +65,7 @@ def _is_in_order(array: int, order: int) -> int:
     return 1
 
 
-@routine()
+@routine(glue=True)
 def edge_of(array: int, is_end: int) -> int:
     """Where the memory of an array starts or ends."""
     edge = load(array + abi.DATA) + is_end * load(load(array + abi.DESCR) + abi.ITEM_SIZE)

@@ -57,7 +57,7 @@ _STRIP = 8192
 _SLAB_DEPTH, _SLAB_WIDTH = 12, 8192
 
 
-@routine()
+@routine(glue=True)
 def _cut(job: int, plan: int, axis: int, unit: int) -> int:
     """Narrow one axis of a job to the part that a unit of work takes. Returns where that starts."""
     parts, length = load(plan + axis), load(job + axis)
@@ -68,7 +68,7 @@ def _cut(job: int, plan: int, axis: int, unit: int) -> int:
     return start
 
 
-@routine()
+@routine(glue=True)
 def _by_strips(words: int, job: int, first_row: int, first_column: int) -> int:
     """Compute the matrix into a buffer strip by strip, and add the share of each to the output."""
     buffer, size, is_left = scratch(_STRIP), load(words + _ITEM_SIZE), load(words + _SCHEME) == DOTS
@@ -141,7 +141,7 @@ def _by_slabs(words: int, job: int) -> None:
         _add_slabs(load(words + KERNEL), job, width, load(job + K))
 
 
-@routine()
+@routine(glue=True)
 def _run_unit(plan: int, unit: int) -> int:
     words, job = load(plan + _WORDS), scratch(JOB_SIZE)
     c_word.memcpy(job, words, JOB_SIZE)
@@ -171,7 +171,7 @@ def _run_unit(plan: int, unit: int) -> int:
     return call(load(words + KERNEL), job) * NOT_FINITE
 
 
-@routine()
+@routine(glue=True)
 def _run_piece(plan: int, piece: int) -> int:
     units, pieces, status = load(plan + _UNITS), load(plan + _PIECES), 0
     for unit in range(piece * units // pieces, (piece + 1) * units // pieces):
@@ -184,7 +184,7 @@ def _parts(wanted: int, most: int) -> int:
     return max(min(wanted, most), 1)
 
 
-@routine()
+@routine(glue=True)
 def multiply(words: int, count: int) -> int:
     """Returns NOT_FINITE, FAILED and the flags of a fused kernel."""
     m, k, n, scheme = load(words + M), load(words + K), load(words + N), load(words + _SCHEME)
