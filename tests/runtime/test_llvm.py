@@ -34,7 +34,7 @@ def test_text_that_llvm_rejects_is_an_error():
 def test_an_error_on_a_helper_reaches_the_thread_that_waits():
     helpers, has_begun = Helpers(), threading.Event()
     helpers.count = 2
-    helpers.start(task := Task(lambda number: has_begun.set() or number / 0, 1))
+    helpers.start(task := Task(lambda: has_begun.set() or 1 / 0, 1))
     has_begun.wait()
     with pytest.raises(ZeroDivisionError):
         helpers.wait(task)

@@ -5,6 +5,7 @@ No two sets of keys share another value.
 """
 
 from types import FunctionType
+from typing import Any
 
 #: Where its 32 bits lie, from `keys_log2_size` on.
 KEYS_VERSION = 4
@@ -19,7 +20,7 @@ def give_version(namespace: object) -> None:
     """Have the interpreter give one to a function's globals, which it does not see if they run natively."""
     if type(namespace) is not dict:
         return
-    load = FunctionType(_load_a_name.__code__.replace(), namespace)
+    load: Any = FunctionType(_load_a_name.__code__.replace(), namespace)
     if type(load.__builtins__) is dict and "id" in load.__builtins__:
         for _ in range(_CALLS_TO_SPECIALISE):
             load()

@@ -178,7 +178,7 @@ class Image(dict[str, int]):
 
 def link(jit: int, code: bytes, imports: dict[str, int], exports: list[str]) -> Image:
     """What the code uses besides its imports is looked for in the process."""
-    elements = (_Element * 2)((_OBJECT_CODE, code, len(code)), (_OTHER_LIBRARY, b"", 0))
+    elements = (_Element * 2)(_Element(_OBJECT_CODE, code, len(code)), _Element(_OTHER_LIBRARY, b"", 0))
     given, found = _symbols(imports.items()), _symbols((name, 0) for name in exports)
     title = f"bytelift{next(_library_numbers)}".encode()
     tracker = _make("LLJIT_Link", jit, title, elements, 2, given, len(given), found, len(found))
@@ -189,5 +189,5 @@ def link(jit: int, code: bytes, imports: dict[str, int], exports: list[str]) -> 
 
 
 def _symbols(pairs: Iterable[tuple[str, int]]) -> ctypes.Array[_Symbol]:
-    rows = [(name.encode(), address) for name, address in pairs]
+    rows = [_Symbol(name.encode(), address) for name, address in pairs]
     return (_Symbol * len(rows))(*rows)

@@ -26,23 +26,21 @@ def thread_count() -> int:
 
 
 class Task(Generic[R]):
-    """`work` is given a number that no other running task has, and must release the GIL."""
+    """`work` must release the GIL."""
 
     result: R
 
-    def __init__(self, work: Callable[[int], R], size: int) -> None:
+    def __init__(self, work: Callable[[], R], size: int) -> None:
         self.work, self.size = work, size
         self.error: Exception | None = None
         self.unfinished = threading.Lock()
         self.unfinished.acquire()
 
-    def run(self, number: int) -> None:
+    def run(self, deferred: tuple[type[Exception], ...] = ()) -> None:
+        """Errors of these classes are kept for the thread that waits."""
         try:
-            self.result = self.work(number)
-        except Exception as error:
-            # What the waiting thread raises may come from a signal handler, and cannot wait.
-            if not number:
-                raise
+            self.result = self.work()
+        except deferred as error:
             self.error = error
         finally:
             self.unfinished.release()
@@ -50,7 +48,6 @@ class Task(Generic[R]):
 
 class Helpers:
     def __init__(self) -> None:
-        #: Tasks are given numbers below this. Zero is for the thread that waits.
         self.count = thread_count()
         #: Helpers take the largest first, so that all finish at about the same time.
         self._waiting: list[Task[Any]] = []
@@ -67,7 +64,7 @@ class Helpers:
             sys.setswitchinterval(_SWITCH_INTERVAL)
         for number in range(1, self.count):
             if number not in self._threads or not self._threads[number].is_alive():
-                thread = threading.Thread(target=self._help, args=(number,), name="bytelift compiler")
+                thread = threading.Thread(target=self._help, name="bytelift compiler")
                 # If no thread can be had, as at shutdown, `wait` does the work.
                 with suppress(RuntimeError):
                     thread.start()
@@ -77,7 +74,7 @@ class Helpers:
     def wait(self, task: Task[R]) -> R:
         """Run the task if nobody has begun it, and others while somebody has."""
         while task.unfinished.locked() and (taken := self._take(task)):
-            taken.run(0)
+            taken.run()
         with task.unfinished:
             if task.error:
                 raise task.error
@@ -100,6 +97,6 @@ class Helpers:
                 return preferred
             return self._waiting.pop() if self._waiting else None
 
-    def _help(self, number: int) -> None:
+    def _help(self) -> None:
         while task := self._take():
-            task.run(number)
+            task.run(deferred=(Exception,))

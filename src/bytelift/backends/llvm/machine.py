@@ -14,6 +14,9 @@ from bytelift.ir.target import ARCHITECTURE, PROCESSOR
 
 #: Register allocation takes quadratic time, so a module with more lines than this is not optimised.
 MOST_OPTIMISED_LINES = 40_000
+#: How many times as long it takes to generate optimised code as quick code.
+_OPTIMISING_EFFORT = 6
+_idle_compilers: dict[int, list[int]] = {0: [], 2: []}
 
 
 @contextmanager
@@ -22,8 +25,7 @@ def loading_llvm() -> Iterator[None]:
     helpers = Helpers()
     try:
         if not binding.is_loaded():
-            load_library = binding.loader()
-            helpers.start(Task(lambda _: load_library(), 0))
+            helpers.start(Task(binding.loader(), 0))
         yield
     finally:
         helpers.stop()
@@ -38,20 +40,27 @@ def _processor() -> tuple[str, str, str]:
     return triple, name, "+avx2,+fma,+popcnt" if PROCESSOR == "avx2" else ""
 
 
-@cache
-def _compiler(level: int, thread: int) -> int:
-    """Threads cannot share one."""
-    return binding.target_machine(_processor(), level)
+@contextmanager
+def _compiler(level: int) -> Iterator[int]:
+    """One that no other thread is using."""
+    try:
+        compiler = _idle_compilers[level].pop()
+    except IndexError:
+        compiler = binding.target_machine(_processor(), level)
+    yield compiler
+    _idle_compilers[level].append(compiler)
 
 
 @cache
 def _jit() -> int:
-    return binding.linker(_compiler(2, 0))
+    with _compiler(2) as compiler:
+        return binding.linker(compiler)
 
 
 @cache
 def _heading() -> str:
-    layout = binding.data_layout(_compiler(2, 0))
+    with _compiler(2) as compiler:
+        layout = binding.data_layout(compiler)
     return f'target datalayout = "{layout}"\ntarget triple = "{_processor()[0]}"\n'
 
 
@@ -71,7 +80,7 @@ def object_code(
 ) -> Callable[[], bytes]:
     """A function that waits for the code, and must be called before the helpers are stopped.
 
-    Quick code takes an eighth of the time to generate, and keeps its values on the stack. Code that is not
+    Quick code keeps its values on the stack. Code that is not
     stored here is neither looked up in the disk cache nor added to it.
     """
     level, verify = 0 if quick or is_too_large(text) else 2, settings.current.debug
@@ -85,8 +94,13 @@ def object_code(
 
 
 def _generate(text: str, level: int, verify: bool, helpers: Helpers) -> Callable[[], bytes]:
-    text, effort = _heading() + text, len(text) * (1 + 3 * level)
-    task = Task(lambda thread: binding.generate(text, _compiler(level, thread), verify=verify), effort)
+    module = _heading() + text
+
+    def work() -> bytes:
+        with _compiler(level) as compiler:
+            return binding.generate(module, compiler, verify=verify)
+
+    task = Task(work, len(text) * (_OPTIMISING_EFFORT if level else 1))
     helpers.start(task)
     return lambda: helpers.wait(task)
 
