@@ -6,6 +6,8 @@ from pathlib import Path
 
 from matplotlib import pyplot
 
+from engines import BASELINE
+
 COLOURS = {"bytelift": "#1f6feb", "numba": "#d97706"}
 #: Readable on a light page and on a dark one.
 INK = "#7d8590"
@@ -14,7 +16,7 @@ INK = "#7d8590"
 def speedup(row, engine):
     """None where the engine fails."""
     seconds = row[engine]["seconds"]
-    return seconds and row["plain"]["seconds"] / seconds
+    return seconds and row[BASELINE]["seconds"] / seconds
 
 
 def main():

@@ -17,6 +17,7 @@ from bytelift import settings
 from bytelift.capture.prospects import calls_loop
 from bytelift.cpython.frames import FrameValues, classes_in, function_of, read_frame
 from bytelift.cpython.observers import is_observed
+from bytelift.cpython.versioning import give_version
 from bytelift.runtime import compiling, tensors
 from bytelift.runtime.copies import Arrival
 from bytelift.runtime.errors import GraphBreak
@@ -165,6 +166,8 @@ class Port:
         tried = self.enter
         try:
             with compiling.exclusively():
+                if self.versions:
+                    give_version(frame.f_globals)
                 return self.enter is not tried or self._review() or self._consider(frame)
         except GraphBreak as error:
             raise error.with_traceback(None) from None

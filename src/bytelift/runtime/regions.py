@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bytelift import library, settings
-from bytelift.backends.llvm import leaving, linker
+from bytelift.backends.llvm import leaving, linker, machine
 from bytelift.capture.handover import make_resumer
 from bytelift.capture.loops import POLL
 from bytelift.capture.region import capture_region
@@ -82,7 +82,7 @@ def _surplus(exit_: Exit) -> int:
     return int(exit_.saved * _TRUSTED) - _cost(exit_)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Region:
     """It outlives its machine code, for `explain`."""
 
@@ -222,7 +222,8 @@ def _link(
 ) -> Region:
     """Each exit asks for a review when it has been taken often, or raises if it is a strict break."""
     captured, captured_until = Captured(function, profile), next(serial_numbers)
-    optimize(function, profile)
+    with machine.loading_llvm():
+        optimize(function, profile)
     flags = flag_calls(function)
     native = linker.compile_region(function, metered=metered, quick=quick)
     region = Region(

@@ -9,10 +9,8 @@ import torch
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import (
     address,
-    c_int,
     c_word,
     call_int,
-    entry_point,
     linked,
     load,
     load32,
@@ -24,6 +22,7 @@ from bytelift.ir.intrinsics import (
 from bytelift.ir.nodes import ALLOCATOR, EVERYTHING, FROZEN
 from bytelift.ir.routines import routine
 from bytelift.ir.types import OBJECT
+from bytelift.library.interruptions import postpone, take_error
 from bytelift.library.torch import internals
 
 #: The items of the list through which native code reaches a stretch: its versions by signature; what to call
@@ -115,27 +114,14 @@ def _signature(numbers: int, tensors: int, count: int) -> int:
 
 
 @routine()
-def _raise(error: int) -> int:
-    c_word.PyErr_SetObject(load(error + layout().object_type), error)
-    release(error)
-    return -1
-
-
-@routine()
 def _postpone_if_interruption(is_interruption: int) -> None:
     """Any other error is dropped, since the interpreter will meet it again at the user's own line."""
-    error = scratch(24)
-    c_int.PyErr_Fetch(error, error + 8, error + 16)
-    c_int.PyErr_NormalizeException(error, error + 8, error + 16)
-    if load(error + 16):
-        c_int.PyException_SetTraceback(load(error + 8), load(error + 16))
-    verdict = c_word.PyObject_CallOneArg(is_interruption, load(error + 8))
+    error = take_error()
+    verdict = c_word.PyObject_CallOneArg(is_interruption, error)
     if verdict != address(False):
-        retain(load(error + 8))
-        c_int.Py_AddPendingCall(entry_point(_raise), load(error + 8))
+        postpone(error)
     release(verdict)
-    for part in range(error, error + 24, 8):
-        release(load(part))
+    release(error)
 
 
 @routine(result=OBJECT)
