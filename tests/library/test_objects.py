@@ -262,3 +262,31 @@ def test_compiled_code_lets_a_class_die():
         gc.collect()
         assert reference() is None
         assert jitted(lambda number: SimpleNamespace(double=lambda: number)) == 45
+
+
+def test_a_class_that_is_renamed():
+    class Before:
+        pass
+
+    with fresh_compiler():
+        name_of = bytelift.jit(lambda instance: [type(instance).__name__ for _ in range(3)])
+        assert name_of(Before()) == ["Before"] * 3 and ran_native_code(name_of)
+        Before.__name__ = "After"
+        assert name_of(Before()) == ["After"] * 3
+
+
+def test_a_descriptor_that_comes_to_override_an_instance():
+    class Descriptor:
+        def __get__(self, instance, cls):
+            return 1
+
+    class Holder:
+        field = Descriptor()
+
+    holder = Holder()
+    holder.field = 2
+    with fresh_compiler():
+        read = bytelift.jit(lambda instance: [instance.field for _ in range(3)])
+        assert read(holder) == [2] * 3 and ran_native_code(read)
+        Descriptor.__set__ = lambda self, instance, value: None
+        assert read(holder) == [1] * 3

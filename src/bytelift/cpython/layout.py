@@ -98,6 +98,7 @@ class Layout(NamedTuple):
     type_flags: int
     type_version: int  # 32 bits.
     type_finalize: int
+    type_name: int  # In a class defined in Python.
     type_shared_keys: int  # In a class defined in Python: the keys its instances share, or NULL.
 
     dict_used: int
@@ -335,6 +336,7 @@ def _probe_types() -> dict[str, Any]:
         "type_flags": _search(read_words(id(Sample), len(words)), "a type's flags", Sample.__flags__),
         "type_version": version,
         "type_finalize": finalize,
+        "type_name": _search(words, "a class's name", id(Sample.__name__)),
     }
 
 

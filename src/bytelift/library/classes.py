@@ -15,10 +15,11 @@ from bytelift.capture.makers import make_by_call
 from bytelift.capture.rules import recognizes, rule, rules_for
 from bytelift.capture.values import NO_EXAMPLE, NONE, Known, Made, Method, Object, Plain, Value
 from bytelift.cpython.containers import TYPE_GET_ATTRIBUTE, TYPE_SET_ATTRIBUTE, containers
+from bytelift.cpython.layout import layout
 from bytelift.cpython.memory import read_word
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
-from bytelift.ir.nodes import Node, Symbol
+from bytelift.ir.nodes import CLASSES, Node, Symbol
 from bytelift.ir.records import record
 from bytelift.ir.types import OBJECT
 from bytelift.library.identities import by_identity, class_attribute
@@ -149,6 +150,16 @@ def special_method(c: Capture, owner: Value, name: str) -> Method | None:
     return Method(class_constant(c, cls, found), owner) if cls and type(found) is types.FunctionType else None
 
 
+def _name_of(c: Capture, cls: type) -> Value:
+    """Renaming a class may leave its version as it is."""
+    node, name = pinned(c, cls), cls.__name__
+    if not loads.is_builtin_class(cls):
+        with c.at_entry():
+            current = c.b.load(OBJECT, node, layout().type_name, CLASSES)
+            c.guard(c.b.op("eq", current, c.b.object(name)), "a class has been renamed")
+    return c.constant(name)
+
+
 @rule(getattr, (UserClass, Known), str)
 def _class_attribute(c: Capture, owner: Value, name: Value, /) -> Result | None:
     cls = class_named(owner)
@@ -156,8 +167,7 @@ def _class_attribute(c: Capture, owner: Value, name: Value, /) -> Result | None:
         return None
     text = c.known(name)
     if text == "__name__" and class_attribute(type(cls), text) is vars(type)[text]:
-        pinned(c, cls)
-        return c.constant(cls.__name__)
+        return _name_of(c, cls)
     if defines(class_attribute(type(cls), text), "__set__", "__delete__"):
         return None
     found = class_attribute(cls, text)

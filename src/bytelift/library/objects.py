@@ -206,6 +206,9 @@ def usual_attribute(c: Capture, owner: Value, text: str, missing: Callable[[], R
 
     if not isinstance(owner, Object) or not cls.__dictoffset__ or defines(found, "__set__", "__delete__"):
         return inherited()
+    # What the class holds would come first if its own class got a `__set__`.
+    if found is not NO_EXAMPLE:
+        pinned(c, type(found))
     return _own_attribute(c, owner, text, None if found is NO_EXAMPLE and not missing else inherited)
 
 
