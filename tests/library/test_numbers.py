@@ -7,6 +7,7 @@ import math
 import pytest
 
 import bytelift
+from tests.library.compiled import check_native, check_same
 from tests.oracle import differences, fresh_compiler, ran_native_code
 
 INTS = [0, 1, -1, 2, -3, 7, 63, 64, 2**31, -(2**53) - 1, 2**62, -(2**63), 2**63 - 1]
@@ -97,3 +98,9 @@ def test_a_power_is_not_computed_ahead_of_the_test_of_its_sign():
     compiled = bytelift.jit(alternate)
     assert compiled(100, -3) == alternate(100, -3)
     assert ran_native_code(compiled)
+
+
+def test_keywords_are_those_of_python():
+    check_native(lambda x: (pow(x, 3, mod=5), complex(x, imag=5)), (2,))
+    for function in (lambda x: pow(x, 3, modulus=5), lambda x: complex(x, y=5), lambda x: slice(x, stop=5)):
+        check_same(function, (2,))

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import numbers
+import operator
 from abc import ABC
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
@@ -190,3 +191,13 @@ def test_later_changes_are_seen():
             change()
             assert jitted(layer) == look(layer)
         assert ran_native_code(jitted)
+
+
+def test_the_operator_module_does_not_pass_on_what_a_method_returns():
+    class Talkative:
+        __contains__ = __setitem__ = __delitem__ = lambda self, *_: 7
+
+    def function(box):
+        return operator.contains(box, 1), operator.setitem(box, 1, 2), operator.delitem(box, 1)
+
+    check_native(function, (Talkative(),))

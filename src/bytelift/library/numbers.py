@@ -338,10 +338,10 @@ def _parse_float(c: Capture, text: Value) -> Value:
 
 
 @rule(complex, Scalar)
-def _to_complex(c: Capture, x: Scalar, y: Value | None = None) -> Value:
-    if y is None and x.as_python(c).kind is complex:
+def _to_complex(c: Capture, x: Scalar, /, imag: Value | None = None) -> Value:
+    if imag is None and x.as_python(c).kind is complex:
         return x.as_python(c)
-    return Scalar(complex, (as_float(c, x), as_float(c, y or c.constant(0.0))))
+    return Scalar(complex, (as_float(c, x), as_float(c, imag or c.constant(0.0))))
 
 
 @rule(round, Scalar)
@@ -364,9 +364,7 @@ def _divmod(c: Capture, x: Scalar, y: Scalar) -> Value:
 
 
 @rule(pow, Value, Value)
-def _pow(c: Capture, x: Value, y: Value, modulus: Value = NONE) -> Result | None:
-    if modulus is NONE:
+def _pow(c: Capture, x: Value, y: Value, /, mod: Value = NONE) -> Result | None:
+    if mod is NONE:
         return c.try_rules(operator.pow, (x, y))
-    return (
-        evaluate(c, pow, (x, y, modulus), int) if {v.python_type for v in (x, y, modulus)} == {int} else None
-    )
+    return evaluate(c, pow, (x, y, mod), int) if {v.python_type for v in (x, y, mod)} == {int} else None

@@ -82,7 +82,7 @@ def _clamped(c: Capture, bound: Node, length: Node, lowest: int, highest: Node) 
 
 
 @rule(slice, Value)
-def _slice(c: Capture, first: Value, stop: Value | None = None, step: Value = NONE) -> Value:
+def _slice(c: Capture, first: Value, stop: Value | None = None, step: Value = NONE, /) -> Value:
     return Slice(NONE, first, NONE) if stop is None else Slice(first, stop, step)
 
 

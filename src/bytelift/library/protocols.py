@@ -10,7 +10,7 @@ from bytelift.capture.loads import is_builtin_class
 from bytelift.capture.operations import BINARY, IN_PLACE, callable_of, special, unpacked
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, Known, Method, Object, Scalar, Value
+from bytelift.capture.values import NO_EXAMPLE, NONE, Known, Method, Object, Scalar, Value
 from bytelift.library.classes import Unbuilt, special_method, user_class
 from bytelift.library.equality import compare_objects
 from bytelift.library.identities import class_attribute
@@ -118,8 +118,9 @@ for _name in _MIRRORS:
     rule(getattr(operator, _name), Value, Value)(_comparison(_name))
 
 
-def _forward(function: Any, name: str, count: int, result: type | None = None) -> None:
-    """The function is the method, perhaps with a check of what that returns."""
+def _forward(function: Any, result: type | None = None) -> None:
+    """The function is the method of its name, perhaps with a check of what that returns."""
+    name = f"__{function.__name__}__"
 
     def check(value: Value) -> Value:
         if result and value.python_type is not result:
@@ -127,27 +128,39 @@ def _forward(function: Any, name: str, count: int, result: type | None = None) -
         return value
 
     @rule(function, _OWNER)
-    def call(c: Capture, owner: Value, /, *args: Value) -> Result | None:
-        method = special_method(c, owner, name) if len(args) == count else None
-        return None if method is None else c.then(c.call(method, args), check)
+    def call(c: Capture, owner: Value, /) -> Result | None:
+        method = special_method(c, owner, name)
+        return None if method is None else c.then(c.call(method, ()), check)
 
 
-def _subscript(function: Any, op: str) -> None:
-    @rule(function, _OWNER, Value)
-    def call(c: Capture, owner: Value, /, *args: Value) -> Result | None:
-        method = special_method(c, owner, f"__{function.__name__}__")
-        return method and call_special(c, op, owner, method, *args)
+@rule(operator.getitem, _OWNER, Value)
+def _get_item(c: Capture, owner: Value, key: Value, /) -> Result | None:
+    method = special_method(c, owner, "__getitem__")
+    return method and call_special(c, "get_item", owner, method, key)
 
 
-_subscript(operator.getitem, "get_item")
-_subscript(operator.setitem, "set_item")
-for _function, _count in (
-    (operator.delitem, 1), (operator.contains, 1),
-    (operator.neg, 0), (operator.pos, 0), (operator.invert, 0), (abs, 0),
-):  # fmt: skip
-    _forward(_function, f"__{_function.__name__}__", _count)
+@rule(operator.setitem, _OWNER, Value, Value)
+def _set_item(c: Capture, owner: Value, key: Value, value: Value, /) -> Result | None:
+    method = special_method(c, owner, "__setitem__")
+    return method and c.then(call_special(c, "set_item", owner, method, key, value), lambda _: NONE)
+
+
+@rule(operator.delitem, _OWNER, Value)
+def _delete_item(c: Capture, owner: Value, key: Value, /) -> Result | None:
+    method = special_method(c, owner, "__delitem__")
+    return method and c.then(c.call(method, (key,)), lambda _: NONE)
+
+
+@rule(operator.contains, _OWNER, Value)
+def _contains(c: Capture, owner: Value, item: Value, /) -> Result | None:
+    method = special_method(c, owner, "__contains__")
+    return method and c.then(c.call(method, (item,)), lambda answer: c.boolean(c.truth(answer)))
+
+
+for _function in (operator.neg, operator.pos, operator.invert, abs):
+    _forward(_function)
 for _function in (bool, float, int):
-    _forward(_function, f"__{_function.__name__}__", 0, _function)
+    _forward(_function, _function)
 
 
 @rule(len, _OWNER)
