@@ -72,13 +72,16 @@ def with_ticks(code: CodeType, stand_in: StandIn, sites: Mapping[int, object]) -
         edits[2 * start - 1] = ticks[ENTRY], start
     shifts = _aim_jumps(body, edits) if has_loops else _Shifts(edits)
 
-    pieces, done = [], 0
+    pieces, done = list[bytes](), 0
     for key in shifts.keys:
         text, resumed = edits[key]
         pieces += body[2 * done : 2 * _offset(key)], text
         done = resumed
     handlers = dis._parse_exception_table(code)  # type: ignore[attr-defined]
-    ranges = [(*(shifts.moved(offset // 2) for offset in row[:3]), *row[3:]) for row in handlers]
+    ranges = [
+        (shifts.moved(first // 2), shifts.moved(end // 2), shifts.moved(target // 2), depth, lasti)
+        for first, end, target, depth, lasti in handlers
+    ]
     return code.replace(
         co_code=b"".join(pieces) + body[2 * done :],
         co_consts=(*code.co_consts, *sites.values(), stand_in),
