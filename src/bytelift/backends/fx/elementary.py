@@ -1,4 +1,4 @@
-"""`exp`, `expm1`, `tanh` and `erf` as vector code, so that a kernel which uses them stays in registers.
+"""`exp`, `log`, `tanh` and their like as vector code, so that a kernel which uses them stays in registers.
 
 They are within a few units in the last place, as PyTorch's own are. NumPy code never gets them, since it
 must have NumPy's bits.
@@ -25,6 +25,8 @@ from bytelift.library.numpy.values import NumpyScalar
 
 #: By the bits of a float: those of its fraction, and the degree at which the series of exp is exact enough.
 _FRACTION, _DEGREE = {32: 23, 64: 52}, {32: 7, 64: 13}
+#: The terms of the series of log that are exact enough.
+_LOG_TERMS = {32: 4, 64: 10}
 #: Beyond these `exp` is 0 or infinite.
 _RANGE = {32: (-104.0, 89.0), 64: (-746.0, 710.0)}
 #: ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
@@ -50,6 +52,10 @@ def _at_most(b: Builder, x: Node, limit: float) -> Node:
     return b.select(b.op("flt", limit, x), limit, x)
 
 
+def _bits_of(number: float, bits: int) -> int:
+    return int(np.array(number, f"f{bits // 8}").view(f"i{bits // 8}"))
+
+
 def _reduced(b: Builder, x: Node) -> tuple[Node, Node]:
     """An integer n and a float q, such that exp(x) is 2**n * (1 + q)."""
     bits = x.type.bits
@@ -60,8 +66,7 @@ def _reduced(b: Builder, x: Node) -> tuple[Node, Node]:
     whole = b.op("fsub", shifted, shift)
     rest = b.op("fma", whole, _constant(b, -_LN2_LOW, x), b.op("fma", whole, -_LN2_HIGH, x))
     series = _polynomial(b, rest, [1 / math.factorial(power) for power in range(2, _DEGREE[bits] + 1)])
-    shift_bits = int(np.array(shift, f"f{bits // 8}").view(f"i{bits // 8}"))
-    n = b.sub(b.convert("bitcast", shifted, integer), shift_bits)
+    n = b.sub(b.convert("bitcast", shifted, integer), _bits_of(shift, bits))
     return n, b.op("fma", b.op("fmul", rest, rest), series, rest)
 
 
@@ -82,6 +87,43 @@ def _exp(b: Builder, x: Node) -> Node:
     return b.select(
         vanishes, 0.0, b.op("fmul", b.op("fma", q, first, first), _power_of_two(b, b.sub(n, half), x))
     )
+
+
+def _expm1(b: Builder, x: Node) -> Node:
+    floor = -2 * _TANH_LIMIT
+    n, q = _reduced(b, b.select(b.op("flt", x, floor), floor, _at_most(b, x, _RANGE[x.type.bits][1])))
+    # The whole power of two may be infinite where the result is not.
+    half = _power_of_two(b, b.sub(n, 1), x)
+    return b.op("fmul", b.op("fma", q, half, b.op("fsub", half, 0.5)), 2.0)
+
+
+def _log(b: Builder, x: Node) -> Node:
+    """As e ln 2 + log(1 + f), where 1 + f lies between the roots of a half and of two."""
+    bits, fraction = x.type.bits, _FRACTION[x.type.bits]
+    info, unit, low = np.finfo(f"f{bits // 8}"), 2.0**fraction, _bits_of(0.5**0.5, bits)
+    is_subnormal = b.op("flt", x, float(info.tiny))
+    normal = b.select(is_subnormal, b.op("fmul", x, unit), x)
+    word = b.convert("bitcast", normal, vector(INTEGERS[bits], x.type.lanes))
+    word = b.add(word, _bits_of(1.0, bits) - low)
+    f = b.op("fsub", b.convert("bitcast", b.add(b.op("and", word, (1 << fraction) - 1), low), x.type), 1.0)
+    # As the lowest bits of a float, since AVX2 cannot convert integers of 64 bits.
+    e = b.convert("bitcast", b.op("or", b.op("lshr", word, fraction), _bits_of(unit, bits)), x.type)
+    e = b.op("fsub", e, unit + info.maxexp - 1)
+    e = b.select(is_subnormal, b.op("fsub", e, float(fraction)), e)
+    s = b.op("fdiv", f, b.op("fadd", f, 2.0))
+    z = b.op("fmul", s, s)
+    series = _polynomial(b, z, [2 / (2 * term + 3) for term in range(_LOG_TERMS[bits])])
+    rest = b.op("fma", s, b.op("fsub", b.op("fmul", z, series), f), f)
+    found = b.op("fma", e, _LN2_HIGH, b.op("fma", e, _constant(b, _LN2_LOW, x), rest))
+    undefined = b.select(b.op("feq", x, 0.0), _constant(b, -math.inf, x), _constant(b, math.nan, x))
+    return b.select(b.op("flt", x, math.inf), b.select(b.op("flt", 0.0, x), found, undefined), x)
+
+
+def _log1p(b: Builder, x: Node) -> Node:
+    rounded = b.op("fadd", x, 1.0)
+    found = _log(b, rounded)
+    lost = b.op("fdiv", b.op("fsub", x, b.op("fsub", rounded, 1.0)), rounded)
+    return b.select(b.op("flt", b.op("fabs", found), math.inf), b.op("fadd", found, lost), found)
 
 
 def _tanh(b: Builder, x: Node) -> Node:
@@ -123,4 +165,4 @@ def _inline(element: Callable[[Builder, Node], Node]) -> Callable[[Any], Any]:
     return function
 
 
-exp, tanh, erf = map(_inline, (_exp, _tanh, _erf))
+exp, expm1, log, log1p, tanh, erf = map(_inline, (_exp, _expm1, _log, _log1p, _tanh, _erf))

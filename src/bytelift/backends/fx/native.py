@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from bytelift.backends.fx.survey import facts_of
 from bytelift.backends.fx.traces import Trace, Tracer, Untraceable, is_view
 from bytelift.capture.state import Unsupported
 from bytelift.library.torch import graphs, internals
-from bytelift.library.torch.recording import Layout, Refusal, Step, recorded, tensors_in
+from bytelift.library.torch.recording import Layout, Recording, Refusal, Step, recorded, tensors_in
 from bytelift.library.torch.stretches import Role, Use
 
 #: Nanoseconds that PyTorch takes for a call from Python, for each operator in it, and for a node of autograd.
@@ -66,6 +67,21 @@ class _Backward(NamedTuple):
 
 def _refuse(*inputs: Any) -> None:
     raise RuntimeError("the interpreter must do this")
+
+
+def _skip_checks(op: internals.Overload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return None if internals.name_of(op) == "aten::_linalg_check_errors" else op(*args, **kwargs)
+
+
+@contextmanager
+def _on_zeros() -> Iterator[Recording]:
+    """Records what PyTorch does with stand-ins. Those are singular matrices, which it must not mind."""
+    try:
+        with recorded() as recording, internals.intercepting(_skip_checks):
+            yield recording
+    except RuntimeError as error:
+        # Such as a backward pass that the program never asks for.
+        raise Untraceable(f"an error: {error}") from error
 
 
 class Compiler:
@@ -124,7 +140,7 @@ class Compiler:
             if is_number:
                 node.replace_all_uses_with(node.all_input_nodes[0])
                 graph.erase_node(node)
-        with recorded() as recording:
+        with _on_zeros() as recording:
             results = graphs.as_function(graph)(*inputs)
         for step in recording.steps:
             tracer.add_step(step)
@@ -159,10 +175,13 @@ class Compiler:
             return results[:count]
 
         def run_backward(context: Any, gradient: torch.Tensor) -> gradients.Gradients | None:
-            run, given = program(), context.saved_tensors
-            if not run or context.inputs is None or type(gradient) is not torch.Tensor or gradient.is_neg():
+            # PyTorch's own nodes can be run twice if they have saved nothing.
+            run, given = program(), context.saved_tensors if positions else ()
+            if not run or type(gradient) is not torch.Tensor or gradient.is_neg():
                 return None
             if numbers_at:
+                if context.inputs is None:
+                    return None
                 given += tuple([context.inputs[position] for position in numbers_at])
             found: gradients.Gradients | None = run(gradient, *given)
             if found is None and internals.are_modes_usual() and gradient.stride() != strides:
@@ -185,7 +204,7 @@ def _trace_backward(forward: Tracer, inputs: list[Any], results: tuple[Any, ...]
         raise Untraceable("a gradient that leads to no input")
     layout = Layout.of(results[root])._replace(requires_grad=False)
     gradient = layout.zeros()
-    with recorded() as recording:
+    with _on_zeros() as recording:
         found = internals.pull_back(results[root], gradient, [inputs[n] for n in wanted], keep=False)
     steps: list[Step] = [step for step in recording.steps if not is_view(step)]
     made = [each for each in found if each is not None]
@@ -196,9 +215,7 @@ def _trace_backward(forward: Tracer, inputs: list[Any], results: tuple[Any, ...]
     ]
     # A result is saved as itself, so that autograd notices if it is changed in place.
     named = {
-        internals.storage_of(each): each
-        for each in tensors_in((inputs, results))
-        if forward.view(each).covers
+        internals.storage_of(each): each for each in tensors_in((inputs, results)) if forward.covers(each)
     }
     wholes = {internals.storage_of(x): named.get(internals.storage_of(x), forward.whole_of(x)) for x in read}
     numbers_at = [n for n in forward.number_inputs if internals.storage_of(inputs[n]) in wholes]

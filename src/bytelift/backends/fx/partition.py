@@ -8,7 +8,7 @@ is taken by PyTorch afterwards, so that it is a real view.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -59,6 +59,9 @@ class Piece:
         return next((position for position, node in results if facts_of(node).is_differentiable), None)
 
 
+Compile = Callable[[Piece], Callable[..., Any] | None]
+
+
 def _segments(nodes: Sequence[fx.Node], accepted: set[fx.Node]) -> list[Segment]:
     found = [Segment()]
     for node in reversed(nodes):
@@ -103,22 +106,52 @@ def _is_candidate(node: fx.Node) -> bool:
     )
 
 
-def plan(
-    graph: fx.Graph,
-    accepts: Callable[[fx.Node], bool],
-    compile_: Callable[[Piece], Callable[..., Any] | None],
-) -> Callable[..., Any]:
-    """A function that does what the graph does. `compile_` may decline a piece."""
-    nodes = graphs.operations(graph)
-    compiled, accepted = {}, set()
+def _memory_of(node: fx.Node) -> fx.Node:
+    base = facts_of(node).base
+    return node if base is None else _memory_of(base)
+
+
+def _feeds_own_input(piece: Piece, last: fx.Node) -> bool:
+    """As in `h += f(h)`. The piece's node holds its inputs, so it would hold itself and never be freed."""
+    held, later = set(map(_memory_of, piece.sources)), last.next
+    while later.op != "output":
+        may_write = later.meta["role"] is Role.EFFECT and len(later.all_input_nodes) > 1
+        written = later.all_input_nodes[:1] if may_write else facts_of(later).written
+        if not held.isdisjoint(map(_memory_of, written)):
+            return True
+        later = later.next
+    return False
+
+
+def _compiled(
+    nodes: Sequence[fx.Node], wanted: Callable[[fx.Node], bool], compile_: Compile
+) -> Iterator[tuple[Segment, Piece, Callable[..., Any]]]:
+    accepted: set[fx.Node] = set()
     for node in nodes:
         # An item is taken from a tuple by whoever has made that.
         tuples = [each for each in node.all_input_nodes if facts_of(each).result is None]
-        if _is_candidate(node) and accepts(node) and accepted.issuperset(tuples):
+        if wanted(node) and accepted.issuperset(tuples):
             accepted.add(node)
     for segment in _segments(nodes, accepted):
-        if (piece := _piece_of(segment)) and (function := compile_(piece)):
-            compiled[next(iter(segment.members))] = segment, piece, function
+        piece = _piece_of(segment)
+        is_safe = piece and (piece.root is None or not _feeds_own_input(piece, next(iter(segment.members))))
+        if piece and is_safe and (function := compile_(piece)):
+            yield segment, piece, function
+            continue
+        inert = {node for node in segment.members if not facts_of(node).is_differentiable}
+        if len(inert) < len(segment.members):
+            yield from _compiled(nodes, inert.__contains__, compile_)
+
+
+def plan(
+    graph: fx.Graph,
+    accepts: Callable[[fx.Node], bool],
+    compile_: Compile,
+) -> Callable[..., Any]:
+    """A function that does what the graph does. `compile_` may decline a piece."""
+    nodes = graphs.operations(graph)
+    found = _compiled(nodes, lambda node: _is_candidate(node) and accepts(node), compile_)
+    compiled = {next(iter(segment.members)): (segment, piece, function) for segment, piece, function in found}
     for segment, piece, function in compiled.values():
         is_all = len(segment.members) == len(nodes) and piece.sources == graphs.placeholders(graph)
         if is_all and tuple(segment.returned) == graphs.results(graph):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bytelift.backends.fx import entry
-from bytelift.backends.fx.lowerings import Family, kept, require
+from bytelift.backends.fx.lowerings.table import Family, kept, require
 from bytelift.backends.fx.traces import KINDS, Call, Output, Slot, Trace, View
 from bytelift.backends.llvm import linker
 from bytelift.backends.llvm.builtins import builtin
@@ -24,7 +24,7 @@ from bytelift.capture.state import Checkpoint, Profile
 from bytelift.capture.values import NONE, NULL, Function, Known, Object, Scalar, Tuple, Value
 from bytelift.cpython.layout import layout
 from bytelift.ir import nodes
-from bytelift.ir.exits import Recipe, flatten
+from bytelift.ir.exits import Bet, Recipe, flatten
 from bytelift.ir.nodes import ARRAY_DATA, Node
 from bytelift.ir.types import F64, I64, OBJECT, VOID
 from bytelift.library.numpy import jobs
@@ -32,6 +32,7 @@ from bytelift.library.numpy.broadcasting import broadcast, in_memory
 from bytelift.library.numpy.conversions import NATURAL_KINDS
 from bytelift.library.numpy.dtypes import cast, facts, load_element
 from bytelift.library.numpy.expressions import Expression, assign, converted, run
+from bytelift.library.numpy.pieces import c_order
 from bytelift.library.numpy.values import Array, Extent, NumpyScalar, allocate, extent
 from bytelift.library.torch import internals
 from bytelift.passes import optimize
@@ -52,6 +53,32 @@ def _require(c: Capture, condition: Value) -> Value:
 
 def _program() -> None:
     """Its frame is the one under all lowerings."""
+
+
+class _Capture(Capture):
+    """Nothing compiles a program again when it loses a bet, so it makes none that other calls would lose."""
+
+    def __init__(self) -> None:
+        source = source_of(_program.__code__)
+        super().__init__(source, source.listing.start, Profile(), lambda _: [None, None])
+        self.root.function = Function(self.b.object(_program), source)
+        self.examples[self.b.object(_program)] = _program
+        self.heeds_errstate = False
+        self.profile.lost_kinds |= {"finite", "no overflow", "unrolled"}
+        #: The numbers that differ from call to call.
+        self.parameters: set[Node] = set()
+
+    def bet(self, kind: str, test: Node, reason: str) -> bool:
+        seen = {test}
+        for node in (pending := [test]):
+            pending += set(node.args) - seen
+            seen.update(node.args)
+        return self.b.holds(test) or (self.parameters.isdisjoint(seen) and super().bet(kind, test, reason))
+
+    def guard(self, test: Node, reason: str, bet: str | Bet | None = None) -> None:
+        # That one only makes sure that NumPy would not have warned.
+        if bet != "finite items":
+            super().guard(test, reason, bet)
 
 
 def _views_in(item: Any) -> Iterator[View]:
@@ -135,7 +162,7 @@ class _Lowerer:
         if not view.is_whole or isinstance(value, NumpyScalar):
             value = self.part(view)
         if as_array and isinstance(value, Array) and value.order is None:
-            value = self.c.concrete(converted(self.c, value, value.kind, _ascending(value.shape)))
+            value = self.c.concrete(converted(self.c, value, value.kind, c_order(value.shape)))
         return self.element(value) if not view.shape else value
 
     def element(self, value: Value) -> NumpyScalar:
@@ -278,13 +305,9 @@ class _Lowerer:
             return c.build(c.single(c.apply(output.form, number.as_python(c))))
         if position not in self.results:
             target = self.array(output.view, self.new_tensor(position, output), output.form)
-            order = _ascending(target.shape) if target.order is None else target.order
+            order = c_order(target.shape) if target.order is None else target.order
             run(c, target.view(order=order), self.read(output.view), jobs.FRESH)
         return c.build(self.results[position])
-
-
-def _ascending(shape: Sequence[Extent]) -> tuple[int, ...]:
-    return tuple(axis for axis, length in enumerate(shape) if length != 1)
 
 
 def _is_transcendental(value: Any) -> bool:
@@ -297,11 +320,8 @@ def _is_transcendental(value: Any) -> bool:
 def _capture(
     trace: Trace, numbers: Sequence[int | float], parameters: dict[int, int]
 ) -> tuple[nodes.Function, Profile]:
-    source, profile = source_of(_program.__code__), Profile()
-    c = Capture(source, source.listing.start, profile, lambda _: [None, None])
-    b, c.heeds_errstate = c.b, False
-    c.root.function = Function(b.object(_program), source)
-    c.examples[b.object(_program)] = _program
+    c = _Capture()
+    b = c.b
     # Every exit gives None, since nothing that the caller can see has been changed.
     c.path.rollback = c.path.latest = Checkpoint((), ("before", 0), 0, snapshot=flatten(b.object(None)))
     arguments, table = c.real_frame, b.entry.add_param(I64)
@@ -310,6 +330,7 @@ def _capture(
         if index in parameters:
             known.append(b.load(F64 if type(number) is float else I64, table, 8 * parameters[index]))
             known[-1].hint = None if type(number) is float else int(number)
+            c.parameters.add(known[-1])
         else:
             known.append(b.node(number))
     lowerer = _Lowerer(c, trace, known)
@@ -323,7 +344,7 @@ def _capture(
     b.append("return", VOID, (b.call_words(entry.hand_over.callee, *results),))
     b.block = b.entry
     b.jump(c.body)
-    return nodes.Function("tensor operations", b.entry), profile
+    return nodes.Function("tensor operations", b.entry), c.profile
 
 
 class Program:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import torch
 from torch import fx
@@ -11,7 +12,7 @@ from torch import fx
 from bytelift.backends.fx import traces
 from bytelift.library.torch import graphs, internals
 from bytelift.library.torch.operations import invoke
-from bytelift.library.torch.recording import Layout, recorded, stand_in, tensors_in
+from bytelift.library.torch.recording import Layout, Refusal, recorded, stand_in, tensors_in
 from bytelift.library.torch.stretches import Role
 
 
@@ -81,11 +82,20 @@ def _try_node(node: fx.Node, values: dict[fx.Node, Any], protected: list[torch.T
     if same is not None:
         # What is left of the node is its write, if it has one.
         node.replace_all_uses_with(same)
-        if written:
-            changed = {
-                name: getattr(facts, name) for name in ("result", "is_differentiable", "gradient_name")
-            }
-            same.meta["facts"] = facts_of(same)._replace(**changed)
+
+
+def _follow_write(written: torch.Tensor, alive: Mapping[fx.Node, torch.Tensor]) -> None:
+    """What shares its memory may have come to carry gradients, as `y` does by `y[0] = x`."""
+    for node, tensor in list(alive.items()):
+        if internals.storage_of(tensor) == internals.storage_of(written) and tensor.requires_grad:
+            if not (tensor.is_floating_point() or tensor.is_complex()):
+                raise Refusal("makes integers carry gradients")
+            now = _describe(tensor)
+            node.meta["facts"] = facts_of(node)._replace(
+                result=now.result,
+                is_differentiable=facts_of(node).is_differentiable or torch.is_grad_enabled(),
+                gradient_name=now.gradient_name or facts_of(node).gradient_name,
+            )
 
 
 def survey(graph: fx.Graph, inputs: Sequence[Any]) -> fx.Graph:
@@ -98,11 +108,17 @@ def survey(graph: fx.Graph, inputs: Sequence[Any]) -> fx.Graph:
     protected, nodes = list(tensors_in(given)), graphs.operations(graph)
     for node in nodes:
         node.meta["facts"] = Facts(None, is_plain=False)
+    # A view keeps its base here, after the graph is done with that.
+    alive: WeakValueDictionary[fx.Node, torch.Tensor] = WeakValueDictionary()
     for position, node in enumerate(nodes):
         if node.meta["role"] in (Role.EFFECT, Role.VARYING):
             break
         sources = node.all_input_nodes
         _try_node(node, values, protected)
+        if isinstance(values[node], torch.Tensor):
+            alive[node] = values[node]
+        for written in tensors_in([values[each] for each in facts_of(node).written]):
+            _follow_write(written, alive)
         done = nodes[: position + 1]
         for source in sources:
             if all(user in values or user in done for user in source.users):

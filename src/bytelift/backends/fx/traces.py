@@ -6,7 +6,6 @@ that traces for different sizes are equal and can share their machine code.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from bytelift.backends.fx.lowerings import LOWERINGS, Family, Lowering
+from bytelift.backends.fx.lowerings.table import LOWERINGS, Family, Lowering
 from bytelift.library.torch import internals
 from bytelift.library.torch.recording import Step, tensors_in
 
@@ -40,6 +39,7 @@ class Slot:
     """Stands for a number of the trace."""
 
     index: int
+    is_float: bool
 
 
 Number = int | Slot
@@ -112,7 +112,8 @@ def lowering_of(step: Step) -> Lowering | None:
     )
     lowering = next((LOWERINGS[each] for each in overloads if each in LOWERINGS), None)
     tensors = list(tensors_in((step.args, step.result)))
-    is_lowered = lowering and "out" not in step.kwargs and len(step.written) <= name.endswith("_")
+    is_lowered = "out" not in step.kwargs and len(step.written) <= name.endswith("_")
+    is_lowered &= all(each.numel() for each in tensors_in(step.args))
     return lowering if is_lowered and lowering and lowering.accepts(step, tensors) else None
 
 
@@ -125,9 +126,16 @@ def _computes(step: Step) -> bool:
     return has_elements and not is_view(step)
 
 
+def _lifts_constant(step: Step) -> bool:
+    return internals.name_of(step.op) == "aten::lift_fresh"
+
+
 def work_of(steps: Sequence[Step], is_differentiable: bool) -> Work | None:
     tensors = (tensor for step in steps for tensor in tensors_in((step.args, step.result)))
     if not all(_fits(tensor) or not tensor.numel() for tensor in tensors):
+        return None
+    # Only as the value in `x[key] = 0` is a constant sure to hold the same number when it is traced.
+    if any(map(_lifts_constant, steps)) and not steps[-1].written:
         return None
     lowerings = [lowering_of(step) for step in steps if _computes(step)]
     if not all(each and (each.has_backward or not is_differentiable) for each in lowerings):
@@ -169,7 +177,7 @@ class Tracer:
         if type(value) is not float and (type(value) is not int or value in (0, 1)):
             return value
         self.numbers.append(value)
-        return Slot(len(self.numbers) - 1)
+        return Slot(len(self.numbers) - 1, type(value) is float)
 
     @property
     def number_inputs(self) -> list[int]:
@@ -181,16 +189,22 @@ class Tracer:
     def whole_of(self, tensor: torch.Tensor) -> torch.Tensor:
         return self._known[internals.storage_of(tensor)][1]
 
+    def covers(self, tensor: torch.Tensor) -> bool:
+        shape, strides, offset = _geometry(tensor)
+        order, span = _order_and_span(shape, strides)
+        return order is not None and offset == 0 and span == tensor.numel() == self.whole_of(tensor).numel()
+
     def view(self, tensor: torch.Tensor) -> View:
         if not self.knows(tensor) or not _fits(tensor) or not tensor.numel():
             raise Untraceable("a tensor that no operator made, or of a type that is not compiled")
         buffer, whole = self._known[internals.storage_of(tensor)]
         shape, strides, offset = geometry = _geometry(tensor)
-        order, span = _order_and_span(shape, strides)
-        covers = order is not None and span == math.prod(shape) == whole.numel() and offset == 0
-        numbers = (tuple(map(self._number, each)) for each in (shape, strides))
+        order, _ = _order_and_span(shape, strides)
+        lengths, steps = (tuple(map(self._number, each)) for each in (shape, strides))
         is_whole = geometry == _geometry(whole)
-        return View(buffer, tensor.dtype, *numbers, self._number(offset), order, is_whole, covers)  # type: ignore[call-arg, arg-type]
+        return View(
+            buffer, tensor.dtype, lengths, steps, self._number(offset), order, is_whole, self.covers(tensor)
+        )
 
     def _define(self, tensor: torch.Tensor) -> View:
         if self.knows(tensor) or tensor.storage_offset():
@@ -206,18 +220,25 @@ class Tracer:
         if isinstance(item, list | tuple):
             return tuple(map(self._argument, item))
         if isinstance(item, torch.Tensor):
-            return self.view(item) if item.numel() else None
+            return self.view(item)
         if type(item) not in (bool, int, float, str, type(None), torch.dtype):
             raise Untraceable(f"a {type(item).__name__} as an argument")
         return None if isinstance(item, torch.dtype) else self._number(item)
 
+    def _restrides_own_buffer(self, step: Step) -> bool:
+        """Unlike an input, such a buffer starts where its stand-in does."""
+        if internals.name_of(step.op) != "aten::as_strided" or not self.knows(step.result):
+            return False
+        buffer, _ = self._known[internals.storage_of(step.result)]
+        return all(each[0] != buffer for each in self._inputs if each)
+
     def add_step(self, step: Step) -> None:
-        if not _computes(step):
+        if not _computes(step) or self._restrides_own_buffer(step):
             return
         lowering = lowering_of(step)
         if lowering is None:
             raise Untraceable(f"the operator {step.op}")
-        args = self._argument(step.args)
+        args = self._argument((step.result.item(),) if _lifts_constant(step) else step.args)
         kwargs = tuple((k, self._argument(v)) for k, v in step.kwargs.items() if k not in _LAYOUT_OPTIONS)
         made = step.result if isinstance(step.result, tuple | list) else (step.result,)
         define = self.view if step.written else self._define
