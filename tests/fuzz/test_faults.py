@@ -28,6 +28,10 @@ FAULTS = {
         "a = np.ones(3, np.float32)",
         "return np.nanargmax(a.mean(dtype=np.complex128), axis=1)",
     ),
+    "a constant that overflows on a path that is not taken": (
+        "x = np.float16(2); p = 3",
+        "return p + 1 if p > 0 else x >= 2**62",
+    ),
 }
 
 
