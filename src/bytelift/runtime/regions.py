@@ -224,8 +224,8 @@ def _link(
     captured, captured_until = Captured(function, profile), next(serial_numbers)
     with machine.loading_llvm():
         optimize(function, profile)
-    flags = flag_calls(function)
-    native = linker.compile_region(function, metered=metered, quick=quick)
+        flags = flag_calls(function)
+        native = linker.compile_region(function, metered=metered, quick=quick)
     region = Region(
         site, native.exits, native, native.table, native.checks, is_metered=metered, is_strict=strict
     )

@@ -95,7 +95,7 @@ def _place_of(c: Capture, module: nn.Module) -> Node | None:
     for slot, value in enumerate(c.found[: source.slot_count]):
         if _content(value) is module:
             return frame_object(c, layout().frame_slots + 8 * slot)
-    table = c.found_namespaces.get("globals")
+    table = c.found_namespaces.get("globals", {})
     for name in source.code.co_names if type(table) is dict else ():
         if table.get(name) is module:
             return c.b.call(
