@@ -12,11 +12,13 @@ frames.
 from __future__ import annotations
 
 import ctypes
+import weakref
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import calls, loops, variants, walker
+from bytelift.capture.census import census
 from bytelift.capture.detours import detour_of
 from bytelift.capture.makers import MAKER
 from bytelift.capture.source import Source
@@ -35,6 +37,7 @@ from bytelift.capture.values import (
     walk,
     with_fields,
 )
+from bytelift.cpython.attributes import type_version
 from bytelift.cpython.layout import layout
 from bytelift.ir.exits import Bet
 from bytelift.ir.intrinsics import address, c_int, c_word, load, release, retain, scratch, store
@@ -69,6 +72,8 @@ class Procedure:
     #: It is not recursive, and could be inlined as well.
     is_optional: bool = False
     calls_itself: bool = False
+    #: The user's classes that its capture had met, each with the version that it had.
+    pins: list[tuple[weakref.ref[type], int]] = field(default_factory=list)
     callees: set[Procedure] = field(default_factory=set)
     #: What the objects in its results have been seen to be.
     classes: dict[Node, list[type]] = field(default_factory=dict)
@@ -155,13 +160,15 @@ class _InCycle(Exception):
 
 def _is_current(c: Capture, procedure: Procedure) -> bool:
     is_kept = procedure.linked is not None and procedure.linked.owner in c.profile.procedures
-    return is_kept and all(_is_current(c, callee) for callee in procedure.callees)
+    is_valid = all((cls := pin()) and type_version(cls) == version for pin, version in procedure.pins)
+    return is_kept and is_valid and all(_is_current(c, callee) for callee in procedure.callees)
 
 
 def _reuse(c: Capture, key: Hashable) -> Procedure | None:
-    """One that was compiled for an earlier region."""
+    """One that was compiled for an earlier region, unless a class that it relies on has changed since."""
     procedure: Procedure | None = c.profile.shared.get(key)
-    if procedure is None or not _is_current(c, procedure):
+    has_declined = Bet("procedure", c.site) in c.profile.lost_bets
+    if procedure is None or has_declined or not _is_current(c, procedure):
         return None
     for node, classes in procedure.classes.items():
         variants.mixed(c, node, map(OfClass, classes))
@@ -302,6 +309,7 @@ def _procedure(
         procedure.classes[next(_nodes(result))] = list(map(class_of, variants.guesses_for(c, result)))
     if is_optional:
         c.profile.shared[key] = procedure
+        procedure.pins = [(weakref.ref(cls), type_version(cls)) for cls in census(c).instances]
     return procedure
 
 
