@@ -63,7 +63,7 @@ def _is_error(action: int) -> int:
     return load8(action + layout().str_ascii_data) == _ERROR
 
 
-@routine(reads=FROZEN, writes=())
+@routine(reads=FROZEN, writes=(), glue=True)
 def _warning_may_raise() -> int:
     """Whether any filter might turn a RuntimeWarning into an error. Changing the filters is a break too."""
     filters = find_name(address(_WARNINGS), address("filters"))

@@ -84,7 +84,7 @@ def lies_within(owner: int, first: int, reach: int, other_reach: int, size: int)
     return (edge_of(owner, 0) <= low) & (high + size <= edge_of(owner, 1))
 
 
-@routine(reads=FROZEN, writes=())
+@routine(reads=FROZEN, writes=(), glue=True)
 def lie_apart(one: int, other: int) -> int:
     """Whether two objects are arrays that share no memory."""
     for_arrays = load(one + layout().object_type) == address(np.ndarray)
