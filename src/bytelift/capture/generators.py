@@ -122,7 +122,7 @@ def is_discarded_cell(c: Capture, slot: int) -> bool:
     """Whether a cell was made since the rollback point, as that of a nested generator expression is."""
     activation, rollback = c.frame.activation, c.path.rollback
     source = activation.source
-    is_own = slot < source.slot_count - len(source.code.co_freevars)
+    is_own = slot < source.listing.first_free
     return activation.atomic and is_own and rollback is not None and source not in started_in(rollback.frames)
 
 

@@ -121,7 +121,7 @@ def new_cell(c: Capture, content: Value, *, is_settled: bool = False) -> Value:
 
 def cell(c: Capture, slot: int) -> Object | Cell:
     activation = c.frame.activation
-    free = slot - activation.source.slot_count + len(activation.source.code.co_freevars)
+    free = slot - activation.source.listing.first_free
     if activation.function is None or free < 0 or slot in c.frame.variables:
         found = merge.variable(c, c.frame, slot)
     else:

@@ -82,7 +82,7 @@ def _pairs(b: Builder, slots: Slots) -> list[Node | Recipe]:
 def resumer_of(
     b: Builder, source: Source, holder: object, function: Node | Recipe, slots: Slots, shadows: Node
 ) -> Recipe:
-    free = range(source.slot_count - len(source.code.co_freevars), source.slot_count)
+    free = range(source.listing.first_free, source.slot_count)
     size = b.const(source.slot_count + source.landings.width)
     head = b.object(holder), function, size, shadows
     pairs = _pairs(b, slots | dict.fromkeys(free, b.object(handover.KEEP)))

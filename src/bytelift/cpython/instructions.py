@@ -44,6 +44,11 @@ class Listing:
     #: raising instruction is pushed under the exception.
     handlers: dict[int, tuple[int, bool]]
 
+    @property
+    def first_free(self) -> int:
+        """The slot from which on the free variables lie."""
+        return len(self.slot_names) - len(self.code.co_freevars)
+
 
 #: Ops after which control never reaches the next instruction.
 NO_FALL_THROUGH = frozenset({"jump", "return", "raise", "reraise"})

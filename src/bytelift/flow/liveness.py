@@ -69,14 +69,13 @@ def variable_liveness(listing: Listing, order: list[Block], variables: Variables
     """
     reads, writes = _implicit_reads(listing), {}
     exposes: Masks = {0: 0}
-    first_free = len(listing.slot_names) - len(listing.code.co_freevars)
     for index, variable in variables.accessed.items():
         op, bit = listing.instructions[index].op, 1 << variable
         if op in READS or op in DELETES:
             reads[index] = bit
         if op in STORES or op in DELETES or (op == "make_cell" and index >= listing.start):
             writes[index] = bit
-            if first_free <= variable < len(listing.slot_names):
+            if listing.first_free <= variable < len(listing.slot_names):
                 exposes[0] |= bit
         if op == "load_closure" and _may_outlive_definition(listing, index):
             exposes[index] = bit

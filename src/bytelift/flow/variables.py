@@ -67,10 +67,9 @@ def find_variables(listing: Listing, order: list[Block]) -> Variables:
         for index, (slot, level) in shadowing.items()
     }
     # A free variable and a comprehension's may share a name in different slots: the free one keeps it.
-    first_free = len(listing.slot_names) - len(listing.code.co_freevars)
     names: dict[int, str] = {}
     taken: set[str] = set()
-    for (slot, _), number in sorted(numbers.items(), key=lambda item: item[0][0] < first_free):
+    for (slot, _), number in sorted(numbers.items(), key=lambda item: item[0][0] < listing.first_free):
         name = listing.slot_names[slot]
         while name in taken:
             name += "'"

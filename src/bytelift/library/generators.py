@@ -73,7 +73,7 @@ def _read(c: Capture, generator: Object, example: Any, source: Source) -> Value 
     def slot(number: int, content: object) -> Value:
         return _word(c, generator, layout().frame_slots + 8 * number, content)
 
-    live, own = source.live(index + 1), source.slot_count - len(source.code.co_freevars)
+    live, own = source.live(index + 1), source.listing.first_free
     variables = {number: slot(number, found.slots[number]) for number in range(own) if live >> number & 1}
     stack = [slot(number, content) for number, content in enumerate(found.stack, source.slot_count)]
     return generators.suspended(c, function, source, index, variables, take_over(c, stack, found.stack))
