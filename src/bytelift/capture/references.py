@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from bytelift.capture.makers import box_int
 from bytelift.capture.values import Object, Scalar, Value, walk
 from bytelift.cpython.containers import COLLECTED, HIGHEST_SHARED_INT, TYPE_TRAVERSE, TYPE_WEAK_LIST
-from bytelift.cpython.layout import layout
+from bytelift.cpython.layout import DIGIT_BITS, layout
 from bytelift.ir.builder import Operand
 from bytelift.ir.intrinsics import (
     address,
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 SEARCH_DEPTH = 6
 NOISY_DEATH = "an object with a finalizer dies"
-_ONE_DIGIT = 1 << 30
 
 
 @routine(reads=EVERYTHING, writes=())
@@ -92,8 +91,8 @@ def exchange_for_int(old: int, number: int) -> int:
         if load(old + layout().object_type) != address(int):
             if not dies_quietly(old, SEARCH_DEPTH):
                 return 0
-        elif number > HIGHEST_SHARED_INT and number < _ONE_DIGIT:
-            store(old + layout().var_size, 8 if layout().int_has_tag else 1)
+        elif number > HIGHEST_SHARED_INT and number < 1 << DIGIT_BITS:
+            store(old + layout().var_size, layout().int_one_digit)
             store32(old + layout().int_digits, number)
             return old
     new = box_int(number)

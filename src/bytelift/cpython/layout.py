@@ -22,6 +22,8 @@ from bytelift.cpython.memory import WORD, c_function, read_byte, read_uint32, re
 UNCOUNTED_TAG = 0b01
 INT_TAG = 0b11
 TAG_BITS = 2
+#: The bits in each digit of an int.
+DIGIT_BITS = 30
 
 _VERSION = sys.version_info[:2]
 _THREAD_STATE_WORDS = 26  # No version's PyThreadState is shorter.
@@ -75,6 +77,7 @@ class Layout(NamedTuple):
     complex_value: int
     int_digits: int  # 30 bits in each 32, least significant first.
     int_has_tag: bool  # `var_size` holds digits << 3 | flag << 2 | (1 - sign), not sign * digits.
+    int_one_digit: int  # What `var_size` holds in a positive int of one digit that is not shared.
     tuple_items: int  # The items themselves.
     tuple_hash: int | None  # A cached hash, which must be reset to -1 if the items are replaced.
     list_items: int  # A pointer to the items.
@@ -254,7 +257,7 @@ def _probe_thread(frame_data: int) -> dict[str, Any]:
 
 
 def _probe_numbers() -> dict[str, Any]:
-    require(sys.int_info[:2] == (30, 4), "digits of 30 bits")
+    require(sys.int_info[:2] == (DIGIT_BITS, 4), "digits of 30 bits")
     number = -(5 + (7 << 30))
     var_size = field_of((None,) * 11, 11)
     size = read_word(id(number) + var_size)
@@ -267,6 +270,7 @@ def _probe_numbers() -> dict[str, Any]:
         "complex_value": field_of(1.5 + 2.5j, _float_bits(1.5), _float_bits(2.5)),
         "int_digits": field_of(number, 5 + (7 << 32)),
         "int_has_tag": size == 2 << 3 | 2,
+        "int_one_digit": 1 << 3 if size == 2 << 3 | 2 else 1,
     }
 
 

@@ -106,7 +106,7 @@ def _compare(one: int, other: int, operation: int, depth: int) -> int:
         if first == first and second == second:
             return _ordered(first > second, first < second, operation)
     if cls == address(int) and load(other + layout().object_type) == cls:
-        one_digit = 8 if layout().int_has_tag else 1
+        one_digit = layout().int_one_digit
         if _int_size(one) == one_digit and _int_size(other) == one_digit:
             return _ordered(load32(one + layout().int_digits), load32(other + layout().int_digits), operation)
     if not is_plain(one, depth, 0) or not is_plain(other, depth, 0):
@@ -157,7 +157,7 @@ def is_less(one: int, other: int) -> int:
             if abs(first - second) > 0.0:
                 return first < second
         elif cls == address(int):
-            one_digit = 8 if layout().int_has_tag else 1
+            one_digit = layout().int_one_digit
             left, right = load32(x + layout().int_digits), load32(y + layout().int_digits)
             if _int_size(x) == one_digit and _int_size(y) == one_digit and left != right:
                 return left < right

@@ -6,7 +6,7 @@ from bytelift.capture.context import Capture
 from bytelift.capture.rules import recognizes
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, LargeInt, Scalar, Value
-from bytelift.cpython.layout import layout
+from bytelift.cpython.layout import DIGIT_BITS, layout
 from bytelift.ir.builder import Builder
 from bytelift.ir.intrinsics import load, load32, op
 from bytelift.ir.nodes import FROZEN, Node
@@ -14,8 +14,7 @@ from bytelift.ir.routines import routine
 from bytelift.ir.types import I32, I64
 
 OVERFLOW = "an integer that does not fit 64 bits"
-_DIGIT_BITS = 30
-SMALL = (1 << _DIGIT_BITS) - 1
+SMALL = (1 << DIGIT_BITS) - 1
 _LOWEST = I64.low
 
 
@@ -28,7 +27,7 @@ def read_int(number: int) -> int:
     if count > 3 or (count == 3 and load32(digits + 8) > 7):
         return _LOWEST
     for index in range(count - 1, -1, -1):
-        value = value << _DIGIT_BITS | load32(digits + 4 * index)
+        value = value << DIGIT_BITS | load32(digits + 4 * index)
     negative = size & 2 if layout().int_has_tag else size < 0
     return -value if negative else value
 

@@ -53,7 +53,7 @@ def _is_same_digit(b: Builder, key: Node, shape: Node) -> Node:
     is_int = b.op("eq", b.load(I64, key, layout().object_type), b.convert("bitcast", b.object(int), I64))
     # The key may be an object of only two words, so its size is read only if it is an int.
     size = b.load(I64, key, b.select(is_int, layout().var_size, 0))
-    return b.all(is_int, b.op("eq", shape, 2), b.op("eq", size, 8 if layout().int_has_tag else 1))
+    return b.all(is_int, b.op("eq", shape, 2), b.op("eq", size, layout().int_one_digit))
 
 
 @routine()
@@ -71,7 +71,7 @@ def matches(key: int, words: int, count: int) -> int:
         if shape & 1:
             if load(item + layout().object_type) != address(int):
                 return UNDECIDED
-            if load(item + layout().var_size) == (8 if layout().int_has_tag else 1):
+            if load(item + layout().var_size) == layout().int_one_digit:
                 if load32(item + layout().int_digits) != wanted:
                     return 0
             elif read_int(item) != wanted:

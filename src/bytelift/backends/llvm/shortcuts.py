@@ -14,15 +14,13 @@ from bytelift.backends.llvm.leaving import RETURNED
 from bytelift.capture import handover, makers
 from bytelift.cpython.atomic_call import ATOMIC_CALL
 from bytelift.cpython.containers import HIGHEST_SHARED_INT, LOWEST_SHARED_INT
-from bytelift.cpython.layout import INT_TAG, UNCOUNTED_TAG, layout
+from bytelift.cpython.layout import DIGIT_BITS, INT_TAG, UNCOUNTED_TAG, layout
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Plan, Step
 from bytelift.ir.intrinsics import address, load, load32, retain, store, store32
 from bytelift.ir.nodes import EVERYTHING, Block, Function, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I32, I64, VOID
-
-_DIGIT_BITS = 30
 
 
 class Departure(NamedTuple):
@@ -57,11 +55,9 @@ def renew_float(old: int, words: int) -> int:
 def renew_int(old: int, words: int) -> int:
     number = load(words)
     if old and not old & INT_TAG and load32(old) == 1 and load(old + layout().object_type) == address(int):
-        if number > 0:
-            size = 1 << 3 if layout().int_has_tag else 1
-        else:
-            size = 1 << 3 | 2 if layout().int_has_tag else -1
-        is_one_digit = (number < 1 << _DIGIT_BITS) & (number > -1 << _DIGIT_BITS)
+        negative = layout().int_one_digit | 2 if layout().int_has_tag else -1
+        size = layout().int_one_digit if number > 0 else negative
+        is_one_digit = (number < 1 << DIGIT_BITS) & (number > -1 << DIGIT_BITS)
         is_shared = (number >= LOWEST_SHARED_INT) & (number <= HIGHEST_SHARED_INT)
         if is_one_digit and not is_shared and load(old + layout().var_size) == size:
             store32(old + layout().int_digits, abs(number))
