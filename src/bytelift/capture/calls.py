@@ -169,7 +169,7 @@ def _is_in_loop(c: Capture) -> bool:
         function = frame.activation.function
         example = function.example(c) if function else None
         is_users = function is None or prospects.is_users(getattr(example, "__module__", None))
-        if is_users and any(True for _ in flow.loops.around(flow.block_of(frame.index))):
+        if is_users and flow.block_of(frame.index) in flow.loops.innermost:
             return True
     return False
 

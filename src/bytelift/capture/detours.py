@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Callable
+from operator import is_
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture.makers import MAKER, make_list
@@ -157,7 +158,7 @@ def operands_of(c: Capture, *ops: str) -> list[Value]:
         return []
     start = latest.frames[-1]
     is_now = start.activation is frame.activation and start.index == frame.index
-    is_bare = all(map(lambda old, new: old is new, start.stack, frame.stack))
+    is_bare = all(map(is_, start.stack, frame.stack))
     return start.stack[len(frame.stack) :] if is_now and is_bare else []
 
 

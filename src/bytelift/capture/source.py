@@ -82,7 +82,7 @@ class Source:
         first_use: dict[int, tuple[int, int]] = {}
         last_change: dict[int, tuple[float, int]] = {}
         for block, rank in self.ranks.items():
-            is_in_loop = any(True for _ in self.flow.loops.around(block))
+            is_in_loop = block in self.flow.loops.innermost
             for index, step in enumerate(block.instructions, block.start):
                 if step.op in ("load_closure", "load_local"):
                     first_use.setdefault(step.arg, (rank, index))

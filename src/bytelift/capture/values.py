@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
+from operator import is_
 from types import CellType, FunctionType, MethodDescriptorType, MethodType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -475,7 +476,7 @@ def substitute(item: Any, changes: dict[Value, Value]) -> Any:
     """Replace values wherever they occur. `changes` grows, so that what was shared stays shared."""
     if isinstance(item, tuple):
         parts = tuple([substitute(part, changes) for part in item])
-        return item if all(map(lambda old, new: old is new, item, parts)) else parts
+        return item if all(map(is_, item, parts)) else parts
     if not isinstance(item, Value):
         return item
     if item not in changes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
+from operator import is_
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import variants
@@ -69,7 +70,7 @@ def _outline(item: Any, numbers: dict[int, int], leaves: list[Value], kept: set[
 def _refilled(item: Any, leaves: Iterator[Value], done: dict[int, Value], kept: set[int]) -> Any:
     if isinstance(item, tuple):
         parts = tuple([_refilled(part, leaves, done, kept) for part in item])
-        return item if all(map(lambda old, new: old is new, item, parts)) else parts
+        return item if all(map(is_, item, parts)) else parts
     if isinstance(item, Value) and _is_leaf(item):
         return next(leaves)
     if not isinstance(item, Value) or not _has_leaves(item) or id(item) in kept:

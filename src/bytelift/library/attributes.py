@@ -15,7 +15,7 @@ from bytelift.capture.values import NO_EXAMPLE, Method, Object, Value
 from bytelift.cpython.layout import layout
 from bytelift.ir.types import OBJECT
 from bytelift.library.classes import (
-    Unbuilt,
+    OWNER,
     class_named,
     has_usual_access,
     pinned,
@@ -24,8 +24,6 @@ from bytelift.library.classes import (
 from bytelift.library.identities import class_attribute
 from bytelift.library.instances import holding
 from bytelift.library.objects import builtin_bases, class_with_attributes, usual_attribute
-
-_OWNER = (Object, Unbuilt)
 
 for _error in (AttributeError, StopIteration):
     rule(_error)(
@@ -64,12 +62,12 @@ def _of_instance(c: Capture, owner: Value, name: Value, *, may_miss: bool) -> Re
     )
 
 
-@rule(getattr, _OWNER, str)
+@rule(getattr, OWNER, str)
 def _get_attribute(c: Capture, owner: Value, name: Value, /) -> Result | None:
     return _of_instance(c, owner, name, may_miss=catching.can_raise(c, AttributeError))
 
 
-@rule(object.__getattribute__, _OWNER, str)
+@rule(object.__getattribute__, OWNER, str)
 def _get_usually(c: Capture, owner: Value, name: Value, /) -> Result | None:
     cls = class_with_attributes(owner)
     if cls is None or not all(has_usual_access(base, "__getattribute__") for base in builtin_bases(cls)):

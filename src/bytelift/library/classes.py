@@ -60,6 +60,10 @@ class Unbuilt(Value):
         return Object(node, self.cls)
 
 
+#: The pattern for what may be an instance of a user's class.
+OWNER = (Object, Unbuilt)
+
+
 def unowned(b: Builder, value: object) -> Node:
     return b.symbol(Symbol(type(value).__name__, id(value)), OBJECT)
 

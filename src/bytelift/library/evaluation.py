@@ -19,17 +19,19 @@ SOME_TEXT = "some text"
 _SMALL = 64
 
 
+def _called(c: Capture, function: Any, args: tuple[Value, ...]) -> Node:
+    node = c.b.call_words(make_by_call.callee, c.b.object(function), *map(c.build, args))
+    return c.checked(node, f"{function.__name__} raised an error")
+
+
 def evaluate(c: Capture, function: Any, args: tuple[Value, ...], result: type) -> Value:
     """The function must have no effect, run no Python code and never warn. An error is left to CPython."""
-    node = c.b.call_words(make_by_call.callee, c.b.object(function), *map(c.build, args))
-    c.checked(node, f"{function.__name__} raised an error")
-    return loads.unbox(c, node, result, SOME_TEXT if result is str else NO_EXAMPLE)
+    return loads.unbox(c, _called(c, function, args), result, SOME_TEXT if result is str else NO_EXAMPLE)
 
 
 def made_by(c: Capture, function: Any, args: tuple[Value, ...], example: Any) -> Object:
     """As `evaluate`, for a container like the example."""
-    node = c.b.call_words(make_by_call.callee, c.b.object(function), *map(c.build, args))
-    return c.heap_object(c.checked(node, f"{function.__name__} raised an error"), example)
+    return c.heap_object(_called(c, function, args), example)
 
 
 @routine(writes=(EVERYTHING,))

@@ -7,15 +7,13 @@ from bytelift.capture.detours import Detour, finish_next, operands_of, through
 from bytelift.capture.operations import stepping
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NULL, Iterating, Made, Method, Object, Tuple, Value
+from bytelift.capture.values import NULL, Iterating, Made, Method, Tuple, Value
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.nodes import Node
 from bytelift.ir.records import record
-from bytelift.library.classes import Unbuilt, special_method
+from bytelift.library.classes import OWNER, special_method
 from bytelift.library.objects import as_tuple, is_named_tuple
-
-_OWNER = (Object, Unbuilt)
 
 
 @record
@@ -45,12 +43,12 @@ def _next_method(c: Capture, owner: Value) -> Method:
     return method
 
 
-@rule(stepping, _OWNER)
+@rule(stepping, OWNER)
 def _step_through(c: Capture, owner: Value, /) -> Value | None:
     return special_method(c, owner, "__next__") and _Stepper(owner)
 
 
-@rule(iter, _OWNER)
+@rule(iter, OWNER)
 def _iterate(c: Capture, owner: Value, /) -> Result | None:
     def checked(iterator: Value) -> Value:
         return iterator if isinstance(iterator, Iterating) else _Stepper(_next_method(c, iterator).owner)
@@ -61,7 +59,7 @@ def _iterate(c: Capture, owner: Value, /) -> Result | None:
     return c.apply(iter, as_tuple(owner)) if is_named_tuple(owner) else None
 
 
-@rule(next, _OWNER)
+@rule(next, OWNER)
 def _next(c: Capture, owner: Value, default: Value | None = None, /) -> Result | None:
     method = special_method(c, owner, "__next__")
     if method is None:

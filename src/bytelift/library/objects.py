@@ -35,7 +35,7 @@ from bytelift.ir.nodes import ALLOCATOR, CLASSES, FROZEN, Node
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I64, OBJECT, VOID
 from bytelift.library.classes import (
-    Unbuilt,
+    OWNER,
     bound,
     class_constant,
     class_value,
@@ -51,7 +51,6 @@ from bytelift.library.tuples import item_at
 
 _TUPLE_FIELD = type(vars(namedtuple("Sample", "field"))["field"])
 _MOST_UNBUILT_ATTRIBUTES = 12
-_OWNER = (Object, Unbuilt)
 
 
 def class_with_attributes(owner: Value) -> type | None:
@@ -274,7 +273,7 @@ def _set_unbuilt(c: Capture, owner: Instance, name: str, value: Value) -> bool:
     return True
 
 
-@rule(object.__setattr__, _OWNER, str, Value)
+@rule(object.__setattr__, OWNER, str, Value)
 def _set_usually(c: Capture, owner: Value, name: Value, value: Value, /) -> Result | None:
     cls, text = class_with_attributes(owner), c.known(name)
     if cls is None or not all(has_usual_access(base, "__setattr__") for base in builtin_bases(cls)):
@@ -311,7 +310,7 @@ def builtin_bases(cls: type) -> list[type]:
     return [base for base in cls.__mro__ if is_builtin_class(base)]
 
 
-@rule(setattr, _OWNER, str, Value)
+@rule(setattr, OWNER, str, Value)
 def _set_attribute(c: Capture, owner: Value, name: Value, value: Value, /) -> Result | None:
     cls, method = class_with_attributes(owner), special_method(c, owner, "__setattr__")
     if method:

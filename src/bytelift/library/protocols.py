@@ -11,13 +11,12 @@ from bytelift.capture.operations import BINARY, IN_PLACE, callable_of, special, 
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, NONE, Known, Method, Object, Scalar, Value
-from bytelift.library.classes import Unbuilt, special_method, user_class
+from bytelift.library.classes import OWNER, special_method, user_class
 from bytelift.library.equality import compare_objects
 from bytelift.library.identities import class_attribute
 from bytelift.library.instances import holding
 from bytelift.library.objects import as_tuple, is_named_tuple
 
-_OWNER = (Object, Unbuilt)
 #: Their own methods decline an instance of a class that has no built-in base.
 _DECLINING = (int, bool, float, complex, type(None))
 _MIRRORS = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
@@ -92,7 +91,7 @@ def _binary(name: str, *, in_place: bool) -> Any:
 for _symbol, _function in BINARY.items():
     _name = _function.__name__.strip("_")
     rule(_function, Value, Value)(_binary(_name, in_place=False))
-    rule(IN_PLACE[f"{_symbol}="], _OWNER, Value)(_binary(_name, in_place=True))
+    rule(IN_PLACE[f"{_symbol}="], OWNER, Value)(_binary(_name, in_place=True))
 
 
 def _comparison(name: str) -> Any:
@@ -127,31 +126,31 @@ def _forward(function: Any, result: type | None = None) -> None:
             raise Unsupported(f"{name} gives {value.describe()}")
         return value
 
-    @rule(function, _OWNER)
+    @rule(function, OWNER)
     def call(c: Capture, owner: Value, /) -> Result | None:
         method = special_method(c, owner, name)
         return None if method is None else c.then(c.call(method, ()), check)
 
 
-@rule(operator.getitem, _OWNER, Value)
+@rule(operator.getitem, OWNER, Value)
 def _get_item(c: Capture, owner: Value, key: Value, /) -> Result | None:
     method = special_method(c, owner, "__getitem__")
     return method and call_special(c, "get_item", owner, method, key)
 
 
-@rule(operator.setitem, _OWNER, Value, Value)
+@rule(operator.setitem, OWNER, Value, Value)
 def _set_item(c: Capture, owner: Value, key: Value, value: Value, /) -> Result | None:
     method = special_method(c, owner, "__setitem__")
     return method and c.then(call_special(c, "set_item", owner, method, key, value), lambda _: NONE)
 
 
-@rule(operator.delitem, _OWNER, Value)
+@rule(operator.delitem, OWNER, Value)
 def _delete_item(c: Capture, owner: Value, key: Value, /) -> Result | None:
     method = special_method(c, owner, "__delitem__")
     return method and c.then(c.call(method, (key,)), lambda _: NONE)
 
 
-@rule(operator.contains, _OWNER, Value)
+@rule(operator.contains, OWNER, Value)
 def _contains(c: Capture, owner: Value, item: Value, /) -> Result | None:
     method = special_method(c, owner, "__contains__")
     return method and c.then(c.call(method, (item,)), lambda answer: c.boolean(c.truth(answer)))
@@ -163,7 +162,7 @@ for _function in (bool, float, int):
     _forward(_function, _function)
 
 
-@rule(len, _OWNER)
+@rule(len, OWNER)
 def _length(c: Capture, owner: Value, /) -> Result | None:
     def check(length: Value) -> Value:
         if not isinstance(length, Scalar) or length.kind is not int:
@@ -180,7 +179,7 @@ def _length(c: Capture, owner: Value, /) -> Result | None:
 rule(bool, SimpleNamespace)(lambda c, namespace, /: c.boolean(True))
 
 
-@rule(bool, _OWNER)
+@rule(bool, OWNER)
 def _truth(c: Capture, owner: Value, /) -> Result | None:
     if not user_class(owner) or _defined(owner, "__bool__") is not NO_EXAMPLE:
         return None
@@ -190,22 +189,22 @@ def _truth(c: Capture, owner: Value, /) -> Result | None:
 
 
 for _function, _key in ((operator.getitem, (Scalar,)), (unpacked, ())):
-    rule(_function, _OWNER, *_key)(
+    rule(_function, OWNER, *_key)(
         lambda c, owner, /, *args, function=_function: (
             c.apply(function, as_tuple(owner), *args) if is_named_tuple(owner) else None
         )
     )
 
 
-rule(special, _OWNER, str)(lambda c, owner, name, /: special_method(c, owner, c.known(name)))
+rule(special, OWNER, str)(lambda c, owner, name, /: special_method(c, owner, c.known(name)))
 
 
-@rule(callable_of, _OWNER)
+@rule(callable_of, OWNER)
 def _call_method(c: Capture, owner: Value, /) -> Method | None:
     return special_method(c, owner, "__call__")
 
 
-@rule(operator.call, _OWNER)
+@rule(operator.call, OWNER)
 def _call(c: Capture, owner: Value, /, *args: Value, **keywords: Value) -> Result | None:
     method = _call_method(c, owner)
     return None if method is None else c.call(method, args, keywords)
