@@ -96,7 +96,7 @@ def loaded(c: Capture, node: Node, example: Any, part: Hashable) -> Result:
         return meaning.built_as(node) if "origin" in meaning.__match_args__ else meaning
     examples = [
         each
-        for each in (example if type(example) is variants.Several else [example])
+        for each in (example if type(example) is variants.Guesses else [example])
         if each is not NO_EXAMPLE
     ]
     bet = variants.bet_at(c, part)

@@ -57,8 +57,8 @@ _PEEKING = {"get_len", "match_mapping", "match_sequence"}
 _TAKE_NONE = {"branch", "to_bool", "unary", "compare", "contains", "call", "format", "match_class", *_PEEKING}
 
 
-class Several(list[Any]):
-    """Guesses, given in place of one example. The first is the likeliest."""
+class Guesses(list[Any]):
+    """Several, given in place of one example. The first is the likeliest."""
 
 
 class Attribute(NamedTuple):

@@ -29,7 +29,7 @@ from bytelift.capture.values import (
     Value,
     literal_text,
 )
-from bytelift.capture.variants import Several, narrowed
+from bytelift.capture.variants import Guesses, narrowed
 from bytelift.cpython.containers import containers
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import c_int, load
@@ -110,7 +110,7 @@ def _value(c: Capture, table: Object, key: Value, slot: Node, guess: Value | Non
     # A fixed name picks a field of a record, whose other values say nothing.
     is_field = literal_text(c, key) is not None and example is not NO_EXAMPLE
     others = () if is_field else (*contents(table.example(c)), *stored_in(c, table.example(c), "any value"))
-    return c.loaded(value_at(c, table.node, slot, DICTS), Several([example, *others]), literal_text(c, key))
+    return c.loaded(value_at(c, table.node, slot, DICTS), Guesses([example, *others]), literal_text(c, key))
 
 
 # Entries

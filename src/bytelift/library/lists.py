@@ -15,7 +15,7 @@ from bytelift.capture.references import (
 )
 from bytelift.capture.rules import rule
 from bytelift.capture.values import NO_EXAMPLE, NONE, ListDisplay, Object, Scalar, Value
-from bytelift.capture.variants import Several, guesses_for
+from bytelift.capture.variants import Guesses, guesses_for
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import c_int, c_word, load, release, retain, store
 from bytelift.ir.nodes import LISTS, Node
@@ -69,13 +69,13 @@ def note_value(c: Capture, holder: Value, value: Value) -> None:
         note_stored(c, holder.example(c), "item", guess)
 
 
-def item_guesses(c: Capture, holder: Value, index: Node | None = None) -> Several:
+def item_guesses(c: Capture, holder: Value, index: Node | None = None) -> Guesses:
     """A fixed index may well pick a field of a record, whose other items then say nothing."""
     first, holders = item_example(c, holder, index), peers(c, holder.example(c))
     if index and index.op == "const" and first is not NO_EXAMPLE:
-        return Several([first, *(sample(each, index) for each in holders)])
+        return Guesses([first, *(sample(each, index) for each in holders)])
     stored = stored_in(c, holder.example(c), "item")
-    return Several([first, *(item for each in holders[:3] for item in contents(each)), *stored])
+    return Guesses([first, *(item for each in holders[:3] for item in contents(each)), *stored])
 
 
 def _items(c: Capture, items: Object) -> Node:

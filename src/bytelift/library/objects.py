@@ -20,7 +20,7 @@ from bytelift.capture.references import replace_reference
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, NONE, Object, Tuple, Value, walk
-from bytelift.capture.variants import Attribute, Several, guesses_for
+from bytelift.capture.variants import Attribute, Guesses, guesses_for
 from bytelift.cpython.attributes import (
     AttributePlace,
     attribute_place_in_class,
@@ -68,12 +68,12 @@ def _example(c: Capture, owner: Object, name: str) -> Any:
     return c.stored.get((id(example), name), attributes_of(example).get(name, NO_EXAMPLE))
 
 
-def _guesses(c: Capture, owner: Object, name: str) -> Several:
+def _guesses(c: Capture, owner: Object, name: str) -> Guesses:
     """What the attribute is in this instance, and in others of its class."""
     assert owner.cls
     others = (attributes_of(each).get(name, NO_EXAMPLE) for each in census(c).instances.get(owner.cls, ()))
     own = _example(c, owner, name)
-    return Several([own, *others, *stored_in(c, owner.cls, name)])
+    return Guesses([own, *others, *stored_in(c, owner.cls, name)])
 
 
 def _by_storage(

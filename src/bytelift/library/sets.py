@@ -1,4 +1,4 @@
-"""Sets and frozensets. Iteration is in `tables`."""
+"""Sets and frozensets. Iteration is in `table_iterators`."""
 
 import operator
 from functools import partial

@@ -9,7 +9,7 @@ from bytelift.capture.operations import unpack, unpacked
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, ListDisplay, Object, Scalar, Tuple, Value
-from bytelift.capture.variants import Several, is_mixed
+from bytelift.capture.variants import Guesses, is_mixed
 from bytelift.cpython.layout import layout
 from bytelift.ir.nodes import FROZEN, Node
 from bytelift.ir.types import I64, OBJECT
@@ -51,7 +51,7 @@ def _heap_item(c: Capture, items: Object, index: Node) -> Result:
     tuples = peers(c, items.example(c))
     others = contents(items.example(c)) if index.op != "const" else ()
     fitting = [each for each in tuples if (index.constant or 0) < tuple.__len__(each)]
-    return c.loaded(node, Several([*(sample(each, index) for each in fitting), *others]), index.constant)
+    return c.loaded(node, Guesses([*(sample(each, index) for each in fitting), *others]), index.constant)
 
 
 @rule(len, (Tuple, ListDisplay))
