@@ -4,7 +4,7 @@ import types
 
 import pytest
 
-from bytelift.cpython.attributes import attribute_place, attribute_place_in_class, type_version
+from bytelift.cpython.attributes import attribute_place_in_class, type_version
 from bytelift.cpython.frames import NULL
 from bytelift.cpython.layout import layout
 from bytelift.cpython.memory import c_function, read_byte, read_word
@@ -20,15 +20,20 @@ def point():
     return Point
 
 
+def place_in_use(instance, name):
+    place = attribute_place_in_class(type(instance), name)
+    return None if place is None or place.read(instance) is NULL else place
+
+
 def test_a_place_holds_for_every_instance(point):
-    place = attribute_place(point(x=1.5, y=2.5), "y")
+    place = place_in_use(point(x=1.5, y=2.5), "y")
     assert [place.read(point(y=number, x=None)) for number in range(100)] == list(range(100))
     assert place.read(point(x=1)) is NULL
 
 
 def test_no_dict_is_made(point):
     instance = point(x=[])
-    assert attribute_place(instance, "x") is not None
+    assert place_in_use(instance, "x") is not None
     assert not any(isinstance(referent, dict) for referent in gc.get_referents(instance))
 
 
@@ -40,14 +45,14 @@ def test_what_has_no_place(point):
     slotted.x = 1
     point(x=1)
     for instance in (slotted, types.SimpleNamespace(x=1), 5, point, point(y=1)):
-        assert attribute_place(instance, "x") is None
+        assert place_in_use(instance, "x") is None
     assert attribute_place_in_class(point, "x") is not None
     assert attribute_place_in_class(point, "z") is None
 
 
 def test_a_replaced_dict_is_found(point):
     instance = point(x=1)
-    place = attribute_place(instance, "x")
+    place = place_in_use(instance, "x")
     instance.__dict__ = replacement = {"x": 2}
     assert place.values_address(instance) is None
     assert read_word(id(instance) + place.instance_dict) == id(replacement)
@@ -55,7 +60,7 @@ def test_a_replaced_dict_is_found(point):
 
 def test_a_dict_in_view_forbids_stores_and_shares_the_slot(point):
     instance = point(x=1, y=[])
-    place = attribute_place(instance, "y")
+    place = place_in_use(instance, "y")
 
     def may_store():
         in_view = read_word(id(instance) + place.instance_dict) & place.dict_mask

@@ -6,7 +6,6 @@ Such a call is worth compiling even if it is only made once. A wrong guess costs
 from __future__ import annotations
 
 import functools
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -38,10 +37,6 @@ def is_machinery(function: object) -> bool:
     """Whether it is PyTorch's, and keeps books rather than computes. Capturing it would waste seconds."""
     module = function.__globals__.get("__name__") if type(function) is FunctionType else None
     return isinstance(module, str) and module.startswith(_MACHINERY)
-
-
-def is_installed(path: str) -> bool:
-    return any(f"{os.sep}{folder}{os.sep}" in path for folder in ("site-packages", "dist-packages"))
 
 
 def is_of_torch(cls: type | None) -> bool:

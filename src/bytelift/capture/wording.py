@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 #: By the first word of an instruction's name.
 _OPERATIONS = {
     "import": "an import",
-    "match": "a match statement with sequence, mapping or class patterns",
+    "match": "a match statement with a mapping pattern",
     "delete": "a del statement",
     "intrinsic": "a class or type definition, or other syntax for which CPython has a helper",
     "interpolate": "a template string",
@@ -26,8 +26,7 @@ _OPERATIONS = {
 
 def describe_operation(op: str) -> str:
     """For an instruction that has no handler."""
-    family = "match" if op == "get_len" else op.partition("_")[0]
-    return _OPERATIONS.get(family) or f"the operation '{op.replace('_', ' ')}'"
+    return _OPERATIONS.get(op.partition("_")[0]) or f"the operation '{op.replace('_', ' ')}'"
 
 
 def describe_call(c: Capture, callee: Value, args: Sequence[Value], keywords: Keywords) -> str:

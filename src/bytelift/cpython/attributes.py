@@ -82,12 +82,6 @@ class AttributePlace:
         return object_at(address) if address else NULL
 
 
-def attribute_place(instance: object, name: str) -> AttributePlace | None:
-    """The place of an attribute that `instance` now keeps in its values. Never creates `__dict__`."""
-    place = attribute_place_in_class(type(instance), name)
-    return None if place is None or place.read(instance) is NULL else place
-
-
 def attribute_place_in_class(cls: type, name: str) -> AttributePlace | None:
     """The place that `cls` reserves for an attribute, which it does once any instance has had it."""
     _check_places()
