@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 _WORTH_REBUILDING = 0.2
 #: Compiling is futile once this many regions, and this much time, have gone to waste.
 _MOST_WASTED, _WASTED_SECONDS = 8, 1.0
-#: So it is if regions are still being replaced after half a minute of work, measured in exits.
-_MOST_EXITS, _MOST_REPLACED = 30_000, 2
+#: So it is if regions are still being replaced after some ten seconds of work, measured in exits.
+_MOST_EXITS, _MOST_REPLACED = 10_000, 2
 
 
 class Lifted:

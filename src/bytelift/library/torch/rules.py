@@ -42,7 +42,18 @@ def _define(function: Any, target: operations.Target, *patterns: Any) -> None:
     def call(c: Capture, /, *args: Value, **keywords: Value) -> Result | None:
         if name in metadata.BETS and args and isinstance(args[0], Tensor):
             return metadata.ask(c, name, target, args, keywords)
+        if name == "allclose":
+            return _all_close(c, *args, **keywords)
         return operations.apply(c, target, args, keywords)
+
+
+def _all_close(c: Capture, /, *args: Value, **keywords: Value) -> Result:
+    """As PyTorch defines it. Its one operator would hide the ten that it runs from the backend."""
+    every = c.then(
+        operations.apply(c, torch.isclose, args, keywords),
+        lambda close: operations.apply(c, "all", (close,), {}),
+    )
+    return c.then(every, lambda verdict: c.apply(bool, verdict))
 
 
 def _functions() -> Iterator[Any]:
