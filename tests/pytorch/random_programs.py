@@ -212,7 +212,8 @@ def observe(function, parameters, case):
             roots = [each for each in results if each.requires_grad]
             weights = [torch.randint(-2, 3, each.shape).to(each) for each in roots]
             sources = [each for each in inputs if each.is_leaf and each.requires_grad]
-            gradients = torch.autograd.grad(roots, sources, weights, allow_unused=True) if roots else ()
+            for _ in range(2 if roots else 0):
+                gradients = torch.autograd.grad(roots, sources, weights, retain_graph=True, allow_unused=True)
     except (RuntimeError, IndexError, ValueError, TypeError) as raised:
         error = type(raised), str(raised)[:60]
     tensors = [*results, *inputs]

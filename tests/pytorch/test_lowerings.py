@@ -257,3 +257,27 @@ def test_values_that_pytorch_refuses(lowered, expression, row, error):
     assert compiled_pieces(jitted)
     with pytest.raises(error):
         jitted(sample(3, 3), torch.tensor([0, row]))
+
+
+def test_numbers_too_large_for_the_tensor(lowered):
+    def function(x):
+        return (x * 2 < 2**32 + 1) | (x == 2**32), (x + 2**32) * 3
+
+    assert compiled_pieces(check(function, torch.arange(-2, 3, dtype=torch.int32)))
+
+
+def test_a_long_column_is_added_as_accurately_as_in_eager(lowered):
+    x = torch.full((4000, 3), 0.1)
+    torch.testing.assert_close(check(lambda x: (x * 1).sum(0) + 0, x)(x), x.sum(0))
+
+
+def test_changes_in_place_before_a_backward_pass_that_is_differentiated(lowered):
+    jitted, x, other = bytelift.jit(lambda x, y: ((x * 2).exp(), y + 1)), sample(3, grad=True), sample(3)
+    result, _ = jitted(x, other)
+    assert isinstance(result.grad_fn, torch.autograd.function.BackwardCFunction)
+    other.zero_()
+    assert_close(result * 2, torch.autograd.grad(result.sum(), x, create_graph=True)[0])
+    result += 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        torch.autograd.grad(result.sum(), x, create_graph=True)
+    assert compiled_pieces(jitted)

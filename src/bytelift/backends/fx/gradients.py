@@ -10,6 +10,7 @@ import torch
 from bytelift.backends.fx.partition import Piece
 from bytelift.backends.fx.survey import facts_of
 from bytelift.library.torch import graphs, internals
+from bytelift.library.torch.recording import Layout
 
 Gradients = Sequence[torch.Tensor | None]
 
@@ -24,13 +25,20 @@ class Passes(NamedTuple):
 
 
 def _differentiate_anew(
-    plain: Callable[..., Any], root: int, reached: list[int], context: Any, gradient: torch.Tensor
+    plain: Callable[..., Any],
+    root: int,
+    reached: list[int],
+    watched: list[int],
+    context: Any,
+    gradient: torch.Tensor,
 ) -> Gradients:
     """By PyTorch's own formulas, which can be differentiated again and run under any mode."""
     if context.inputs is None:
         raise RuntimeError("Trying to backward through the graph a second time")
     inputs = list(context.inputs)
-    if context.versions != [each._version for each in inputs if _has_version(each)]:
+    # This raises if a result that the backward pass needs has been changed.
+    context.saved_tensors  # noqa: B018
+    if context.versions != _versions(inputs, watched):
         raise RuntimeError(
             "one of the variables needed for gradient computation has been modified by an inplace operation"
         )
@@ -46,16 +54,27 @@ def _differentiate_anew(
     )
 
 
-def _has_version(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and not value.is_inference()
+def _versions(inputs: Sequence[Any], positions: list[int]) -> list[int]:
+    return [inputs[position]._version for position in positions if not inputs[position].is_inference()]
+
+
+def _tensors_behind(piece: Piece, root: int) -> list[int]:
+    """The positions of the tensors among the inputs on which a result may depend."""
+    found = {graphs.results(piece.graph)[root]}
+    for node in reversed(graphs.operations(piece.graph)):
+        if node in found or facts_of(node).written:
+            found.update(node.all_input_nodes)
+    holders = enumerate(graphs.placeholders(piece.graph))
+    return [n for n, node in holders if node in found and isinstance(facts_of(node).result, Layout)]
 
 
 def differentiable(piece: Piece, passes: Passes) -> Callable[..., Any]:
+    assert piece.root is not None
     root, (run_forward, run_backward, reached) = piece.root, passes
-    assert root is not None
     results, plain = graphs.results(piece.graph), graphs.as_function(piece.graph)
     inert = [n for n, node in enumerate(results) if n != root and hasattr(facts_of(node).result, "dtype")]
     nothing: list[torch.Tensor | None] = [None] * len(piece.sources)
+    watched = _tensors_behind(piece, root)
     reaches_all = len(reached) == len(nothing)
 
     class Fused(torch.autograd.Function):
@@ -63,10 +82,7 @@ def differentiable(piece: Piece, passes: Passes) -> Callable[..., Any]:
         def forward(context: Any, *inputs: Any) -> tuple[Any, ...]:
             outputs = run_forward(context, inputs)
             context.set_materialize_grads(False)
-            context.inputs, context.versions = (
-                inputs,
-                [each._version for each in inputs if _has_version(each)],
-            )
+            context.inputs, context.versions = inputs, _versions(inputs, watched)
             if inert:
                 context.mark_non_differentiable(*[outputs[position] for position in inert])
             return outputs
@@ -78,7 +94,7 @@ def differentiable(piece: Piece, passes: Passes) -> Callable[..., Any]:
                 return tuple(nothing)
             found = None if torch.is_grad_enabled() else run_backward(context, gradient)
             if found is None:
-                found = _differentiate_anew(plain, root, reached, context, gradient)
+                found = _differentiate_anew(plain, root, reached, watched, context, gradient)
             if not internals.keeps_graph():
                 context.inputs = None
             if reaches_all:

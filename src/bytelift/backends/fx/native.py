@@ -152,7 +152,10 @@ class Compiler:
                 _Traced(tracer.finish(outputs), tracer.numbers), graphs.as_function(piece.graph)
             )
         backward = _trace_backward(tracer, inputs, results, piece.root)
-        pool = [*inputs, *(None if kind else result for result, kind in zip(results, kinds, strict=True))]
+        pool: list[Any] = [
+            *inputs,
+            *(None if kind else result for result, kind in zip(results, kinds, strict=True)),
+        ]
         positions = [_position_in(pool, tensor) for tensor in backward.saved]
         outputs += map(tracer.output, pool[len(inputs) + len(results) :])
         forward = self._function(_Traced(tracer.finish(outputs), tracer.numbers), _refuse)

@@ -122,7 +122,7 @@ class _Lowerer:
         elif number_type:
             value = NumpyScalar(np.int64, (b.call(entry.READ_INT, argument),))
         else:
-            described = (
+            described: tuple[Node | int, ...] = (
                 entry.type_word(view.dtype, len(view.shape)),
                 *map(self.number, view.shape + view.strides),
             )
@@ -250,7 +250,8 @@ class _Lowerer:
         if not view.is_whole:
             c.frame.stack.append(value)
             target = self.part(view)
-            assign(c, target, c.frame.stack.pop())
+            value = c.frame.stack.pop()
+            assign(c, target, value)
             return
         c.frame.stack[buffer] = value
         outputs = enumerate(self.trace.outputs) if self.last_write[buffer] is call else ()

@@ -103,6 +103,10 @@ def is_view(step: Step) -> bool:
     )
 
 
+def _exceeds_int32(item: Any) -> bool:
+    return type(item) is int and not -(1 << 31) <= item < 1 << 31
+
+
 def lowering_of(step: Step) -> Lowering | None:
     name = internals.name_of(step.op).removeprefix("aten::")
     overloads = (
@@ -112,6 +116,9 @@ def lowering_of(step: Step) -> Lowering | None:
     )
     lowering = next((LOWERINGS[each] for each in overloads if each in LOWERINGS), None)
     tensors = list(tensors_in((step.args, step.result)))
+    # PyTorch wraps a number that is too large for the tensor's type, and NumPy does not.
+    if any(each.dtype is torch.int32 for each in tensors) and any(map(_exceeds_int32, step.args)):
+        return None
     is_lowered = "out" not in step.kwargs and len(step.written) <= name.endswith("_")
     is_lowered &= all(each.numel() for each in tensors_in(step.args))
     return lowering if is_lowered and lowering and lowering.accepts(step, tensors) else None

@@ -18,14 +18,16 @@ from bytelift.backends.fx.lowerings.table import (
 )
 from bytelift.library.torch.recording import Step
 
-_SMALL_PRODUCT, _SMALL_SYSTEM = 1 << 18, 16 * 16
+_SMALL_PRODUCT, _SMALL_WITH_VECTOR, _SMALL_SYSTEM = 1 << 18, 1 << 20, 16 * 16
 _FAR_FROM_SINGULAR = 1e-3
 
 
 def _is_small_product(step: Step) -> bool:
     x, y = step.args[-2:]
     size = x.numel() * (y.shape[-1] if y.ndim > 1 else 1)
-    return on_floats(step) and size <= _SMALL_PRODUCT and not step.kwargs
+    return (
+        on_floats(step) and size <= (_SMALL_PRODUCT if y.ndim > 1 else _SMALL_WITH_VECTOR) and not step.kwargs
+    )
 
 
 lowers("mm mv bmm", Family.OTHER, when=_is_small_product)(lambda x, y: x @ y)

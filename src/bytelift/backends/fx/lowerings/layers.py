@@ -10,7 +10,7 @@ import torch
 from bytelift.backends.fx.elementary import log, log1p
 from bytelift.backends.fx.lowerings.pointwise import log_sigmoid
 from bytelift.backends.fx.lowerings.table import (
-    CACHED,
+    IN_OUTER_CACHE,
     Family,
     inlined,
     kept,
@@ -27,7 +27,7 @@ def _over_last_axis(step: Step) -> bool:
     return len(step.args[1]) == 1 and step.args[0].ndim > 1 and len({x.dtype for x in step.result}) == 1
 
 
-@lowers("native_layer_norm", Family.OTHER, limit=CACHED, when=_over_last_axis)
+@lowers("native_layer_norm", Family.OTHER, limit=IN_OUTER_CACHE, when=_over_last_axis)
 def _layer_norm(x: Any, shape: Any, weight: Any, bias: Any, epsilon: float) -> Any:
     centre = np.mean(kept(x), -1, keepdims=True)
     spread = x - centre

@@ -9,6 +9,7 @@ import torch
 
 from bytelift.backends.fx.lowerings.table import (
     CACHED,
+    IN_OUTER_CACHE,
     Family,
     gives_floats,
     inlined,
@@ -34,8 +35,12 @@ def _is_uniform(step: Step) -> bool:
     return all(each.numel() and each.ndim and each.dtype is step.result.dtype for each in step.args[0])
 
 
-lowers("cat", Family.OTHER, limit=CACHED, when=_is_uniform)(lambda parts, dim=0: np.concatenate(parts, dim))
-lowers("stack", Family.OTHER, limit=CACHED, when=_is_uniform)(lambda parts, dim=0: np.stack(parts, dim))
+lowers("cat", Family.OTHER, limit=IN_OUTER_CACHE, when=_is_uniform)(
+    lambda parts, dim=0: np.concatenate(parts, dim)
+)
+lowers("stack", Family.OTHER, limit=IN_OUTER_CACHE, when=_is_uniform)(
+    lambda parts, dim=0: np.stack(parts, dim)
+)
 
 
 other("flip", lambda x, dims: np.flip(x, dims), when=_has_axes)

@@ -12,6 +12,7 @@ from bytelift.backends.fx.elementary import exp, log
 from bytelift.backends.fx.lowerings.table import (
     CACHED,
     FEW,
+    IN_OUTER_CACHE,
     Family,
     inlined,
     kept,
@@ -23,6 +24,8 @@ from bytelift.backends.fx.lowerings.table import (
 )
 from bytelift.library.torch.recording import Step
 
+_LONGEST_IN_SEQUENCE = 1024
+
 
 def _keeps_type(step: Step) -> bool:
     return step.kwargs.get("dtype") in (None, step.args[0].dtype)
@@ -32,7 +35,8 @@ def _adds_accurately(step: Step) -> bool:
     """NumPy adds in sequence along all axes but the fastest, which loses digits that PyTorch keeps."""
     x, result = step.args[0], step.result
     is_along_rows = result.numel() == 1 or (step.args[1:2] in (([-1],), ([x.ndim - 1],)))
-    return _keeps_type(step) and (x.numel() <= 4096 * result.numel() or (is_along_rows and x.is_contiguous()))
+    is_short = x.dtype is not torch.float32 or x.numel() <= _LONGEST_IN_SEQUENCE * result.numel()
+    return _keeps_type(step) and (is_short or (is_along_rows and x.is_contiguous()))
 
 
 @inlined
@@ -92,7 +96,7 @@ def _norm(x: Any, order: Any = 2, dim: Any = None, keep: bool = False) -> Any:
 
 
 def _is_plain_distance(step: Step) -> bool:
-    x, y, order = (*step.args, 2)[:3]
+    (x, y), order = step.args[:2], (*step.args, 2)[2]
     return bool(x.ndim and y.ndim and x.dtype is y.dtype and order in (1, 2, math.inf))
 
 
@@ -106,7 +110,7 @@ other(
 )
 
 
-@lowers("var.correction", Family.REDUCTION, limit=CACHED, when=_adds_accurately)
+@lowers("var.correction", Family.REDUCTION, limit=IN_OUTER_CACHE, when=_adds_accurately)
 def _variance(x: Any, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Any:
     # PyTorch accumulates in double precision.
     wide = kept(x.astype(np.float64))
@@ -120,7 +124,7 @@ def _variance(x: Any, dim: Any = None, correction: Any = None, keepdim: bool = F
 reduction(
     "std.correction",
     lambda x, dim=None, correction=None, keepdim=False: np.sqrt(_variance(x, dim, correction, keepdim)),
-    limit=CACHED,
+    limit=IN_OUTER_CACHE,
     when=_adds_accurately,
 )
 
@@ -133,13 +137,13 @@ def _logsumexp(x: Any, dim: Any, keep: bool = False) -> Any:
     return total if keep else np.squeeze(total, _axes(dim))
 
 
-@lowers("_softmax", Family.REDUCTION, limit=CACHED)
+@lowers("_softmax", Family.REDUCTION, limit=IN_OUTER_CACHE)
 def _softmax(x: Any, dim: int, widen: bool) -> Any:
     weights = kept(exp(kept(x) - np.max(x, dim, keepdims=True)))
     return weights / np.sum(weights, dim, keepdims=True)
 
 
-@lowers("_log_softmax", Family.REDUCTION, limit=CACHED)
+@lowers("_log_softmax", Family.REDUCTION, limit=4 * CACHED)
 def _log_softmax(x: Any, dim: int, widen: bool) -> Any:
     top = np.max(kept(x), dim, keepdims=True)
     return x - top - log(np.sum(exp(x - top), dim, keepdims=True))

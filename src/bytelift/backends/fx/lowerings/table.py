@@ -15,8 +15,8 @@ from bytelift.library.torch.recording import Step
 
 Test = Callable[[Step], bool]
 F = TypeVar("F", bound=Callable[..., Any])
-#: Several passes over memory beat one fused kernel of PyTorch's only while the data stays in the cache.
-CACHED = 1 << 14
+#: Several passes over memory beat one fused kernel of PyTorch's only while the data stays in a cache.
+CACHED, IN_OUTER_CACHE = 1 << 14, 1 << 18
 #: NumPy's loops for functions such as `sin` are slower than PyTorch's, and only save what a call costs.
 FEW = 2048
 
