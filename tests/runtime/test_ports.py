@@ -316,3 +316,22 @@ def test_a_fork_waits_for_the_imports_of_a_first_call():
         print(os.waitstatus_to_exitcode(os.wait()[1]))
     """
     assert run(program) == "6"
+
+
+def test_a_fork_during_a_compile_does_not_deadlock_with_logging():
+    program = """
+        import os, signal, threading, time, warnings, bytelift
+        from bytelift.runtime import compiling
+        warnings.simplefilter("ignore", DeprecationWarning)
+        import logging  # Later than bytelift, so its lock is taken first at a fork.
+        signal.alarm(60)
+        thread = threading.Thread(target=bytelift.jit(lambda n: sum(i * i for i in range(n))), args=(9,))
+        thread.start()
+        while compiling._clock.compiler is None and thread.is_alive():
+            time.sleep(0.0005)
+        if not os.fork():
+            os._exit(0)
+        thread.join()
+        print("done")
+    """
+    assert run(program) == "done"

@@ -1,14 +1,33 @@
-"""Gives a function other code without making its calls slower.
+"""Copies a function, or gives it other code without making its calls slower.
 
 From 3.13 the interpreter specialises a call only if the function has a version, which it takes from its code
 when `def` runs, and loses when its code is replaced.
 """
 
 import ctypes
-from functools import cache
+from functools import WRAPPER_ASSIGNMENTS, cache
 from types import CodeType, FunctionType
 
 from bytelift.cpython.versions import VERSION
+
+
+def with_code(function: FunctionType, code: CodeType) -> FunctionType:
+    """Another function that is called in the same way, and sees the same variables."""
+    copy = FunctionType(
+        code, function.__globals__, function.__name__, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__ and dict(function.__kwdefaults__)
+    copy.__qualname__ = function.__qualname__
+    return copy
+
+
+def copy_of(function: FunctionType, code: CodeType) -> FunctionType:
+    """Like `with_code`, with all its attributes too."""
+    copy = with_code(function, code)
+    for name in WRAPPER_ASSIGNMENTS:
+        setattr(copy, name, getattr(function, name))
+    copy.__dict__.update(function.__dict__)
+    return copy
 
 
 def set_code(function: FunctionType, code: CodeType) -> None:

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import CodeType
 
@@ -31,6 +31,7 @@ class _Clock:
 
 
 _clock = _Clock()
+_postponed: list[Callable[[], None]] = []
 
 
 def is_possible() -> bool:
@@ -38,8 +39,27 @@ def is_possible() -> bool:
     return not (_clock.compiler == threading.get_ident() or sys.is_finalizing())
 
 
+def outside_the_lock(action: Callable[[], None]) -> None:
+    """For what takes another lock: a thread that forks may hold that one while it waits for ours."""
+    if _clock.compiler == threading.get_ident():
+        _postponed.append(action)
+    else:
+        action()
+
+
 @contextmanager
 def exclusively() -> Iterator[None]:
+    due: list[Callable[[], None]] = []
+    try:
+        with _locked(due):
+            yield
+    finally:
+        for action in due:
+            action()
+
+
+@contextmanager
+def _locked(due: list[Callable[[], None]]) -> Iterator[None]:
     with _lock:
         if _clock.compiler == threading.get_ident():
             yield
@@ -57,6 +77,7 @@ def exclusively() -> Iterator[None]:
                 gc.enable()
                 collect_if_due()
             note_pause(began)
+            due[:], _postponed[:] = _postponed, []
             _clock.compiler, _clock.lag = None, time.process_time_ns() - _clock.stopped_at
 
 

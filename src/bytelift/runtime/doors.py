@@ -17,11 +17,12 @@ from bytelift.backends.llvm.loading import Batch, loaded
 from bytelift.backends.llvm.shortcuts import Ending
 from bytelift.capture.handover import put, running_frame
 from bytelift.cpython.atomic_call import ATOMIC_CALL, operator_type
+from bytelift.cpython.containers import BYTES_DATA
 from bytelift.cpython.host import ABOVE_PADDING
 from bytelift.cpython.layout import UNCOUNTED_TAG, layout
 from bytelift.ir.intrinsics import address, c_word, load, load32, release, retain, store, store32
 from bytelift.ir.routines import routine
-from bytelift.runtime.entering import BYTES_DATA, Gate, run_regions
+from bytelift.runtime.entering import Gate, run_regions
 
 if TYPE_CHECKING:
     from bytelift.capture.source import Source

@@ -13,6 +13,7 @@ from bytelift.backends.llvm import leaving, linker, loading
 from bytelift.backends.llvm.builtins import builtin
 from bytelift.capture.handover import fill_frame, running_frame
 from bytelift.cpython.atomic_call import operator_type
+from bytelift.cpython.containers import BYTES_DATA
 from bytelift.cpython.layout import INT_TAG, UNCOUNTED_TAG, layout
 from bytelift.cpython.observers import HAS_MONITORING, tool_names
 from bytelift.ir.intrinsics import address, c_word, call, linked, load, load32, release, retain, store
@@ -22,7 +23,6 @@ from bytelift.library.numpy import abi
 from bytelift.runtime.compiling import collect_if_due
 from bytelift.runtime.stopwatch import LAP_OFFSET, Stopwatch
 
-BYTES_DATA = bytes.__basicsize__ - 1
 _TOOLS = Symbol("tools", tool_names())
 
 #: The words of a gate: misses left until the alarm; the frame's slots and the array size that also raise it;

@@ -78,16 +78,11 @@ def _can_compile() -> bool:
 
 
 def _copy(function: FunctionType, starter: _Starter) -> FunctionType:
+    from bytelift.cpython.functions import copy_of
     from bytelift.cpython.stubs import behind_stub, build_stub, can_have_stub
 
     code = behind_stub(function.__code__)
-    copy = FunctionType(
-        code, function.__globals__, function.__name__, function.__defaults__, function.__closure__
-    )
-    copy.__kwdefaults__ = function.__kwdefaults__ and dict(function.__kwdefaults__)
-    for name in functools.WRAPPER_ASSIGNMENTS:
-        setattr(copy, name, getattr(function, name))
-    copy.__dict__.update(function.__dict__)
+    copy = copy_of(function, code)
     if can_have_stub(code):
         copy.__code__ = build_stub(code, starter)
     else:

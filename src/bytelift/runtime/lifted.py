@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 _WORTH_REBUILDING = 0.2
 #: Compiling is futile once this many regions, and this much time, have gone to waste.
 _MOST_WASTED, _WASTED_SECONDS = 8, 1.0
-#: So it is if regions are still being replaced after some ten seconds of work, measured in exits.
-_MOST_EXITS, _MOST_REPLACED = 10_000, 2
+#: So it is if regions are still being replaced after some five seconds of work, measured in exits.
+_MOST_EXITS, _MOST_REPLACED = 4000, 4
 
 
 class Lifted:
@@ -147,6 +147,8 @@ class Lifted:
         procedures = {each for member in family if member.regions for each in member.profile.procedures}
         size = sum(len(each.exits) for each in (*regions, *procedures))
         is_unsettled = size > _MOST_EXITS and sum(not each.native for each in regions) >= _MOST_REPLACED
+        # A model has many exits, and its regions are replaced a few times as its sizes show.
+        is_unsettled &= not any(each.stretches for each in regions)
         if self.strict or settings.current.debug or not (is_wasteful or is_unsettled):
             return False
         chain[-1].notes[chain[-1].source.listing.start] = (

@@ -6,13 +6,13 @@ The two share one `__dict__`, so parameters, buffers, hooks and the training fla
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
 from torch import nn
 
+from bytelift.cpython.functions import copy_of
 from bytelift.library.torch.modules import forward
 from bytelift.runtime.jit import lifted_state
 
@@ -37,28 +37,20 @@ def _original(module: Any) -> Any:
         return module
 
 
-def _with_own_code(function: FunctionType) -> FunctionType:
-    """What is learnt of one model, such as its layers, does not hold for the next of its class."""
-    code = function.__code__.replace()
-    twin = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
-    twin.__kwdefaults__ = function.__kwdefaults__
-    functools.update_wrapper(twin, function, updated=())
-    twin.__dict__ = dict(vars(function))
-    return twin
-
-
 def jitted(module: Any, jit: Jit) -> Any:
     module = _original(module)
     cls: Any = type(module)
     function = forward if cls.forward is nn.Sequential.forward else getattr(cls, "forward", None)
     if not isinstance(function, FunctionType) or lifted_state(function):
         return module
+    # What is learnt of one model, such as its layers, does not hold for the next of its class.
+    function = copy_of(function, function.__code__.replace())
     members = {
         "__slots__": ("_bytelift_original",),
         "__module__": cls.__module__,
         "__qualname__": cls.__qualname__,
         "__doc__": cls.__doc__,
-        "forward": _Forward(jit(_with_own_code(function))),
+        "forward": _Forward(jit(function)),
         "__reduce_ex__": lambda self, protocol: (jit, (_original(self),)),
         "__copy__": lambda self: jit(copy.copy(_original(self))),
         "__deepcopy__": lambda self, memo: jit(copy.deepcopy(_original(self), memo)),

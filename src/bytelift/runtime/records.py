@@ -23,6 +23,7 @@ from bytelift.ir.exits import Exit, Site
 from bytelift.ir.nodes import Function, Node, successors_of
 from bytelift.library import sharing
 from bytelift.library.numpy.values import describe_array
+from bytelift.runtime.compiling import outside_the_lock
 
 _ARGS, _ATTR = attrgetter("args"), attrgetter("attr")
 
@@ -112,8 +113,11 @@ def _describe(value: object) -> str:
 
 def log(site: Site, message: str, exits: Iterable[Exit] = ()) -> None:
     """Tell of an event, and of the breaks among the exits. Nobody listens who has not imported `logging`."""
-    if "logging" not in sys.modules:
-        return
+    if "logging" in sys.modules:
+        outside_the_lock(lambda: _log(site, message, exits))
+
+
+def _log(site: Site, message: str, exits: Iterable[Exit]) -> None:
     import logging
 
     logger = logging.getLogger("bytelift")

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from bytelift import settings
 from bytelift.capture.prospects import is_of_torch
 from bytelift.capture.wrappers import own_code
+from bytelift.cpython.functions import with_code
 from bytelift.cpython.packages import is_users_file
 from bytelift.runtime import compiling
 from bytelift.runtime.errors import CompilerWarning
@@ -151,15 +152,7 @@ class Tensors:
         if callee is None or id(code) not in callee.users:
             self._twins.pop(id(code), None)
             return function
-        twin = FunctionType(
-            callee.code_for_twins(code),
-            function.__globals__,
-            None,
-            function.__defaults__,
-            function.__closure__,
-        )
-        twin.__kwdefaults__, twin.__qualname__ = function.__kwdefaults__, function.__qualname__
-        return twin
+        return with_code(function, callee.code_for_twins(code))
 
     def _lift(self, function: FunctionType, code: CodeType) -> Lifted | None:
         from bytelift.library.torch.stretches import SAME_SIZES

@@ -4,6 +4,7 @@ import torch
 
 from bytelift.backends.llvm.leaving import DECLINED
 from bytelift.capture.makers import make_tuple
+from bytelift.cpython.containers import BYTES_DATA
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import (
     address,
@@ -27,7 +28,6 @@ from bytelift.library.workers import use_other_pool
 READ_INT = Callee("PyLong_AsLongLong", reads=FROZEN, writes=())
 #: Nanoseconds of work.
 _WORTH_SHARING = 6_000
-_BYTES_DATA = bytes.__basicsize__ - 1
 # DLPack's numbers.
 _CPU, _INT, _FLOAT, _BOOL = 1, 0, 2, 6
 
@@ -103,8 +103,8 @@ def _share_among_torch_threads(task: int, context: int, pieces: int, nanoseconds
 
 @routine()
 def enter(state: int, arguments: int, count: int) -> int:
-    """`state` holds the bytes of the code's address and its numbers, and what to call if the code gives up."""
-    table = load(state + layout().tuple_items) + _BYTES_DATA
+    """`state` holds the bytes of the code's address and numbers, and what to call if the code gives up."""
+    table = load(state + layout().tuple_items) + BYTES_DATA
     use_other_pool(entry_point(_share_among_torch_threads))
     result = call(load(table), c_word.PyThreadState_Get(), arguments, table + 8)
     use_other_pool(0)
