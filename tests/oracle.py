@@ -4,8 +4,8 @@ import contextlib
 from unittest import mock
 
 import bytelift
-import bytelift.runtime.registry
 import bytelift.settings
+from bytelift.capture.source import SOURCES
 from bytelift.report import agreement
 
 
@@ -15,8 +15,8 @@ def fresh_compiler(**settings):
     with contextlib.ExitStack() as stack:
         for name, value in settings.items():
             stack.enter_context(mock.patch.object(bytelift.settings.current, name, value))
-        stack.callback(bytelift.runtime.registry.forget)
-        bytelift.runtime.registry.forget()
+        stack.callback(SOURCES.clear)
+        SOURCES.clear()
         yield
 
 
