@@ -142,6 +142,8 @@ class Tensors:
     @staticmethod
     def is_interruption(error: BaseException) -> bool:
         """Whether an exception must reach the program, since trying again would not raise it."""
+        if settings.current.debug and isinstance(error, AttributeError | NameError):
+            return True  # A fault of our own, which would otherwise only cost time.
         return not isinstance(error, Exception) or compiling.comes_from_signal_handler(error)
 
     def twin(self, function: FunctionType) -> FunctionType:
