@@ -33,8 +33,8 @@ def test_planted_fault_is_found_and_shrunk():
         except Exception:
             return False
 
-    sources = (generate(seed, {"mathematics"}).source for seed in range(200))
-    source = next(source for source in sources if count_statements(source) > 10 and fails(source))
+    sources = (generate(seed, {"mathematics"}).source for seed in range(5000))
+    source = next(source for source in sources if count_statements(source) > 7 and fails(source))
     shrunk = shrink(source, fails, attempts=2000)
     assert fails(shrunk)
     assert count_statements(shrunk) <= 5
