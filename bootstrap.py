@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parent
 OLDEST_PYTHON = (3, 11)
 TASKS = {  # what to install, and what to give to Python
     "example": (".", ["examples/heat.py"]),
-    "test": (".[test]", ["-m", "pytest"]),
+    "test": (".[test]", ["-m", "pytest", "--numprocesses=auto"]),
 }
 
 
