@@ -8,6 +8,7 @@ import pytest
 
 import bytelift
 from bytelift.library import workers
+from bytelift.library.numpy.errors import FLOATING_POINT_ERROR
 from tests.oracle import differences
 
 KINDS = (np.float64, np.float32, np.complex128, np.complex64, np.int64, np.int32, np.uint8)
@@ -54,7 +55,7 @@ def observe(function, args):
     return comparable(result), [(str(each.message), each.filename, each.lineno) for each in caught]
 
 
-def check(function, *calls, native=True):
+def check(function, *calls, native=True, allowed=()):
     jitted = compiled(function)
     for args in calls:
         expected = observe(function, args)
@@ -64,7 +65,7 @@ def check(function, *calls, native=True):
     report = bytelift.explain(jitted)
     if native:
         assert any(region.entries for region in report.regions), report
-        assert not report.breaks, report
+        assert all(each.reason in allowed for each in report.breaks), report
 
 
 def matmul(a, b):
@@ -317,7 +318,11 @@ def test_outer_warns_from_numpy():
         return a
 
     u = np.ones(100)
-    check(update, [np.ones((100, 100)), u], [np.ones((100, 100)), np.where(np.arange(100) > 90, 1e200, u)])
+    overflowing = np.where(np.arange(100) > 90, 1e200, u)
+    # A statement that keeps warning is left to NumPy.
+    check(
+        update, [np.ones((100, 100)), u], [np.ones((100, 100)), overflowing], allowed=[FLOATING_POINT_ERROR]
+    )
 
 
 def test_a_product_in_a_loop_sees_each_store():
