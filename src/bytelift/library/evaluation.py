@@ -4,7 +4,7 @@ from typing import Any
 
 from bytelift.capture import loads
 from bytelift.capture.context import Capture
-from bytelift.capture.makers import make_by_call
+from bytelift.capture.makers import MAKER, make_by_call
 from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, may_die_noisily, object_of
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, NONE, Object, Value
@@ -13,14 +13,23 @@ from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import call_int, entry_point, load, release
 from bytelift.ir.nodes import EVERYTHING, Node
 from bytelift.ir.routines import routine
+from bytelift.library.interruptions import keep_interruption
 
 #: The example of a string that the region computes.
 SOME_TEXT = "some text"
 _SMALL = 64
 
 
+@routine(**MAKER)
+def make_by_builtin(words: int, count: int) -> int:
+    result = make_by_call(words, count)
+    if not result:
+        keep_interruption()
+    return result
+
+
 def _called(c: Capture, function: Any, args: tuple[Value, ...]) -> Node:
-    node = c.b.call_words(make_by_call.callee, c.b.object(function), *map(c.build, args))
+    node = c.b.call_words(make_by_builtin.callee, c.b.object(function), *map(c.build, args))
     return c.checked(node, f"{function.__name__} raised an error")
 
 

@@ -1,7 +1,7 @@
-"""Signal handlers run inside whatever Python code a routine calls, and what they raise must not be lost."""
+"""Signal handlers run inside Python code and built-ins such as `str`. What they raise must not be lost."""
 
 from bytelift.cpython.layout import layout
-from bytelift.ir.intrinsics import c_int, c_word, entry_point, load, release, retain, scratch
+from bytelift.ir.intrinsics import address, c_int, c_word, entry_point, load, release, retain, scratch
 from bytelift.ir.routines import routine
 
 
@@ -34,3 +34,15 @@ def postpone(error: int) -> None:
     else:
         cls = load(error + layout().object_type)
         c_int.PyThreadState_SetAsyncExc(c_word.PyThread_get_thread_ident(), cls)
+
+
+@routine(rare=True)
+def keep_interruption() -> None:
+    """Clear the error of a function that runs no Python code. If a signal handler raised it, postpone it."""
+    is_ordinary = c_int.PyErr_ExceptionMatches(address(Exception))
+    error = take_error()
+    traceback = c_word.PyException_GetTraceback(error)
+    if traceback or not is_ordinary:
+        postpone(error)
+    release(traceback)
+    release(error)
