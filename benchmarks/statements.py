@@ -57,6 +57,11 @@ np.bincount(i)
 np.clip(a, 2, 5)
 np.copyto(a, b)
 np.cov(a.reshape(2, -1))
+np.corrcoef(a, b)
+np.percentile(a, (5, 95))
+np.quantile(a, 0.3)
+np.unique(a, return_counts=True)
+np.kron(m[0], k[0])
 np.cross(a[: len(a) // 3 * 3].reshape(-1, 3), b[:3])
 np.digitize(a, np.sort(b[:4]))
 np.einsum("ij,ij->i", m, k)
@@ -124,5 +129,5 @@ STATEMENTS = [
     *_OTHERS.strip().splitlines(),
 ]
 #: These may round differently from NumPy, and these leave their result unset.
-APPROXIMATE = ("cov", "dot", "einsum", "inner", "matmul", "norm", "tensordot", "vdot")
+APPROXIMATE = ("corrcoef", "cov", "dot", "einsum", "inner", "matmul", "norm", "tensordot", "vdot")
 UNSET = ("empty", "empty_like", "ndarray")

@@ -14,7 +14,7 @@ INTRODUCTION = """\
 
 Control flow, unpacking, globals, closures, generators consumed on the spot, recursion, and calls of Python
 functions and methods are compiled. So are the operators, comparisons and indexing of the types below,
-attributes and construction of plain classes, scalar random draws, and every elementwise ufunc of any package.
+attributes and construction of plain classes, random draws, and every elementwise ufunc of any package.
 
 The table is generated from the code, by `python -m tests.catalogue`. A name is compiled for its usual
 arguments; with others it is a break, which `bytelift.explain` reports.

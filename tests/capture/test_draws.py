@@ -101,3 +101,35 @@ def test_a_draw_waits_for_the_lock():
         assert thread.is_alive()
     thread.join()
     assert rng.random() == np.random.default_rng(1).random(11)[-1]
+
+
+def several(rng, n):
+    found = []
+    for i in range(n):
+        found += rng.random(i), rng.uniform(-1, 2, (i, 2)), rng.normal(1, 2, size=[i]), rng.standard_normal(i)
+        found += rng.exponential(3.0, i), rng.poisson(2.5, size=i), rng.permutation(i)
+        if isinstance(rng, np.random.Generator):
+            found += rng.integers(1 << 7 * i % 62, size=i), rng.integers(-3, 3, i, endpoint=True)
+            found += rng.binomial(70, 0.4, i), rng.gamma(0.5, 2.0, i), rng.geometric(0.2, i)
+            found += rng.standard_exponential(size=i), rng.random(size=None)
+        else:
+            found += rng.randint(1 << 7 * i % 62, size=i), rng.randint(-3, 3, i), rng.rand(i, 3), rng.randn(i)
+        items = np.arange(i) / 2
+        rng.shuffle(items[::-2])
+        found += items, rng.permutation(items)
+    return found, rng.random()
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_small_arrays_of_draws(make):
+    assert_same(several, lambda: (make(1), 12))
+
+
+@pytest.mark.parametrize("size", [-1, (2, -1), (), 2.5, True, 5000])
+def test_unusual_sizes_are_left_to_numpy(size):
+    def draw(rng, size):
+        return [rng.normal(0, 1, size) for _ in range(3)]
+
+    assert_same(
+        draw, lambda: (np.random.default_rng(1), size), state=lambda rng, _: rng.random(), breaks=True
+    )

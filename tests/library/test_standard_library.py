@@ -8,6 +8,7 @@ import itertools
 import math
 import operator
 import random
+import time
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
 
@@ -154,6 +155,17 @@ def test_a_list_looks_empty_while_it_is_sorted_and_grows_while_it_is_extended():
         return items
 
     check_same(peek, (NUMBERS[:9],))
+
+
+def test_the_work_between_two_readings_of_a_clock_stays_there():
+    def measure(a):
+        start = time.perf_counter()
+        b = np.sin(a)
+        middle = time.perf_counter()
+        b = b + 0
+        return middle - start > 1e-4, time.monotonic() > 0, time.time() > 1e9, b.size
+
+    check_native(measure, lambda: (np.ones(200_000),))
 
 
 def test_a_cache_is_filled_and_counted():

@@ -256,14 +256,21 @@ def test_products_into_arrays():
 
 
 @pytest.mark.parametrize(
-    "function", [lambda m: np.cov(m), lambda m: np.cov(m[0], m[1]), lambda m: np.cov(m.T, rowvar=False)]
+    "function",
+    [
+        lambda m: np.cov(m),
+        lambda m: np.cov(m[0], m[1]),
+        lambda m: np.cov(m.T, rowvar=False),
+        lambda m: np.corrcoef(m),
+        lambda m: np.corrcoef(m[0], m[1]),
+    ],
 )
 @pytest.mark.parametrize(("shape", "kind"), [((3, 20), np.int32), ((50, 70), np.float32)])
 def test_covariance(function, shape, kind):
     samples, jitted = sample(np.random.default_rng(10), shape, kind), compiled(function)
     expected, actual = function(samples), jitted(samples)
     assert not list(differences(comparable(expected), comparable(actual), approximate=True))
-    assert np.array_equal(actual, actual.T)
+    assert np.array_equal(actual, actual.T) or "corrcoef" in function.__code__.co_names
     assert not bytelift.explain(jitted).breaks
 
 

@@ -70,6 +70,26 @@ def test_ctrl_c_stops_native_code():
             child.kill()
 
 
+@pytest.mark.skipif(os.name != "posix", reason="sets a timer")
+@pytest.mark.parametrize("work", ["len(str(i))", "len(f'{i / 3:.2f}')", "(i << 900) * (i << 900) % 7"])
+def test_what_a_handler_raises_inside_a_built_in_is_not_lost(work):
+    def ring(*_):
+        raise TimeoutError
+
+    function = bytelift.jit(eval(f"lambda n: sum({work} for i in range(n))"))
+    function(5000)
+    previous = signal.signal(signal.SIGALRM, ring)
+    try:
+        for _ in range(20):
+            with pytest.raises(TimeoutError):
+                signal.setitimer(signal.ITIMER_REAL, 0.003)
+                function(10**7)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert ran_native_code(function)
+
+
 def test_a_loop_sees_what_another_thread_sets():
     @bytelift.jit
     def spin(flags):

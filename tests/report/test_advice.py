@@ -27,7 +27,7 @@ def square(x):
     [
         (lambda x: square(x), 3, "functools.cache"),
         (lambda text: text + "!", "a" * 10_000, "join them"),
-        (lambda table: table.get(Cell(1)), {Cell(1): 2}, "as the key"),
+        (lambda table: table.get((Cell(1), 0)), {(Cell(1), 0): 2}, "as the key"),
         (lambda cells: Cell(1) in cells, [Cell(1)], "Compare or sort"),
     ],
     ids=["cache", "text", "key", "comparison"],

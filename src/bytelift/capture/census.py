@@ -95,4 +95,6 @@ def note_stored(c: Capture, holder: object, place: object, example: Any) -> None
 
 
 def stored_in(c: Capture, holder: object, place: object) -> list[Any]:
-    return list(c.stored.get((id(holder), ("examples", place)), ()))
+    """The list grows with what the rest of the region stores."""
+    known: list[Any] = c.stored.setdefault((id(holder), ("examples", place)), [])
+    return known

@@ -11,6 +11,7 @@ from types import MappingProxyType
 from typing import Any
 
 from bytelift.capture import calls, generators, lifting, loads, merge, recursion, snapshots
+from bytelift.capture.operations import apply_rules
 from bytelift.capture.rules import Forward, refused_arguments, rules_accepting
 from bytelift.capture.source import Source
 from bytelift.capture.state import (
@@ -57,6 +58,7 @@ Result = Value | Forks
 Keywords = MappingProxyType[str, Value] | dict[str, Value]
 NO_KEYWORDS: Keywords = MappingProxyType({})
 _LONGEST_VIRTUAL_TUPLE = 32
+_AFTER_EFFECT = "a check after a side effect, in code that the interpreter cannot take over"
 
 
 def _library(value: Deferred | None) -> str:
@@ -86,6 +88,8 @@ class Capture:
         self.examples: dict[Node, Any] = {}
         #: Examples of what the region has stored, by the id of the container's example and the place in it.
         self.stored: dict[tuple[int, Hashable], Any] = {}
+        #: Loads from containers: the site, the classes expected there, and what the region stores in them.
+        self.early_loads: list[tuple[Hashable, list[type], Sequence[Any]]] = []
         #: The value that an object was built from, so that loading it again costs nothing.
         self.meanings: dict[Node, Value] = {}
         self.exits: list[Exit] = []
@@ -223,7 +227,7 @@ class Capture:
         """The snapshot arguments and the attribute of a node that leaves by the checkpoint."""
         site = getattr(reason, "site", None) or self.site
         if checkpoint is None:
-            raise CannotLeave(str(reason), site)
+            raise CannotLeave(_AFTER_EFFECT if kind == "check" else str(reason), site)
         plan, args = snapshots.snapshot(self, checkpoint)
         if self.procedure and (kind == "break" or (kind == "check" and bet is None)):
             kind, bet = "check", self.procedure.bet
@@ -355,7 +359,7 @@ class Capture:
         if kind in (bool, float) or (kind is int and I64.low <= value <= I64.high):
             return Scalar(kind, (b.const(value, {bool: I1, float: F64, int: I64}[kind]),), b.object(value))
         if kind is int:
-            return LargeInt(b.object(value), None)
+            return LargeInt(self.heap_object(b.object(value), value).node, None)
         if kind is complex:
             return Scalar(kind, (b.const(value.real, F64), b.const(value.imag, F64)), b.object(value))
         if kind is tuple and len(value) <= _LONGEST_VIRTUAL_TUPLE:
@@ -462,7 +466,7 @@ class Capture:
             return calls.inline(self, callee, args, keywords, resumable=resumable)
         result = None
         if isinstance(callee, Known):
-            result = self.try_rules(callee.value, args, keywords)
+            result = apply_rules(self, callee.value, args, keywords)
         if result is None:
             result = self.try_rules(operator.call, (callee, *args), keywords)
         if result is None:

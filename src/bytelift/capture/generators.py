@@ -64,6 +64,15 @@ class Generator(Iterating):
         ended = [calls.return_from(c, path, NULL) for path, _ in body.returns]
         return [self._suspend(c, path) for path in body.yields] + ended
 
+    def likely_length(self, c: Capture) -> int | None:
+        """A generator expression with one `for` and no `if` has that of its iterator."""
+        source = self.source
+        is_plain = source.code.co_name == "<genexpr>" and source.headers.keys() == source.yielding
+        if self.index is not None or not is_plain or len(source.headers) != 1:
+            return None
+        (inner,) = self.values
+        return inner.likely_length(c) if isinstance(inner, Iterating) else None
+
     def _consumer(self, c: Capture) -> Consumer | None:
         """The loop that asks for an item, if nothing has happened since it did."""
         frame, latest = c.frame, c.path.latest
@@ -96,6 +105,12 @@ def suspended(
     slots = tuple(slot for slot in sorted(variables) if live >> slot & 1)
     values = tuple(variables[slot] for slot in slots)
     return Generator(function, source, Known(c.resumer(source)), index, slots, values, (*stack, NONE))
+
+
+def is_asked_directly(path: Path) -> bool:
+    """Whether the path is in a generator of which something other than a loop wants one item."""
+    caller = path.callers[-1] if path.callers else None
+    return bool(caller and caller.activation.source.listing.instructions[caller.index].op != "for_iter")
 
 
 def _bet(source: Source) -> Bet:

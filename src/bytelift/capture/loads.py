@@ -89,6 +89,15 @@ def _recognize_slot(c: Capture, slot: int) -> Value:
         return Object(node, None)
 
 
+def learn_from_later_stores(c: Capture) -> bool:
+    """True if a load must expect more. Capturing again is cheaper than a compile for each such load."""
+    is_new = False
+    for site, expected, stored in c.early_loads:
+        unexpected = [cls for cls in map(class_of, stored) if cls not in expected]
+        is_new |= bool(unexpected) and c.profile.note_classes(site, list(dict.fromkeys(unexpected)))
+    return is_new
+
+
 def loaded(c: Capture, node: Node, example: Any, part: Hashable) -> Result:
     # A part that was unbuilt when the object was made has a life of its own by now.
     if node in c.meanings and not any(part.is_virtual for part in walk(c.meanings[node])):
@@ -102,6 +111,8 @@ def loaded(c: Capture, node: Node, example: Any, part: Hashable) -> Result:
     bet = variants.bet_at(c, part)
     examples += variants.learnt(c, bet.site)
     kinds = variants.by_kind(c, examples)
+    if type(example) is variants.Guesses:
+        c.early_loads.append((bet.site, list(map(class_of, kinds)), example.stored))
     if isinstance(part, variants.Attribute):
         kinds = examples = variants.with_other_numbers(c, part, kinds)
     if len(kinds) != 1 or bet in c.profile.lost_bets or c.profile.lessons[bet.site] > 1:

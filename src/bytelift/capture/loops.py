@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bytelift.capture import generators, merge, snapshots, widening
 from bytelift.capture.merge import Meeting, Place
 from bytelift.capture.state import CannotLeave, Checkpoint, Path
-from bytelift.capture.values import Object, Value, walk
+from bytelift.capture.values import Object, Value, fields_of, walk
 from bytelift.cpython.layout import layout
 from bytelift.ir.nodes import EVERYTHING, Block
 from bytelift.ir.types import I32, I64, VOID
@@ -85,10 +85,25 @@ def poll(c: Capture, checkpoint: Checkpoint) -> None:
     b.guard((b.op("eq", b.op("and", waiting, mask), 0), *args), exit_)
 
 
+def _build_links(c: Capture, circuit: Circuit) -> None:
+    """An unbuilt object that holds its predecessor, as in `head = Node(x, head)`, would grow without end."""
+    for place in circuit.changing:
+        earlier = list(walk(tuple([version.values.get(place) for version in circuit.versions])))
+        for part in walk(merge.places(c.here()).get(place)):
+            held = walk(tuple(fields_of(part))) if part.holds_anything and part.is_virtual else ()
+            if any(each.python_type is part.python_type and each in earlier for each in held):
+                c.path.rollback = c.path.rollback or c.checkpoint()
+                if c.path.rollback:
+                    c.build(part)
+                break
+
+
 def come_round(c: Capture, path: Path, circuit: Circuit | None) -> None:
     """Finish an iteration: park the dead variables, and let signals and other threads in."""
     c.enter(path)
     c.settle()
+    if circuit:
+        _build_links(c, circuit)
     frame = path.frame
     snapshots.shed(c, frame, live_too=False)
     if frame.activation.atomic and circuit and path.rollback is not circuit.rollback:

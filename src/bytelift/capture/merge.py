@@ -176,6 +176,20 @@ def merge(c: Capture, paths: list[Path], *, may_spill: bool) -> list[Path]:
     return [_join(c, group, key) if len(group) > 1 else group[0] for key, group in groups.items()]
 
 
+def where_stacks_part(paths: list[Path]) -> int | None:
+    """The lowest position at which the stacks of these paths differ in form, if nothing else does."""
+    if len(paths) < 2 or any(path.pending != paths[0].pending for path in paths):
+        return None
+    every = [places(path) for path in paths]
+    differing = [
+        (depth, slot)
+        for depth, slot in every[0]
+        if len({form(each.get((depth, slot)), {}) for each in every}) > 1
+    ]
+    is_on_stack = all(depth == len(paths[0].callers) and slot < 0 for depth, slot in differing)
+    return min((~slot for _, slot in differing), default=None) if is_on_stack else None
+
+
 def _by_signature(paths: list[Path]) -> dict[Hashable, list[Path]]:
     groups: dict[Hashable, list[Path]] = {}
     for path in paths:
@@ -184,6 +198,8 @@ def _by_signature(paths: list[Path]) -> dict[Hashable, list[Path]]:
 
 
 def _join(c: Capture, paths: list[Path], key: Hashable) -> Path:
+    # The first path gives the hints.
+    paths = sorted(paths, key=lambda path: path.block.is_off_example)
     block = c.b.block_after([path.block for path in paths])
     every = [places(path) for path in paths]
     known: dict[int, Value] = {}

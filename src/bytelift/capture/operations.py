@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import Tuple, Value
 
 if TYPE_CHECKING:
-    from bytelift.capture.context import Capture, Result
+    from bytelift.capture.context import Capture, Keywords, Result
 
 OPERATOR_NAMES = {
     "+": "add",
@@ -69,8 +70,22 @@ def joined(*texts: str) -> str:
     raise NotImplementedError
 
 
+def plainer(value: Any) -> Any:
+    """Names the operation that gives a value in a form for which there are more rules."""
+    raise NotImplementedError
+
+
+def apply_rules(c: Capture, function: Any, args: Sequence[Value], keywords: Keywords) -> Result | None:
+    """If no rule takes the arguments as they are, one may take their plainer forms."""
+    result = c.try_rules(function, args, keywords)
+    if result is not None:
+        return result
+    others = [c.single(c.try_rules(plainer, (arg,)) or arg) for arg in args]
+    return None if all(map(operator.is_, args, others)) else c.try_rules(function, others, keywords)
+
+
 def operate(c: Capture, function: Any, what: str, *operands: Value) -> Result:
-    result = c.try_rules(function, operands)
+    result = apply_rules(c, function, operands, {})
     if result is None:
         raise Unsupported(f"{what} on {' and '.join(operand.describe() for operand in operands)}")
     return result

@@ -16,17 +16,14 @@ from bytelift.cpython.raw import has_loop
 
 _MOST_FUNCTIONS = 40
 _CACHED = type(functools.cache(print))
-_MACHINERY = (
-    *("torch.optim", "torch.distributed", "torch.nn.parallel", "torch.nn.utils", "torch.nn.init"),
-    *(
-        "torch.utils.data",
-        "torch.autograd.function",
-        "torch.autograd.profiler",
-        "torch._functorch",
-        "torch._dynamo",
-    ),
+#: Their Python code checks arguments and keeps books, and the work is done in compiled code.
+_PACKAGES = ("scipy", "pandas", "xarray", "matplotlib", "sklearn", "skimage", "h5py")
+_OF_TORCH = (
+    "optim distributed nn.parallel nn.utils nn.init utils.data autograd.function autograd.profiler"
+    " autograd.functional _functorch _dynamo"
 )
-_NOT_USERS = frozenset({*sys.stdlib_module_names, "numpy"})
+_MACHINERY = tuple(f"{name}." for name in (*_PACKAGES, *(f"torch.{name}" for name in _OF_TORCH.split())))
+_NOT_USERS = frozenset({*sys.stdlib_module_names, "numpy", *_PACKAGES})
 
 
 def is_users(name: object) -> bool:
@@ -34,9 +31,9 @@ def is_users(name: object) -> bool:
 
 
 def is_machinery(function: object) -> bool:
-    """Whether it is PyTorch's, and keeps books rather than computes. Capturing it would waste seconds."""
+    """Whether it is a library's, and keeps books rather than computes. Capturing it would waste seconds."""
     module = function.__globals__.get("__name__") if type(function) is FunctionType else None
-    return isinstance(module, str) and module.startswith(_MACHINERY)
+    return isinstance(module, str) and f"{module}.".startswith(_MACHINERY)
 
 
 def is_of_torch(cls: type | None) -> bool:

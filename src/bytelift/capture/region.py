@@ -54,6 +54,8 @@ def capture_region(
         del found
         _read_stack(c)
         Walker(c).run()
+        if loads.learn_from_later_stores(c):
+            raise Restart
         c.b.block = c.b.entry
         c.b.jump(c.body)
         return Function(source.code.co_qualname, c.b.entry)
@@ -61,7 +63,7 @@ def capture_region(
         pass
     finally:
         # The capture is full of cycles, and must not delay the death of the program's objects.
-        for holder in (c.found, c.found_namespaces, c.examples, c.stored):
+        for holder in (c.found, c.found_namespaces, c.examples, c.stored, c.early_loads):
             holder.clear()
     return capture_region(source, index, frame, profile, resumer, link)
 

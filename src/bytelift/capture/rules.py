@@ -7,10 +7,10 @@ Operators are calls too: `a + b` asks for the rules of `operator.add`, `a.x` for
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from importlib import import_module
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from bytelift.capture import index
 from bytelift.capture.values import Value
@@ -131,6 +131,23 @@ def recognizer_for(cls: type) -> Recognizer | None:
     for module in index.recognizing(cls):
         import_module(module)
     return RECOGNIZERS.get(cls)
+
+
+class Distinction(NamedTuple):
+    """For a class whose objects become values of different forms, as arrays do by dtype and rank."""
+
+    form_of: Callable[[Any], Hashable]
+    #: Whether an object of the class has the form of an example.
+    is_like: Callable[[Capture, Node, Any], Node]
+    #: An object of the class, which is tested in place of one that is not.
+    stand_in: object
+
+
+DISTINCTIONS: dict[type, Distinction] = {}
+
+
+def distinction_for(cls: type) -> Distinction | None:
+    return DISTINCTIONS.get(cls) if type(cls) is type and recognizer_for(cls) else None
 
 
 def recognizes(*classes: type) -> Callable[[F], F]:

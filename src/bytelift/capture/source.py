@@ -13,7 +13,7 @@ from bytelift.cpython.landings import Plan, jump_targets, plan_landings
 from bytelift.cpython.sites import port_sites
 from bytelift.cpython.stubs import behind_stub
 from bytelift.flow import Block, analyze
-from bytelift.graph import Loop
+from bytelift.graph import Loop, reverse_postorder
 from bytelift.ir.exits import Site
 
 #: A function that mentions one of these may look at variables that its own code never reads again.
@@ -62,6 +62,20 @@ class Source:
             if block.instructions[-1].op == "raise" or (onward and found.issuperset(onward)):
                 found.add(block)
         return found
+
+    @cached_property
+    def yielding(self) -> set[int]:
+        """The headers of the loops that cannot come round without a `yield`."""
+
+        def onward(block: Block) -> list[Block]:
+            is_suspended = any(step.op == "yield" for step in block.instructions)
+            return [] if is_suspended else [after for after in (block.fall_through, block.jump) if after]
+
+        return {
+            index
+            for index, loop in self.headers.items()
+            if not any(loop.header in onward(block) for block in reverse_postorder(loop.header, onward))
+        }
 
     @cached_property
     def _cells(self) -> int:

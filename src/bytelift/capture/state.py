@@ -151,6 +151,8 @@ class Profile:
     lessons: Counter[Hashable] = field(default_factory=Counter)
     #: Whether some place on the heap holds ints at one time and floats at another.
     mixes_numbers: bool = False
+    #: By site, the sizes that its ints often outgrow, named by the reasons of those exits.
+    overflows: dict[Hashable, set[str]] = field(default_factory=dict)
     #: Sites whose checks fail so often that they are breaks, with the reason.
     breaks: dict[Hashable, str] = field(default_factory=dict)
     #: The runtime's records of the recursive functions that were compiled for the regions.

@@ -152,7 +152,7 @@ def _examples(c: Capture, node: Node) -> Iterator[Any]:
 
 
 class LargeInt(Object):
-    """It claims no type, so that no rule takes it for a Scalar."""
+    """An int that may not fit 64 bits. It claims no type, so that no rule takes it for a Scalar."""
 
     def describe(self) -> str:
         return "an int that does not fit 64 bits"
@@ -284,6 +284,10 @@ class Iterating(Transient):
     def advance(self, c: Capture) -> Result:
         """For each way that `next` can go: Tuple((item, the iterator afterwards)), or NULL at the end."""
         raise NotImplementedError
+
+    def likely_length(self, c: Capture) -> int | None:
+        """How many items it gives, if that is likely to be the same each time."""
+        return None
 
 
 @record

@@ -13,7 +13,7 @@ from types import BuiltinFunctionType, FunctionType, NoneType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bytelift.capture import census, loads
-from bytelift.capture.rules import recognizer_for
+from bytelift.capture.rules import distinction_for, recognizer_for
 from bytelift.capture.state import Path
 from bytelift.capture.values import (
     NO_EXAMPLE,
@@ -60,6 +60,15 @@ _TAKE_NONE = {"branch", "to_bool", "unary", "compare", "contains", "call", "form
 class Guesses(list[Any]):
     """Several, given in place of one example. The first is the likeliest."""
 
+    #: For a load from a container that is still empty: all that the region stores in it, by the end.
+    stored: Sequence[Any] = ()
+
+
+def from_container(first: Any, found: Sequence[Any], stored: list[Any]) -> Guesses:
+    guesses = Guesses([first, *found, *stored])
+    guesses.stored = () if found else stored
+    return guesses
+
 
 class Attribute(NamedTuple):
     """What one load of it teaches holds for all the others."""
@@ -69,9 +78,11 @@ class Attribute(NamedTuple):
 
 
 def _kind(guess: Any) -> Hashable:
-    """Functions are told apart like classes."""
+    """Functions, and the forms of arrays, are told apart like classes."""
     if type(guess) is FunctionType:
         return id(guess.__code__)
+    if distinction := distinction_for(type(guess)):
+        return id(type(guess)), distinction.form_of(guess)
     return id(guess) if _is_builtin_function(guess) else id(class_of(guess))
 
 
@@ -217,6 +228,10 @@ def _dispatch(c: Capture, value: Object, bet: Bet, guess: Any, *others: Any) -> 
         # Whatever else it may be, a function is there to be read in its place.
         code = b.load(OBJECT, b.select(test, node, b.object(mixed)), layout().function_code, CLASSES)
         test = b.op("eq", code, b.object(guess.__code__))
+    elif any(type(each) is type(guess) for each in others) and (distinction := distinction_for(type(guess))):
+        test = b.all(
+            test, distinction.is_like(c, b.select(test, node, b.object(distinction.stand_in)), guess)
+        )
     return c.choose(test, matched, lambda: _dispatch(c, value, bet, *others))
 
 

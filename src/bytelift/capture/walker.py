@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bytelift.capture import catching, generators, instructions, loops, merge, snapshots, variants
 from bytelift.capture.state import CannotLeave, Frame, Path, Unsupported
 from bytelift.capture.values import NONE, NULL, Known, Null, Scalar
-from bytelift.cpython.instructions import Instruction
+from bytelift.cpython.instructions import Instruction, stack_effect
 from bytelift.cpython.landings import TRIVIAL_OPS
 from bytelift.flow import Block
 from bytelift.ir.builder import Mark
@@ -40,6 +40,12 @@ def _has_dropped(earlier: Frame, frame: Frame) -> bool:
     )
 
 
+def _has_used_up(frame: Frame, position: int) -> bool:
+    """Whether the last instruction has made something new of the value at a position of the stack."""
+    step = frame.activation.source.listing.instructions[frame.index - 1]
+    return step.op in ("get_item", "call") and step.depth - stack_effect(step)[0] <= position
+
+
 class Walker:
     def __init__(self, c: Capture) -> None:
         self.c = c
@@ -67,8 +73,9 @@ class Walker:
                 continue
             else:
                 paths = self._enter_loop(arrivals)
+            parting = merge.where_stacks_part(paths)
             for path in paths:
-                self._run_block(path)
+                self._run_block(path, parting)
         # A procedure would have to be left from inside a loop that needs the interpreter.
         is_broken = self.found_loop and self._has_break
         sizes, code = self.c.profile.sizes, id(self.source)
@@ -154,6 +161,9 @@ class Walker:
     def _enter_loop(self, arrivals: list[tuple[Path, loops.Circuit | None]]) -> list[Path]:
         """Start one version of the loop. The other arrivals wait until that has been captured."""
         c, index = self.c, arrivals[0][0].frame.index
+        if index in self.source.yielding and generators.is_asked_directly(arrivals[0][0]):
+            # No path comes round, so positions that are constants can stay so.
+            return self._merge(arrivals)
         back = [(path, circuit) for path, circuit in arrivals if circuit and not circuit.admit(c, path)]
         entering = [arrival for arrival in arrivals if arrival[1] is None]
         waiting = back + (
@@ -172,8 +182,9 @@ class Walker:
             return []
         return [loops.add_version(c, circuit, path)]
 
-    def _run_block(self, path: Path) -> None:
-        block = self.source.flow.block_of(path.frame.index)
+    def _run_block(self, path: Path, parting: int | None) -> None:
+        """Paths that differ only from `parting` up on the stack wait for each other once that is used up."""
+        block, pending = self.source.flow.block_of(path.frame.index), path.pending
         onward = [path]
         while True:
             self.c.enter(onward[0])
@@ -182,6 +193,12 @@ class Walker:
                 break
             # Versions of this block that were merged at its start may wait further on in it.
             if (self.source.ranks[block], onward[0].frame.index) in self._waiting:
+                break
+            if (
+                parting is not None
+                and onward[0].pending == pending
+                and _has_used_up(onward[0].frame, parting)
+            ):
                 break
         for path in onward:
             self._schedule(path, block)

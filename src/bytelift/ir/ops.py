@@ -156,7 +156,7 @@ OPS: dict[str, Op] = {
     "and": _arithmetic(operator.and_, _and_bounds, commutes=True),
     "or": _arithmetic(operator.or_, _or_bounds, commutes=True),
     "xor": _arithmetic(operator.xor, _or_bounds, commutes=True),
-    "shl": _arithmetic(lambda a, b: a << (b & 127), _shift_bounds(operator.lshift)),
+    "shl": _arithmetic(lambda a, b: a << (b & 255), _shift_bounds(operator.lshift)),
     "ashr": _arithmetic(operator.rshift, _shift_bounds(operator.rshift)),
     "lshr": Op("same", fold=_as_unsigned(operator.rshift)),
     "smin": _arithmetic(min, _corners(min), commutes=True),

@@ -26,7 +26,7 @@ class Type:
 
 
 VOID = Type("void", 0)
-I1, I8, I16, I32, I64, I128 = (Type(f"i{bits}", bits) for bits in (1, 8, 16, 32, 64, 128))
+I1, I8, I16, I32, I64, I128, I256 = (Type(f"i{bits}", bits) for bits in (1, 8, 16, 32, 64, 128, 256))
 F32, F64 = Type("f32", 32), Type("f64", 64)
 #: A pointer to a Python object, or null. Other addresses are plain I64.
 OBJECT = Type("object", 64)

@@ -19,6 +19,7 @@ from bytelift.ir.records import record
 from bytelift.library.equality import hashable_object
 from bytelift.library.floats import NOT_FINITE
 from bytelift.library.numbers import REAL, as_float, real
+from bytelift.library.unpacking import short_tuple
 
 #: Whether the ints among floats, and complex numbers, are added with compensation too.
 _COMPENSATES_ALL = sum([0.0, 1e16, 1, -1e16]) == 1
@@ -192,5 +193,5 @@ def collected_keys(c: Capture, items: Value) -> Value:
 
 
 @rule(tuple, Iterating)
-def _tuple(c: Capture, items: Value, /) -> Result:
-    return c.then(c.apply(list, items), lambda whole: c.apply(tuple, whole))
+def _tuple(c: Capture, items: Iterating, /) -> Result:
+    return short_tuple(c, items) or c.then(c.apply(list, items), lambda whole: c.apply(tuple, whole))

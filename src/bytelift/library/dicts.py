@@ -13,11 +13,12 @@ from bytelift.capture.entries import (
     DICT_KEYS,
     is_found,
     overwrite_number,
+    put_entry,
     set_entry,
     value_at,
 )
 from bytelift.capture.makers import make_table
-from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, dies_quietly, object_of
+from bytelift.capture.references import SEARCH_DEPTH, dies_quietly, object_of
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import (
@@ -29,7 +30,7 @@ from bytelift.capture.values import (
     Value,
     literal_text,
 )
-from bytelift.capture.variants import Guesses, narrowed
+from bytelift.capture.variants import from_container, narrowed
 from bytelift.cpython.containers import containers
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import c_int, load
@@ -38,7 +39,7 @@ from bytelift.ir.routines import routine
 from bytelift.ir.types import I64, OBJECT
 from bytelift.library import keyword_tables  # noqa: F401  Its rules come first.
 from bytelift.library.evaluation import made_by
-from bytelift.library.keys import find_key, refuse_own_hash
+from bytelift.library.keys import change_entry, find_key, hashes_itself
 from bytelift.library.positions import LONGEST
 
 DICT = (dict, defaultdict, Counter)
@@ -108,9 +109,10 @@ def _value(c: Capture, table: Object, key: Value, slot: Node, guess: Value | Non
     if example is NO_EXAMPLE and guess and guess is not NONE:
         example = guess.example(c)
     # A fixed name picks a field of a record, whose other values say nothing.
-    is_field = literal_text(c, key) is not None and example is not NO_EXAMPLE
-    others = () if is_field else (*contents(table.example(c)), *stored_in(c, table.example(c), "any value"))
-    return c.loaded(value_at(c, table.node, slot, DICTS), Guesses([example, *others]), literal_text(c, key))
+    if literal_text(c, key) is None or example is NO_EXAMPLE:
+        holder = table.example(c)
+        example = from_container(example, contents(holder), stored_in(c, holder, "any value"))
+    return c.loaded(value_at(c, table.node, slot, DICTS), example, literal_text(c, key))
 
 
 # Entries
@@ -167,9 +169,11 @@ def _found(c: Capture, slot: Node) -> Node:
 
 
 def _inserted(c: Capture, table: Object, slot: Node, key: Value, value: Value) -> Value:
-    refuse_own_hash(c, key)
     value = c.shareable(value)
-    set_entry(c, table.node, slot, key, value)
+    if hashes_itself(c, key):
+        change_entry(c, put_entry, table.node, slot, key, object_of(c, c.concrete(value)))
+    else:
+        set_entry(c, table.node, slot, key, value)
     _note(c, table, key, value)
     return c.concrete(value)
 
@@ -223,10 +227,7 @@ def delete_entry(table: int, slot: int, key: int) -> int:
 
 
 def _delete(c: Capture, table: Object, slot: Node, key: Value, result: Value) -> Value:
-    refuse_own_hash(c, key)
-    node = object_of(c, c.concrete(key))
-    with c.effect():
-        c.checked(c.b.call(delete_entry.callee, table.node, slot, node), NOISY_DEATH)
+    change_entry(c, delete_entry, table.node, slot, key)
     return result
 
 

@@ -1,21 +1,45 @@
-"""Arithmetic on Python's and NumPy's integers. Whatever does not fit is left to CPython."""
+"""Arithmetic on Python's and NumPy's integers of up to 64 bits. Larger ones are in `wide`."""
 
 from typing import Any
 
 from bytelift.capture.context import Capture
+from bytelift.capture.makers import MAKER
 from bytelift.capture.rules import recognizes
-from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NO_EXAMPLE, LargeInt, Scalar, Value
+from bytelift.capture.values import NO_EXAMPLE, LargeInt, Made, Plain, Scalar, Value
 from bytelift.cpython.layout import DIGIT_BITS, layout
 from bytelift.ir.builder import Builder
-from bytelift.ir.intrinsics import load, load32, op
+from bytelift.ir.exits import Bet, Recipe
+from bytelift.ir.intrinsics import c_word, load, load32, op
 from bytelift.ir.nodes import FROZEN, Node
+from bytelift.ir.records import record
 from bytelift.ir.routines import routine
 from bytelift.ir.types import I32, I64
 
 OVERFLOW = "an integer that does not fit 64 bits"
+WIDE_OVERFLOW = "an integer that does not fit 128 bits"
 SMALL = (1 << DIGIT_BITS) - 1
 _LOWEST = I64.low
+
+
+@routine(**MAKER)
+def make_wide(words: int, count: int) -> int:
+    return c_word._PyLong_FromByteArray(words, 8 * count, 1, 1)
+
+
+@record
+class Wide(Plain):
+    """An int in two or four words, the lowest first. Like a LargeInt, it claims no type."""
+
+    words: tuple[Node, ...]
+
+    def recipe(self, b: Builder, made: Made) -> Recipe:
+        return Recipe(make_wide.callee, self.words)
+
+    def example(self, c: Capture) -> Any:
+        return (1 << 64) - 1
+
+    def describe(self) -> str:
+        return "an int that does not fit 64 bits"
 
 
 @routine(reads=FROZEN, writes=())
@@ -47,11 +71,14 @@ def _recognize_int(c: Capture, node: Node, cls: type, example: Any) -> Value | N
             -SMALL, SMALL
         )
     else:
-        value = b.call(read_int.callee, node)
-        if hint is not None and not _LOWEST < hint <= I64.high:
+        value, is_large = b.call(read_int.callee, node), not _LOWEST < (hint or 0) <= I64.high
+        # A port gets a version for each size. A place on the heap that has held a large int is read as one.
+        bet = None if b.block is b.entry else Bet("int size", c.site)
+        if is_large and not bet:
             c.guard(b.op("eq", value, _LOWEST), "an int that fits 64 bits again")
+        if is_large or bet in c.profile.lost_bets:
             return LargeInt(node, None)
-        c.guard(b.op("ne", value, _LOWEST), OVERFLOW)
+        c.guard(b.op("ne", value, _LOWEST), OVERFLOW, bet)
     value.hint = hint
     return Scalar(int, (value,), node)
 
@@ -114,10 +141,6 @@ def power(c: Capture, x: Node, y: Node) -> Node:
             result = checked(c, "mul", result, x)
         return result
     c.guard(b.op("le", 0, y), "a negative power of an integer")
-    if x.op == y.op == "const":
-        if y.attr > 64 or abs(x.attr**y.attr) > I64.high:
-            raise Unsupported(OVERFLOW)
-        return b.const(x.attr**y.attr)
     result = b.call(integer_power.callee, x, y)
     c.guard(b.op("ne", result, _LOWEST), OVERFLOW)
     return result

@@ -48,6 +48,10 @@ class SequenceIterator(Iterating):
         index = self.index.narrow(0, LONGEST)
         return step_to(c, self.sequence, index, SequenceIterator(self.sequence, c.b.add(index, 1)))
 
+    def likely_length(self, c: Capture) -> int | None:
+        is_whole_tuple = self.sequence.python_type is tuple and self.index.constant == 0
+        return _length(c, self.sequence).hint if is_whole_tuple else None
+
 
 @routine(**MAKER)
 def make_reversed(words: int, count: int) -> int:
@@ -139,6 +143,9 @@ class Enumerate(Iterating):
 
         return c.then(self.inner.advance(c), numbered)
 
+    def likely_length(self, c: Capture) -> int | None:
+        return self.inner.likely_length(c)
+
 
 @rule(enumerate, Value)
 def _enumerate(c: Capture, iterable: Value, start: Value | None = None) -> Value:
@@ -178,6 +185,9 @@ class Zip(Iterating):
             return Tuple((Tuple(items), Zip(inners, self.strict)))
 
         return gather(())
+
+    def likely_length(self, c: Capture) -> int | None:
+        return min(filter(None, (inner.likely_length(c) for inner in self.inners)), default=None)
 
 
 @rule(zip, Value)

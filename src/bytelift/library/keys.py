@@ -2,9 +2,13 @@
 
 A search takes words: the table, the key's hash, its shape, and its parts. The shape has a bit for each part
 that is an int in a register and not an object, above a lowest bit that says whether the key is a tuple.
+A search without parts finds the first key that has the hash.
 """
 
+import ctypes
+import operator
 import sys
+from typing import Any
 
 from bytelift.capture.context import Capture
 from bytelift.capture.entries import (
@@ -17,17 +21,31 @@ from bytelift.capture.entries import (
     entry_number,
     find_string,
 )
-from bytelift.capture.references import object_of
+from bytelift.capture.loads import unbox
+from bytelift.capture.references import NOISY_DEATH, object_of
 from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import Scalar, Tuple, Value, walk
-from bytelift.cpython.containers import SET_NEIGHBOURS, containers
+from bytelift.capture.values import NONE, Scalar, Tuple, Value, walk
+from bytelift.cpython.containers import SET_NEIGHBOURS, TYPE_HASH, containers
 from bytelift.cpython.layout import layout
 from bytelift.ir.builder import Builder
-from bytelift.ir.intrinsics import Intrinsic, address, c_word, load, load8, load32, op, scratch, store
-from bytelift.ir.nodes import FROZEN, Node
-from bytelift.ir.routines import routine
-from bytelift.ir.types import I64
+from bytelift.ir.intrinsics import (
+    Intrinsic,
+    address,
+    c_word,
+    call,
+    entry_point,
+    linked,
+    load,
+    load8,
+    load32,
+    op,
+    scratch,
+    store,
+)
+from bytelift.ir.nodes import FROZEN, Node, Symbol
+from bytelift.ir.routines import Routine, routine
+from bytelift.ir.types import I64, OBJECT
 from bytelift.library.classes import special_method
 from bytelift.library.equality import DEEPEST, UNDECIDED, are_equal, is_plain
 from bytelift.library.identities import class_attribute
@@ -36,6 +54,8 @@ from bytelift.library.numbers import as_index
 
 SETS = "sets"
 _LONGEST_KEY = 8
+_lent_hash = ctypes.c_int64()
+_LENT_HASH = Symbol("lent hash", ctypes.addressof(_lent_hash), _lent_hash)
 # The constants of xxHash, with which CPython hashes tuples.
 _PRIME_1, _PRIME_2, _PRIME_5 = 11400714785074694791, 14029467366897019727, 2870177450012600261
 
@@ -59,6 +79,8 @@ def _is_same_digit(b: Builder, key: Node, shape: Node) -> Node:
 @routine()
 def matches(key: int, words: int, count: int) -> int:
     """Whether a key of the table equals the one that the words describe, or UNDECIDED."""
+    if count == 3:
+        return 1
     shape, cursor = load(words + 16), scratch(8)
     store(cursor, key)
     if shape & 1:
@@ -89,6 +111,8 @@ def search_dict(words: int, count: int) -> int:
     table, wanted = load(words), load(words + 8)
     keys = load(table + layout().dict_keys)
     if load8(keys + layout().keys_kind) != ANY_KEYS:
+        if count == 3:
+            return UNSURE if load(table + layout().dict_used) else ABSENT
         if load(words + 16) or load(load(words + 24) + layout().object_type) != address(str):
             return ABSENT
         return find_string(table, load(words + 24))
@@ -139,23 +163,34 @@ def _part(c: Capture, value: Value) -> tuple[Node, Node]:
         if c.bet("short key", within(b, value.node, -largest, largest), "a key that is a very large int"):
             return value.node, b.select(b.op("eq", value.node, -1), -2, value.node)
     node = object_of(c, c.concrete(value))
-    method = special_method(c, value, "__hash__")
-    if method and class_attribute(value.python_type or object, "__eq__") is object.__eq__:
-        # As a member of an enumeration does, it hashes itself and equals nothing else.
-        own = as_index(c, c.single(c.call(method, ())))
-        return node, b.select(b.op("eq", own, -1), -2, own)
+    # As a member of an enumeration does, it may hash itself and equal nothing else.
+    if not _compares_itself(value) and (hashed := _own_hash(c, value)):
+        return node, hashed
     hashed = b.call(plain_hash.callee, node)
     c.guard(b.op("ne", hashed, UNDECIDED), UNSURE_KEY)
     return node, hashed
 
 
-rule(hash, (str, int))(lambda c, value, /: c.integer(_part(c, value)[1]))
+def _compares_itself(value: Value) -> bool:
+    return class_attribute(value.python_type or object, "__eq__") is not object.__eq__
 
 
-def refuse_own_hash(c: Capture, key: Value) -> None:
-    """CPython would call the method again, to add or remove the key."""
-    if any(special_method(c, part, "__hash__") for part in walk(key)):
-        raise Unsupported("adding or removing a key that has a `__hash__` of its own")
+def _own_hash(c: Capture, value: Value) -> Node | None:
+    method = special_method(c, value, "__hash__")
+    if method is None:
+        return None
+    result = c.single(c.call(method, ()))
+    if result.python_type is not int:
+        raise Unsupported(f"a `__hash__` that gives {result.describe()}")
+    own = as_index(c, result)
+    return c.b.select(c.b.op("eq", own, -1), -2, own)
+
+
+@rule(hash, Value)
+def _hash(c: Capture, value: Value, /) -> Value:
+    if isinstance(value, Tuple):
+        return c.integer(_tuple_hash(c, tuple([as_index(c, _hash(c, item)) for item in value.items])))
+    return c.integer(_own_hash(c, value) or _part(c, value)[1])
 
 
 def _tuple_hash(c: Capture, hashes: tuple[Node, ...]) -> Node:
@@ -167,8 +202,30 @@ def _tuple_hash(c: Capture, hashes: tuple[Node, ...]) -> Node:
     return b.select(b.op("eq", total, -1), 1546275796, total)
 
 
+def _stored_key(c: Capture, table: Node, place: Node, *, in_set: bool) -> Node:
+    return c.b.load(OBJECT, place, 0 if in_set else -8, SETS if in_set else DICT_KEYS, table)
+
+
+def _find_instance(c: Capture, table: Node, key: Value, hashed: Node, *, in_set: bool) -> Node:
+    """For a key with an `__eq__` of its own. If the first with its hash differs, CPython looks further."""
+    b, cls = c.b, key.python_type
+    assert cls
+    place = b.call_words((search_set if in_set else search_dict).callee, table, hashed, 0)
+    c.guard(b.op("ne", place, UNSURE), UNSURE_KEY)
+
+    def compare() -> Value:
+        other = unbox(c, _stored_key(c, table, place, in_set=in_set), cls, key.example(c))
+        c.guard(c.truth(c.single(c.apply(operator.eq, other, key))), "keys that differ but hash alike")
+        return NONE
+
+    c.single(c.choose(b.op("ne", place, ABSENT), compare, lambda: NONE))
+    return place
+
+
 def find_key(c: Capture, table: Node, key: Value, *, in_set: bool = False) -> Node:
-    """An address, or `ABSENT`. Repeating the search runs no Python code but the key's own `__hash__`."""
+    """An address, or `ABSENT`. Repeating the search runs no Python code but the key's own methods."""
+    if _compares_itself(key) and (hashed := _own_hash(c, key)):
+        return _find_instance(c, table, c.concrete(key), hashed, in_set=in_set)
     is_tuple = isinstance(key, Tuple) and 0 < len(key.items) <= _LONGEST_KEY
     values = key.items if isinstance(key, Tuple) and is_tuple else (key,)
     parts, hashes = zip(*(_part(c, value) for value in values), strict=True)
@@ -177,3 +234,61 @@ def find_key(c: Capture, table: Node, key: Value, *, in_set: bool = False) -> No
     place = c.b.call_words((search_set if in_set else search_dict).callee, table, hashed, shape, *parts)
     c.guard(c.b.op("ne", place, UNSURE), UNSURE_KEY)
     return place
+
+
+# Changes
+
+
+@routine()
+def _give_lent_hash(key: int) -> int:
+    return load(linked(_LENT_HASH))
+
+
+@routine()
+def _call_with_hash(function: int, hashed: int, table: int, place: int, key: int, value: int) -> int:
+    """CPython would hash the key again, so its class is lent a native method for the length of the call."""
+    slot = load(key + layout().object_type) + TYPE_HASH
+    own = load(slot)
+    store(linked(_LENT_HASH), hashed)
+    store(slot, entry_point(_give_lent_hash))
+    result = call(function, table, place, key, value)
+    store(slot, own)
+    return result
+
+
+def hashes_itself(c: Capture, key: Value) -> bool:
+    return any(special_method(c, part, "__hash__") for part in walk(key))
+
+
+def change_entry(
+    c: Capture,
+    change: Routine[Any, int],
+    table: Node,
+    place: Node,
+    key: Value,
+    *value: Node,
+    in_set: bool = False,
+) -> None:
+    """Call `change(table, place, key, value)` with what `find_key` found. It gives 0 if it does nothing."""
+    b, hashed = c.b, _own_hash(c, key)
+    if not hashed and hashes_itself(c, key):
+        raise Unsupported("adding or removing a key with a part that has a `__hash__` of its own")
+    node = object_of(c, c.concrete(key))
+    with c.effect():
+        if hashed:
+            # The table's own key is found by its identity, with no call of `__eq__`.
+            node = b.usually(
+                b.op("eq", place, ABSENT), node, lambda: _stored_key(c, table, place, in_set=in_set)
+            )
+            done = b.call(
+                _call_with_hash.callee,
+                b.address_of(change.callee),
+                hashed,
+                table,
+                place,
+                node,
+                *value or (0,),
+            )
+        else:
+            done = b.call(change.callee, table, place, node, *value)
+        c.checked(done, NOISY_DEATH)

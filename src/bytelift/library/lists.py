@@ -15,7 +15,7 @@ from bytelift.capture.references import (
 )
 from bytelift.capture.rules import rule
 from bytelift.capture.values import NO_EXAMPLE, NONE, ListDisplay, Object, Scalar, Value
-from bytelift.capture.variants import Guesses, guesses_for
+from bytelift.capture.variants import Guesses, from_container, guesses_for
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import c_int, c_word, load, release, retain, store
 from bytelift.ir.nodes import LISTS, Node
@@ -74,8 +74,8 @@ def item_guesses(c: Capture, holder: Value, index: Node | None = None) -> Guesse
     first, holders = item_example(c, holder, index), peers(c, holder.example(c))
     if index and index.op == "const" and first is not NO_EXAMPLE:
         return Guesses([first, *(sample(each, index) for each in holders)])
-    stored = stored_in(c, holder.example(c), "item")
-    return Guesses([first, *(item for each in holders[:3] for item in contents(each)), *stored])
+    found = [item for each in holders[:3] for item in contents(each)]
+    return from_container(first, found, stored_in(c, holder.example(c), "item"))
 
 
 def _items(c: Capture, items: Object) -> Node:

@@ -41,6 +41,9 @@ class Mapped(Iterating):
 
         return c.then(self.inner.advance(c), applied)
 
+    def likely_length(self, c: Capture) -> int | None:
+        return self.inner.likely_length(c)
+
 
 @record
 class Filtered(Iterating):

@@ -22,6 +22,8 @@ INTEGRAL = (int, bool)
 REAL = (int, bool, float)
 NUMBER = (int, bool, float, complex)
 _EXACT = 1 << 53
+_MOST_FOLDED_EXPONENT = 256
+_GROWING = (operator.add, operator.sub, operator.mul, operator.lshift)
 
 
 class HeldNaN(Scalar):
@@ -93,7 +95,18 @@ def real(node: Node) -> Scalar:
 
 
 def _on_integers(function: Any, compute: Callable[[Capture, Node, Node], Node]) -> None:
-    rule(function, INTEGRAL, INTEGRAL)(lambda c, x, y: c.integer(compute(c, as_int(c, x), as_int(c, y))))
+    @rule(function, INTEGRAL, INTEGRAL)
+    def operate(c: Capture, x: Scalar, y: Scalar) -> Result:
+        first, second = as_int(c, x), as_int(c, y)
+        if function in _GROWING and _overflows(c, function, first.hint or 0, second.hint or 0):
+            return c.apply(function, integers.Wide((first, c.b.op("ashr", first, 63))), y)
+        return c.integer(compute(c, first, second))
+
+
+def _overflows(c: Capture, function: Any, x: int, y: int) -> bool:
+    """Whether it does for these operands, or often has."""
+    y = min(max(y, 0), 64) if function is operator.lshift else y
+    return not I64.low <= function(x, y) <= I64.high or c.site in c.profile.overflows
 
 
 def _on_reals(function: Any, compute: Callable[[Capture, Node, Node], Node]) -> None:
@@ -107,6 +120,8 @@ def _divisor(c: Capture, y: Node) -> Node:
 
 @rule(operator.truediv, INTEGRAL, INTEGRAL)
 def _divide_integers(c: Capture, x: Scalar, y: Scalar) -> Value:
+    if (y.node.constant or 0).bit_count() == 1:
+        return real(c.b.op("fdiv", as_float(c, x), as_float(c, y)))
     return real(c.b.op("fdiv", _exact_float(c, x), _divisor(c, _exact_float(c, y))))
 
 
@@ -114,7 +129,11 @@ def _divide_integers(c: Capture, x: Scalar, y: Scalar) -> Value:
 def _integer_power(c: Capture, x: Scalar, y: Scalar) -> Result:
     base, exponent = as_int(c, x), as_int(c, y)
 
-    def natural() -> Value:
+    def natural() -> Result:
+        if base.constant == 2:
+            return c.apply(operator.lshift, c.integer(1), y)
+        if base.op == exponent.op == "const" and exponent.attr < _MOST_FOLDED_EXPONENT:
+            return c.constant(base.attr**exponent.attr)
         return c.integer(integers.power(c, base, exponent))
 
     is_natural = c.b.op("le", 0, exponent)

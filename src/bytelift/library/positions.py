@@ -60,7 +60,7 @@ def span(c: Capture, key: Slice, length: Node) -> Span:
 def _forward(c: Capture, start: Node, stop: Node, length: Node) -> tuple[Node, Node]:
     """Most slices lie inside their sequence. Betting on that keeps lengths simple enough to compare equal."""
     b = c.b
-    first, end = (b.add(bound, length) if bound.high < 0 else bound for bound in (start, stop))
+    first, end = (_from_start(c, bound, length) for bound in (start, stop))
     distance = b.sub(end, first)
     tests = [
         b.op("ule", node, length)
@@ -73,6 +73,14 @@ def _forward(c: Capture, start: Node, stop: Node, length: Node) -> tuple[Node, N
         return first, distance
     first = _clamped(c, start, length, 0, length)
     return first, b.op("smax", b.sub(_clamped(c, stop, length, 0, length), first), 0)
+
+
+def _from_start(c: Capture, bound: Node, length: Node) -> Node:
+    """One that counts from the start now is taken to do so always."""
+    b = c.b
+    if bound.low >= 0 or (bound.hint is not None and bound.hint >= 0):
+        return bound
+    return b.select(b.op("lt", bound, 0), b.add(bound, length), bound)
 
 
 def _clamped(c: Capture, bound: Node, length: Node, lowest: int, highest: Node) -> Node:

@@ -87,6 +87,12 @@ class RangeIterator(Iterating):
 
         return c.choose(going, item, lambda: NULL, protects=False)
 
+    def likely_length(self, c: Capture) -> int | None:
+        start, stop = self.current.constant, self.stop.constant
+        if start is None or stop is None or isinstance(self.step, Node):
+            return None
+        return len(range(start, stop, self.step))
+
 
 def _iterate(c: Capture, start: Node, stop: Node, step: Node) -> RangeIterator:
     for node in (start, stop, step):

@@ -7,7 +7,7 @@ from typing import Any
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.entries import ABSENT
 from bytelift.capture.makers import MAKER
-from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, dies_quietly, object_of
+from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, dies_quietly
 from bytelift.capture.rules import rule
 from bytelift.capture.values import NO_EXAMPLE, NONE, Object, Value
 from bytelift.cpython.containers import containers
@@ -19,7 +19,7 @@ from bytelift.ir.types import I64
 from bytelift.library.consumers import collected_keys
 from bytelift.library.equality import NOT_PLAIN, OPERATIONS, is_key, items_of
 from bytelift.library.evaluation import clear, empties_quietly, evaluate, made_by, perform, require_small
-from bytelift.library.keys import SETS, find_key, refuse_own_hash
+from bytelift.library.keys import SETS, change_entry, find_key
 from bytelift.library.lists import item_example, note_item
 from bytelift.library.positions import LONGEST
 from bytelift.library.slices import as_sequence
@@ -84,22 +84,19 @@ rule(frozenset, Value)(lambda c, iterable, /: _new(c, frozenset, iterable))
 
 
 @routine(**_CHANGES)
-def add_member(table: int, key: int) -> int:
+def add_member(table: int, entry: int, key: int) -> int:
     return c_int.PySet_Add(table, key) == 0
 
 
 @routine(**_CHANGES)
-def discard_member(table: int, key: int, entry: int) -> int:
+def discard_member(table: int, entry: int, key: int) -> int:
     return c_int.PySet_Discard(table, key) == 1 if dies_quietly(load(entry), SEARCH_DEPTH) else 0
 
 
 @rule(set.add, set, Value)
 def _add(c: Capture, table: Object, key: Value, /) -> Result:
     def add() -> Value:
-        refuse_own_hash(c, key)
-        node = object_of(c, c.concrete(key))
-        with c.effect():
-            c.checked(c.b.call(add_member.callee, table.node, node))
+        change_entry(c, add_member, table.node, c.b.const(ABSENT), key, in_set=True)
         note_item(c, table, c.concrete(key).example(c))
         return NONE
 
@@ -107,11 +104,7 @@ def _add(c: Capture, table: Object, key: Value, /) -> Result:
 
 
 def _discard_entry(c: Capture, table: Object, key: Value, entry: Node) -> Value:
-    refuse_own_hash(c, key)
-    c.checked(entry, "a key that is missing")
-    node = object_of(c, c.concrete(key))
-    with c.effect():
-        c.checked(c.b.call(discard_member.callee, table.node, node, entry), NOISY_DEATH)
+    change_entry(c, discard_member, table.node, c.checked(entry, "a key that is missing"), key, in_set=True)
     return NONE
 
 

@@ -76,8 +76,8 @@ _REWRITES = {
         "NumPy does the work again in order to warn. Avoid the division by zero, overflow or invalid"
         " value, or call the function under np.errstate(all='ignore') if it is intended."
     ),
-    r"64 bits|integer overflow": (
-        "Keep the number within 64 bits, by a modulus or a mask at each step, or use floats or np.uint64."
+    r"(64|128) bits|integer overflow": (
+        "Keep the number within 64 bits by a modulus or a mask, or convert it with float()."
     ),
     r"key that is missing": (
         "Test with `in`, or use dict.get or a defaultdict, in place of catching KeyError."

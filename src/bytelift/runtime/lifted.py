@@ -72,11 +72,15 @@ class Lifted:
     def __reduce__(self) -> tuple[Any, ...]:
         return shared_state, (self.source.code, self.strict, self.backend)
 
+    @property
+    def caller(self) -> Lifted | None:
+        return self._resumed_by() if self._resumed_by else None
+
     @cached_property
     def profile(self) -> Profile:
         from bytelift.capture.state import Profile
 
-        caller = self._resumed_by and self._resumed_by()
+        caller = self.caller
         own = Profile(tensors=Tensors(self))
         return (
             own.learning_with(vars(caller)["profile"])
@@ -97,8 +101,7 @@ class Lifted:
     @property
     def serves_twin(self) -> bool:
         """Whether it is a twin, or a callee that one has had to resume."""
-        caller = self._resumed_by and self._resumed_by()
-        return self.is_twin or bool(caller and caller.is_twin)
+        return self.is_twin or bool((caller := self.caller) and caller.is_twin)
 
     def code_for_twins(self, origin: CodeType) -> CodeType:
         """The current code, for a function that is made for one call. It is kept while `origin` lives."""
@@ -131,12 +134,14 @@ class Lifted:
         if region.native:
             region.time_breaks(self.stopwatch)
             self.native_count += 1
+            for port in self.ports.values():
+                port.put_off()
             self.wake()
 
     def give_up_if_futile(self) -> bool:
         """Stop once region after region has been compiled only to be thrown away, here and in callees."""
         chain = [self]
-        while (link := chain[-1]._resumed_by) and (caller := link()) and caller not in chain:
+        while (caller := chain[-1].caller) and caller not in chain:
             chain.append(caller)
         family = [chain[-1]]
         for member in family:
@@ -147,8 +152,8 @@ class Lifted:
         procedures = {each for member in family if member.regions for each in member.profile.procedures}
         size = sum(len(each.exits) for each in (*regions, *procedures))
         is_unsettled = size > _MOST_EXITS and sum(not each.native for each in regions) >= _MOST_REPLACED
-        # A model has many exits, and its regions are replaced a few times as its sizes show.
-        is_unsettled &= not any(each.stretches for each in regions)
+        # Code on arrays has many exits, and its regions are replaced a few times as its sizes show.
+        is_unsettled &= not any(each.stretches or each.launches for each in regions)
         if self.strict or settings.current.debug or not (is_wasteful or is_unsettled):
             return False
         chain[-1].notes[chain[-1].source.listing.start] = (

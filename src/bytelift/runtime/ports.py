@@ -47,6 +47,8 @@ _ALWAYS_LOOKED, _REST = 8, 0.002
 _TWIN_PROBATION = 4
 #: The misses after which a port is busy, and counts them in native code if it has regions.
 _OFTEN = 32
+#: The misses by which a new region puts off the busy ports, which it may well have taken the work from.
+_RESPITE = 12
 #: The share of calls that must return natively for a door to save more than it costs the others.
 _MOSTLY = 0.45
 
@@ -121,6 +123,12 @@ class Port:
             region.native = None
         self.versions = {}
         self.reset()
+
+    def put_off(self) -> None:
+        """The ports of a loop grow hot together, and each would compile the whole loop again."""
+        if self.misses > _OFTEN and not self.versions and self.countdown < _RESPITE:
+            self.misses += _RESPITE - self.countdown
+            self.countdown = _RESPITE
 
     @property
     def may_retire(self) -> bool:
@@ -310,12 +318,14 @@ class Port:
     def _compile(self, frame: FrameType, types: Hashable, *, is_early: bool) -> bool:
         from bytelift.capture.state import Abandon, Unsupported
         from bytelift.runtime.entering import prepare
-        from bytelift.runtime.regions import compile_region
+        from bytelift.runtime.regions import compile_region, drop_failed_bets
 
         lifted = self.lifted
         if lifted.give_up_if_futile():
             return False
         prepare()
+        family = (lifted, *lifted.resumed, *filter(None, [lifted.caller]))
+        drop_failed_bets([region for member in family for region in member.regions], lifted.profile)
         is_final = lifted.profile.tensors.wants_only_tensors(self.index)
         try:
             region = compile_region(

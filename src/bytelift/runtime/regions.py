@@ -26,6 +26,7 @@ from bytelift.cpython.memory import c_function, object_at
 from bytelift.graph import loop_tree
 from bytelift.ir.exits import Exit, Site
 from bytelift.ir.nodes import Function, Node, serial_numbers, successors_of
+from bytelift.library.integers import OVERFLOW, WIDE_OVERFLOW
 from bytelift.library.numpy.errors import FLOATING_POINT_ERROR
 from bytelift.library.sharing import flag_calls
 from bytelift.passes import optimize
@@ -48,6 +49,8 @@ _PER_ROUND = 30
 _TOLERANCE = 0.01
 #: A bet is lost at this many failures, or at the first if it is of a kind that would surely fail again.
 _FAILURES_PER_BET, _REPEATABLE_BETS = 3, ("class", "hoist", "tensor sizes", "tensor form")
+#: After so many overflows, an operation is compiled for larger ints.
+_OVERFLOWS_PER_SITE = 100
 #: Other exits are looked at after this many, and thrash if they came more often than once in `_THRASH_NS`.
 _REVIEW_INTERVAL, _THRASH_NS = 2000, 1500
 #: The same where NumPy reports an error, which itself takes microseconds.
@@ -71,10 +74,16 @@ def _follows_array_work(node: Node) -> bool:
     return is_flag_test and any(arg.op == "call_words" for arg in node.args[0].args)
 
 
+def _is_overflow(exit_: Exit) -> bool:
+    return exit_.kind == "check" and exit_.reason in (OVERFLOW, WIDE_OVERFLOW)
+
+
 def _patience(region: Region, exit_: Exit) -> int:
     """How often an exit is taken before its first review."""
     if exit_.bet and exit_.kind == "check":
         return 1 if exit_.bet.kind in _REPEATABLE_BETS else _FAILURES_PER_BET
+    if _is_overflow(exit_):
+        return _OVERFLOWS_PER_SITE
     return _FAILURES_PER_BET if exit_ in region.wasteful else _REVIEW_INTERVAL
 
 
@@ -274,6 +283,8 @@ def review(region: Region, profile: Profile) -> Literal["keep", "recompile"]:
         thrashes = now - then < window * (taken - count) and settings.current.forced_exit is None
         if exit_.bet and exit_.kind == "check":
             _learn(region, number, profile)
+        elif _is_overflow(exit_) and exit_.reason not in profile.overflows.get(exit_.site, ()):
+            profile.overflows.setdefault(exit_.site, set()).add(exit_.reason)
         elif not thrashes or region.is_strict or exit_.kind == "quiet":
             continue
         elif exit_.bet:
@@ -288,6 +299,15 @@ def review(region: Region, profile: Profile) -> Literal["keep", "recompile"]:
     # A region that is being replaced keeps asking, so that a stale entry function no longer runs it.
     table[leaving.ATTENTION] = is_outdated
     return "recompile" if is_outdated else "keep"
+
+
+def drop_failed_bets(regions: list[Region], profile: Profile) -> None:
+    """A bet that has failed is not worth replacing a region for, but the next one should not repeat it."""
+    for region in regions:
+        for number, exit_ in enumerate(region.exits if region.native else ()):
+            is_unreviewed = exit_.kind == "check" and number not in region.reviews and region.taken(number)
+            if is_unreviewed and exit_.bet and exit_.bet.kind not in (*_REPEATABLE_BETS, "procedure"):
+                profile.lose(exit_.bet)
 
 
 def shorten_hot_exits(region: Region) -> None:
@@ -331,8 +351,8 @@ def _learn(region: Region, number: int, profile: Profile) -> None:
         cls = object_at(address)
         _release(address)
         assert isinstance(cls, type)
-        profile.note_classes(bet.site, [cls])
-        profile.lessons[bet.site] += 1
+        # A lesson that brings no new class is unlikely to help, and counts double.
+        profile.lessons[bet.site] += 1 if profile.note_classes(bet.site, [cls]) else 2
         if profile.lessons[bet.site] <= _MOST_LESSONS:
             return
     profile.lose(bet)

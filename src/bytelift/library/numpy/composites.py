@@ -210,3 +210,19 @@ def _round(c: Capture, a: Any, decimals: Value | None = None) -> Value | None:
 
 rule(np.generic.round, NumpyScalar)(_round)
 rule(round, NumpyScalar, int)(lambda c, number, ndigits, /: _round(c, number, ndigits))
+
+
+@composite(np.corrcoef, ARRAYS)
+def _correlation(x: Any, y: Any = None) -> Any:
+    covariance = np.cov(x) if y is None else np.cov(x, y)
+    deviations = np.sqrt(np.diag(covariance))
+    return np.clip(covariance / deviations[:, None] / deviations[None, :], -1, 1)
+
+
+@composite(np.kron, ARRAYS, ARRAYS)
+def _kronecker_product(a: Any, b: Any) -> Any:
+    expect(a.ndim == b.ndim and 0 < a.ndim <= 2)
+    if a.ndim == 1:
+        return np.multiply(a[:, None], b[None, :]).reshape(len(a) * len(b))
+    blocks = np.multiply(a[:, None, :, None], b[None, :, None, :])
+    return blocks.reshape(a.shape[0] * b.shape[0], a.shape[1] * b.shape[1])

@@ -1,4 +1,4 @@
-"""Single draws from `Generator`, `RandomState` and `np.random.*`, by the C functions that NumPy itself calls.
+"""Draws from `Generator`, `RandomState` and `np.random.*`, by the C functions that NumPy itself calls.
 
 A region holds the GIL, so a generator whose lock is free cannot be taken by another thread during a draw.
 """
@@ -17,10 +17,10 @@ from bytelift.capture.context import Capture, Result
 from bytelift.capture.detours import Detour, finish_by, is_called, through
 from bytelift.capture.rules import F, recognizes, refused_arguments, rule, rules_for
 from bytelift.capture.state import Unsupported
-from bytelift.capture.values import NONE, Known, Method, Object, Scalar, Value
+from bytelift.capture.values import NONE, Known, Method, Object, Scalar, Tuple, Value
 from bytelift.cpython.layout import layout
 from bytelift.cpython.memory import WORD, read_word, read_words
-from bytelift.ir.builder import Operand
+from bytelift.ir.builder import Builder, Operand
 from bytelift.ir.intrinsics import (
     address,
     c_double,
@@ -30,20 +30,25 @@ from bytelift.ir.intrinsics import (
     load32,
     load_float,
     op,
+    store,
     store32,
     store_float,
 )
-from bytelift.ir.nodes import EVERYTHING, LISTS, Node, Symbol
+from bytelift.ir.nodes import ARRAY_DATA, EVERYTHING, LISTS, Callee, Function, Node, Symbol
 from bytelift.ir.routines import routine
 from bytelift.ir.target import ARCHITECTURE
-from bytelift.ir.types import I64, VOID
+from bytelift.ir.types import I64, VOID, Type
 from bytelift.library import integers
 from bytelift.library.equality import items_of
 from bytelift.library.evaluation import made_by
-from bytelift.library.floats import c_math
 from bytelift.library.identities import by_identity
-from bytelift.library.numbers import as_float, as_index, real
-from bytelift.library.numpy.values import NumpyScalar
+from bytelift.library.numbers import as_float, as_index
+from bytelift.library.numpy.broadcasting import Shape, in_memory
+from bytelift.library.numpy.creation import requested_shape
+from bytelift.library.numpy.dtypes import facts
+from bytelift.library.numpy.pieces import blank, product
+from bytelift.library.numpy.reductions.control import loop
+from bytelift.library.numpy.values import Array, NumpyScalar
 from bytelift.library.partials import Partial
 from bytelift.library.slices import as_sequence
 from bytelift.library.twister import RANDOM_STATE
@@ -53,7 +58,9 @@ _NEXT_DOUBLE, _BITS_SIZE = 3 * WORD, 5 * WORD
 #: A `RandomState` keeps the second of two normal deviates after its `bitgen_t` and a pointer to that.
 _HAS_SPARE, _SPARE = _BITS_SIZE + WORD, _BITS_SIZE + 2 * WORD
 _BINOMIAL_SIZE = 17 * WORD
-_DRAW_COST = 300
+_DRAW_COST, _MOST_DRAWS = 300, 512
+#: In place of the position of `size`, for a method that is compiled without it.
+_NO_SIZE = -1
 #: Well within what NumPy allows the sum of probabilities to be off by.
 _SURELY_ONE = 1e-9
 _DRAW: dict[str, Any] = {"reads": RANDOM_STATE, "writes": (RANDOM_STATE,)}
@@ -116,6 +123,35 @@ def draw_legacy_normal(bits: int) -> float:
     return 0.0
 
 
+@routine(**_DRAW)
+def draw_legacy_scaled(bits: int, mean: float, spread: float) -> float:
+    return mean + spread * draw_legacy_normal(bits)
+
+
+@routine(**_DRAW)
+def draw_legacy_exponential(bits: int, mean: float) -> float:
+    return mean * -c_double.log(1.0 - draw_fraction(bits))
+
+
+@routine(reads=EVERYTHING, writes=(RANDOM_STATE, ARRAY_DATA))
+def shuffle_words(function: int, bits: int, first: int, stride: int, count: int) -> None:
+    for index in range(count - 1, 0, -1):
+        one, other = first + stride * index, first + stride * call(function, bits, index)
+        item = load(one)
+        store(one, load(other))
+        store(other, item)
+
+
+class Draw(NamedTuple):
+    """A call of `how` on NumPy's function if it has one, the `bitgen_t`, and the operands."""
+
+    how: Any
+    operands: tuple[Operand, ...] = ()
+    function: str | None = None
+    #: What one draw gives.
+    kind: type = float
+
+
 class _Fields(NamedTuple):
     """The offsets of a generator's `bitgen_t` and lock, and of a word that is zero while the lock is free."""
 
@@ -160,21 +196,62 @@ def _function(c: Capture, name: str) -> Node:
     return c.b.symbol(symbol)
 
 
-def _draw(c: Capture, generator: Object, how: Any, *operands: Operand, function: str | None = None) -> Node:
+@functools.cache
+def _filler(callee: Callee, types: tuple[Type, ...]) -> Callee:
+    """Takes the address of some words, their number, and the arguments with which to draw each."""
+
+    def define() -> Function:
+        b = Builder()
+        first, count, *args = (b.entry.add_param(type_) for type_ in (I64, I64, *types))
+
+        def draw_one(index: Node) -> list[Node]:
+            b.store(first, b.mul(index, WORD), b.call(callee, *args), ARRAY_DATA)
+            return []
+
+        loop(b, 0, count, 1, [], draw_one)
+        b.append("return", VOID, (count,))
+        return Function("fill", b.entry)
+
+    return Callee("fill", reads=RANDOM_STATE, writes=(RANDOM_STATE, ARRAY_DATA), define=define)
+
+
+def _draw(c: Capture, generator: Object, draw: Draw, into: Array | None = None) -> Node:
     """Nothing may fail after this."""
     b, fields = c.b, _fields(generator.cls)
     if fields is None:
         raise Unsupported("a random generator whose layout is not known")
-    head = (_function(c, function),) if function else ()
+    head = (_function(c, draw.function),) if draw.function else ()
     lock = b.load(I64, generator.node, fields.lock, RANDOM_STATE)
     c.guard(b.op("eq", b.load(I64, lock, fields.held, EVERYTHING), 0), "a random generator that is in use")
     c.gain(_DRAW_COST)
     with c.effect():
-        drawn = b.call(
-            how.callee, *head, b.add(b.convert("bitcast", generator.node, I64), fields.bits), *operands
-        )
-        b.append("keep", VOID, (generator.node,))
+        bits = b.add(b.convert("bitcast", generator.node, I64), fields.bits)
+        callee, args = draw.how.callee, (*head, bits, *map(b.node, draw.operands))
+        if into:
+            callee = _filler(callee, tuple([arg.type for arg in args]))
+            args = (into.data, product(c, into.shape), *args)
+        drawn = b.call(callee, *args)
+        b.append("keep", VOID, (generator.node, into.owner) if into else (generator.node,))
     return drawn
+
+
+def _require_few(c: Capture, shape: Shape) -> None:
+    """For many, NumPy is as fast, and lets other threads run."""
+    are_few = [c.b.op("ule", length, _MOST_DRAWS) for length in map(c.b.node, (*shape, product(c, shape)))]
+    if not c.bet("few draws", c.b.all(*are_few), "many random numbers at once"):
+        raise Unsupported("many random numbers at once, for which NumPy is as fast")
+
+
+def _drawn(c: Capture, generator: Object, draw: Draw, size: Value) -> Value:
+    if size is NONE:
+        return (Scalar if draw.kind in (int, float) else NumpyScalar)(draw.kind, (_draw(c, generator, draw),))
+    shape = requested_shape(c, size)
+    if not shape or ctypes.sizeof(ctypes.c_long) != WORD:
+        raise Unsupported("random numbers in an array of no dimensions, or of C's short longs")
+    _require_few(c, shape)
+    result = blank(c, np.float64 if draw.kind is float else np.int64, shape)
+    _draw(c, generator, draw, result)
+    return result
 
 
 def _parameter(c: Capture, value: Value | float, test: str | None = None) -> Node:
@@ -195,13 +272,13 @@ def _probability(c: Capture, value: Value) -> Node:
     return number
 
 
-#: By the method's function, its rule.
-_METHODS: dict[Any, Callable[..., Value | None]] = {}
+#: By the method's function: its rule, and the number of its parameters that come before `size`.
+_METHODS: dict[Any, tuple[Callable[..., Draw | Result | None], int]] = {}
 
 
-def _method(cls: type, *names: str) -> Callable[[F], F]:
+def _method(cls: type, *names: str, before_size: int = 0) -> Callable[[F], F]:
     def register(function: F) -> F:
-        _METHODS.update({vars(cls)[name]: function for name in names})
+        _METHODS.update({vars(cls)[name]: (function, before_size) for name in names})
         return function
 
     return register
@@ -210,8 +287,8 @@ def _method(cls: type, *names: str) -> Callable[[F], F]:
 def _distribution(name: str, **parameters: tuple[Callable[..., Node], float | None]) -> None:
     """A method of `Generator` that is the C function of its name. A parameter is a check and a default."""
 
-    @_method(Generator, name)
-    def draw(c: Capture, generator: Object, *args: Value, **keywords: Value) -> Value | None:
+    @_method(Generator, name, before_size=len(parameters))
+    def draw(c: Capture, generator: Object, *args: Value, **keywords: Value) -> Draw | None:
         given: dict[str, Any] = dict(zip(parameters, args, strict=False))
         if len(args) > len(given) or not keywords.keys() <= parameters.keys() - given.keys():
             return None
@@ -220,7 +297,7 @@ def _distribution(name: str, **parameters: tuple[Callable[..., Node], float | No
             return None
         numbers = [check(c, given[key]) for key, (check, _) in parameters.items()]
         numbers += [c.b.node(0.0)] * (2 - len(numbers))
-        return real(_draw(c, generator, draw_float, *numbers, function=name))
+        return Draw(draw_float, tuple(numbers), name)
 
 
 for _name in ("standard_normal", "standard_exponential", "standard_cauchy"):
@@ -241,81 +318,100 @@ _distribution("beta", a=(_positive, None), b=(_positive, None))
 
 @_method(Generator, "random")
 @_method(RandomState, "random", "random_sample", "rand")
-def _fraction(c: Capture, generator: Object) -> Value:
-    return real(_draw(c, generator, draw_fraction))
+def _fraction(c: Capture, generator: Object) -> Draw:
+    return Draw(draw_fraction)
 
 
-@_method(Generator, "uniform")
-@_method(RandomState, "uniform")
-def _uniform(c: Capture, generator: Object, low: Value | float = 0.0, high: Value | float = 1.0) -> Value:
+@_method(Generator, "uniform", before_size=2)
+@_method(RandomState, "uniform", before_size=2)
+def _uniform(c: Capture, generator: Object, low: Value | float = 0.0, high: Value | float = 1.0) -> Draw:
     start = _parameter(c, low)
     width = c.b.op("fsub", _parameter(c, high), start)
     c.guard(c.b.all(c.b.op("finite", width), c.b.op("flt", 0.0, width)), _BAD_PARAMETER)
-    return real(_draw(c, generator, draw_float, start, width, function="uniform"))
+    return Draw(draw_float, (start, width), "uniform")
 
 
-@_method(Generator, "geometric")
-def _geometric(c: Capture, generator: Object, p: Value) -> Value:
-    return c.integer(_draw(c, generator, draw_count, _probability(c, p), function="geometric"))
+@_method(Generator, "geometric", before_size=1)
+def _geometric(c: Capture, generator: Object, p: Value) -> Draw:
+    return Draw(draw_count, (_probability(c, p),), "geometric", int)
 
 
-@_method(Generator, "binomial")
-def _binomial(c: Capture, generator: Object, n: Value, p: Value) -> Value:
+@_method(Generator, "binomial", before_size=2)
+def _binomial(c: Capture, generator: Object, n: Value, p: Value) -> Draw:
     trials = as_index(c, n)
     c.guard(c.b.op("le", 0, trials), _BAD_PARAMETER)
-    return c.integer(_draw(c, generator, draw_binomial, _probability(c, p), trials, function="binomial"))
+    return Draw(draw_binomial, (_probability(c, p), trials), "binomial", int)
 
 
-@_method(Generator, "poisson")
-@_method(RandomState, "poisson")
-def _poisson(c: Capture, generator: Object, lam: Value | float = 1.0) -> Value:
+@_method(Generator, "poisson", before_size=1)
+@_method(RandomState, "poisson", before_size=1)
+def _poisson(c: Capture, generator: Object, lam: Value | float = 1.0) -> Draw:
     mean = _positive(c, lam)
     c.guard(c.b.op("flt", mean, 1e9), _BAD_PARAMETER)
-    return c.integer(_draw(c, generator, draw_count, mean, function="poisson"))
+    return Draw(draw_count, (mean,), "poisson", int)
 
 
-def _bounded(c: Capture, generator: Object, low: Value, high: Value, *, closed: bool) -> Node:
+def _bounded(c: Capture, generator: Object, low: Value, high: Value, *, closed: bool) -> Draw:
     b = c.b
     first, end = (b.const(0), as_index(c, low)) if high is NONE else (as_index(c, low), as_index(c, high))
     c.guard(b.op("le" if closed else "lt", first, end), "an empty range")
     span = b.sub(integers.checked(c, "sub", end, first), int(not closed))
-    masked = int(generator.cls is RandomState)
-    return _draw(c, generator, draw_bounded, first, span, masked, function="bounded_uint64")
+    return Draw(draw_bounded, (first, span, int(generator.cls is RandomState)), "bounded_uint64", int)
 
 
-@_method(Generator, "integers")
+@_method(Generator, "integers", before_size=2)
 def _integers(
     c: Capture, generator: Object, low: Value, high: Value = NONE, *, endpoint: Value = NONE
-) -> Value:
-    return NumpyScalar(np.int64, (_bounded(c, generator, low, high, closed=bool(c.known(endpoint))),))
+) -> Draw:
+    return _bounded(c, generator, low, high, closed=bool(c.known(endpoint)))._replace(kind=np.int64)
 
 
-@_method(RandomState, "randint")
-def _legacy_integer(c: Capture, generator: Object, low: Value, high: Value = NONE) -> Value | None:
+@_method(RandomState, "randint", before_size=2)
+def _legacy_integer(c: Capture, generator: Object, low: Value, high: Value = NONE) -> Draw | None:
     is_wide = ctypes.sizeof(ctypes.c_long) == WORD
-    return c.integer(_bounded(c, generator, low, high, closed=False)) if is_wide else None
+    return _bounded(c, generator, low, high, closed=False) if is_wide else None
 
 
 @_method(RandomState, "standard_normal", "randn")
-def _legacy_standard_normal(c: Capture, generator: Object) -> Scalar:
+def _legacy_standard_normal(c: Capture, generator: Object) -> Draw:
     if ARCHITECTURE != "x86_64":
         raise Unsupported("a legacy normal deviate, which NumPy may compute with fused multiplications here")
-    return real(_draw(c, generator, draw_legacy_normal))
+    return Draw(draw_legacy_normal)
 
 
-@_method(RandomState, "normal")
+@_method(RandomState, "normal", before_size=2)
 def _legacy_normal(
     c: Capture, generator: Object, loc: Value | float = 0.0, scale: Value | float = 1.0
-) -> Value:
-    mean, spread = _parameter(c, loc), _positive(c, scale)
-    return real(c.b.op("fadd", mean, c.b.op("fmul", spread, _legacy_standard_normal(c, generator).node)))
+) -> Draw:
+    operands = _parameter(c, loc), _positive(c, scale)
+    return _legacy_standard_normal(c, generator)._replace(how=draw_legacy_scaled, operands=operands)
 
 
-@_method(RandomState, "exponential")
-def _legacy_exponential(c: Capture, generator: Object, scale: Value | float = 1.0) -> Value:
-    b, mean = c.b, _positive(c, scale)
-    logarithm = b.call(c_math("log"), b.op("fsub", 1.0, _draw(c, generator, draw_fraction)))
-    return real(b.op("fmul", mean, b.op("fneg", logarithm)))
+@_method(RandomState, "exponential", before_size=1)
+def _legacy_exponential(c: Capture, generator: Object, scale: Value | float = 1.0) -> Draw:
+    return Draw(draw_legacy_exponential, (_positive(c, scale),))
+
+
+@_method(Generator, "shuffle", before_size=_NO_SIZE)
+@_method(RandomState, "shuffle", before_size=_NO_SIZE)
+def _shuffle(c: Capture, generator: Object, x: Value, /) -> Value | None:
+    items = c.concrete(x)
+    if not isinstance(items, Array) or len(items.shape) != 1 or facts(items.kind).size != WORD:
+        return None
+    _require_few(c, items.shape)
+    c.guard(items.writeable, "writing to a read-only array")
+    _draw(c, generator, Draw(shuffle_words, (items.data, *items.strides, *items.shape), "interval"))
+    c.b.append("keep", VOID, (items.owner,))
+    return NONE
+
+
+@_method(Generator, "permutation", before_size=_NO_SIZE)
+@_method(RandomState, "permutation", before_size=_NO_SIZE)
+def _permutation(c: Capture, generator: Object, x: Value, /) -> Value | None:
+    if x.python_type not in (int, np.ndarray):
+        return None
+    items = in_memory(c, c.single(c.apply(np.arange if x.python_type is int else np.copy, x)))
+    return _shuffle(c, generator, items) and items
 
 
 @routine(reads=LISTS, writes=())
@@ -351,8 +447,8 @@ def _weights(c: Capture, p: Value) -> Node:
     return made_by(c, np.ndarray.tolist, (p,), []).node
 
 
-@_method(Generator, "choice")
-@_method(RandomState, "choice")
+@_method(Generator, "choice", before_size=_NO_SIZE)
+@_method(RandomState, "choice", before_size=_NO_SIZE)
 def _choice(c: Capture, generator: Object, a: Value, *, p: Value = NONE) -> Result | None:
     b, is_count = c.b, isinstance(a, Scalar)
     if not is_count and not is_called(c, vars(generator.cls)["choice"]):
@@ -363,12 +459,12 @@ def _choice(c: Capture, generator: Object, a: Value, *, p: Value = NONE) -> Resu
         return None
     count = as_index(c, a if is_count else c.single(c.apply(len, items)))
     if p is NONE:
-        index = _bounded(c, generator, c.integer(count), NONE, closed=False)
+        index = _draw(c, generator, _bounded(c, generator, c.integer(count), NONE, closed=False))
     else:
         weights = _weights(c, p)
         total = b.call(total_probability.callee, weights, count)
         c.guard(b.op("flt", b.op("fabs", b.op("fsub", total, 1.0)), _SURELY_ONE), _BAD_PARAMETER)
-        index = b.call(place_of_fraction.callee, weights, total, _draw(c, generator, draw_fraction))
+        index = b.call(place_of_fraction.callee, weights, total, _draw(c, generator, Draw(draw_fraction)))
     if is_count:
         return c.integer(index)
 
@@ -391,14 +487,25 @@ def _recognize_function(c: Capture, node: Node, cls: type, example: Any) -> Valu
 
 
 @rule(operator.call, Known, (Generator, RandomState))
-def _call(c: Capture, function: Known, generator: Object, /, *args: Value, **keywords: Value) -> Value | None:
+def _call(
+    c: Capture, function: Known, generator: Object, /, *args: Value, **keywords: Value
+) -> Result | None:
     """Rules of the functions themselves would be taken for those of attributes."""
     name = getattr(function.value, "__name__", None)
     if vars(generator.cls).get(name or "") is not function.value or function.value not in _METHODS:
         return None
+    method, position = _METHODS[function.value]
+    size: Value = NONE
+    if name in ("rand", "randn"):
+        size, args = Tuple(args) if args else NONE, ()
+    elif position != _NO_SIZE and len(args) == position + 1:
+        size, args = args[-1], args[:-1]
+    elif position != _NO_SIZE:
+        size = keywords.pop("size", NONE)
     try:
-        return _METHODS[function.value](c, generator, *args, **keywords)
+        result = method(c, generator, *args, **keywords)
     except TypeError as error:
         if refused_arguments(error):
             return None
         raise
+    return _drawn(c, generator, result, size) if isinstance(result, Draw) else result

@@ -1,23 +1,27 @@
-"""Sorting, which NumPy's own C code does, and what is built on it: `median`, `unique` and `digitize`."""
+"""Sorting, which NumPy's own C code does, and what is built on it: quantiles, `unique` and `digitize`."""
 
+import operator
 from typing import Any
 
 import numpy as np
 
 from bytelift.capture.context import Capture
+from bytelift.capture.operations import unpack
 from bytelift.capture.rules import rule
-from bytelift.capture.values import NONE, Value
+from bytelift.capture.values import NONE, Scalar, Tuple, Value
+from bytelift.library.numbers import as_float, real
 from bytelift.library.numpy.attributes import axis_number
 from bytelift.library.numpy.broadcasting import in_memory
 from bytelift.library.numpy.expressions import ArrayLike
 from bytelift.library.numpy.lookups import call_numpy, sample
 from bytelift.library.numpy.pieces import C_GAIN
 from bytelift.library.numpy.reshaping import flattened
-from bytelift.library.numpy.steps import composite, expect
+from bytelift.library.numpy.steps import composite, expect, step
 from bytelift.library.numpy.ufuncs import ARRAYS, OPERANDS
 from bytelift.library.numpy.values import Array
 
 _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
+_MOST_QUANTILES = 5
 
 
 def _how(c: Capture, a: ArrayLike, axis: Value | None, kind: Value) -> tuple[Value, ...] | None:
@@ -81,12 +85,57 @@ def _median(a: Any) -> Any:
     return upper[:1].mean() if a.size % 2 else np.array((items[:half].max(), upper[0])).mean()
 
 
-@composite(np.unique, ARRAYS)
-def _unique(ar: Any) -> Any:
-    expect(ar.size > 0 and not np.iscomplexobj(ar))
-    items = np.sort(ar, None)
+@composite(None, ARRAYS, Value)
+def _quantile(a: Any, fraction: Any) -> Any:
+    """Interpolates from the nearer of two neighbours. If that is a zero, only NumPy knows its sign."""
+    expect(a.size > 1 and 0 <= fraction <= 1)
+    place = (a.size - 1) * fraction
+    index = min(int(place), a.size - 2)
+    items = np.partition(a.ravel(), index)
+    low, high, share = items[index], items[index + 1 :].min(), place - index
+    gap = high - low
+    expect(np.isfinite(gap) and (high != 0 or share < 0.5))
+    forward, backward = low + gap * share, high - gap * (1 - share)
+    return forward if share < 0.5 else backward
+
+
+def _quantiles(scale: int, c: Capture, a: ArrayLike, q: Value) -> Any:
+    shares = (q,) if isinstance(q, Scalar) else unpack(c, q) if q.python_type in (tuple, list) else ()
+    kinds = (float, np.float64, int) if scale > 1 else (float, np.float64)
+    if a.kind is not np.float64 or not 0 < len(shares) <= _MOST_QUANTILES:
+        return None
+    if any(share.python_type not in kinds for share in shares):
+        return None
+    array = in_memory(c, a)
+    fractions = (step(c, operator.truediv, real(as_float(c, share)), c.integer(scale)) for share in shares)
+    results = [step(c, _quantile, array, fraction) for fraction in fractions]
+    return results[0] if isinstance(q, Scalar) else step(c, np.array, Tuple(tuple(results)))
+
+
+rule(np.quantile, ARRAYS)(lambda c, a, q: _quantiles(1, c, a, q))
+rule(np.percentile, ARRAYS)(lambda c, a, q: _quantiles(100, c, a, q))
+
+
+@composite(None, ARRAYS)
+def _starts_of_runs(items: Any) -> Any:
+    expect(items.size > 0 and not np.iscomplexobj(items))
     expect(items[-1] == items[-1])
-    return items[np.concatenate(((True,), items[1:] != items[:-1]))]
+    return np.concatenate(((True,), items[1:] != items[:-1]))
+
+
+@composite(None, ARRAYS)
+def _lengths_of_runs(starts: Any) -> Any:
+    return np.diff(np.concatenate((np.flatnonzero(starts), (starts.size,))))
+
+
+@rule(np.unique, ARRAYS)
+def _unique(c: Capture, ar: ArrayLike, *, return_counts: Value = NONE) -> Value:
+    items = in_memory(c, step(c, np.sort, ar, NONE))
+    starts = in_memory(c, step(c, _starts_of_runs, items))
+    distinct: Value = step(c, operator.getitem, items, starts)
+    if not c.known(return_counts):
+        return distinct
+    return Tuple((in_memory(c, distinct), step(c, _lengths_of_runs, starts)))
 
 
 @composite(np.digitize, OPERANDS, ARRAYS)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bytelift.capture.context import Capture
-from bytelift.capture.rules import recognizes
+from bytelift.capture.rules import DISTINCTIONS, Distinction, recognizes
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, Made, Scalar, Value, walk
 from bytelift.ir.builder import Builder, Operand
@@ -162,6 +162,23 @@ def _extents(c: Capture, array: Node, field: int, hints: tuple[int, ...]) -> lis
     return nodes
 
 
+def _form_of(example: np.ndarray[Any, Any]) -> tuple[int, int, Order, int]:
+    """The number of its type, its rank, its order, and the axis along which items are adjacent, or -1."""
+    order = _order_of(example)
+    fastest = (order or range(example.ndim))[-1:]
+    unit = next((axis for axis in fastest if example.strides[axis] == example.itemsize), -1)
+    return example.dtype.num, example.ndim, order, unit
+
+
+def _is_like(c: Capture, node: Node, example: np.ndarray[Any, Any]) -> Node:
+    number, ndim, order, unit = _form_of(example)
+    packed = _packed(order) if order else objects.NO_ORDER
+    return c.b.op("ne", c.b.call(objects.array_fits.callee, node, number, ndim, packed, unit), 0)
+
+
+DISTINCTIONS[np.ndarray] = Distinction(_form_of, _is_like, np.empty(0))
+
+
 @recognizes(np.ndarray)
 def _recognize_array(c: Capture, node: Node, cls: type, example: Any) -> Value | None:
     if example is NO_EXAMPLE:
@@ -181,12 +198,8 @@ def _recognize_array(c: Capture, node: Node, cls: type, example: Any) -> Value |
             "a plain array",
         )
         return None
-    order = _order_of(example)
-    unit = next((axis for axis in (order or range(ndim))[-1:] if example.strides[axis] == dtype.itemsize), -1)
-    fits = b.call(
-        objects.array_fits.callee, node, dtype.num, ndim, _packed(order) if order else objects.NO_ORDER, unit
-    )
-    c.guard(b.op("ne", fits, 0), "an array of another dtype, rank or layout")
+    *_, order, unit = _form_of(example)
+    c.guard(_is_like(c, node, example), "an array of another dtype, rank or layout")
     shape = [length.narrow(0, LONGEST) for length in _extents(c, node, abi.SHAPE, example.shape)]
     strides = [
         dtype.itemsize if axis == unit else stride
