@@ -139,7 +139,7 @@ class Linked(NamedTuple):
 Linker = Callable[[Function, Site], Linked]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Profile:
     """What earlier versions of a function's regions have learnt from their exits."""
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from operator import is_
 from types import CellType, FunctionType, MethodDescriptorType, MethodType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -166,7 +166,7 @@ _SCALAR_MAKERS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Scalar(Plain):
     """A number in registers. An `int` fits 64 bits, and a complex number has two parts."""
 

@@ -29,7 +29,7 @@ class Instruction:
     depth: int = -1
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Listing:
     code: CodeType
     raws: list[Raw]

@@ -82,7 +82,7 @@ class Operation(NamedTuple):
         return not (isinstance(self.how, tuple) or self.traits & jobs.HIDES_FLAGS)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Expression(Deferred):
     kind: type
     shape: tuple[Extent, ...]

@@ -2,7 +2,6 @@
 
 import itertools
 import operator
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +14,7 @@ from bytelift.capture.values import NONE, NULL, Iterating, Made, Object, Scalar,
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
 from bytelift.ir.nodes import Node
+from bytelift.ir.records import record
 from bytelift.library.iterators import Zip, iterate
 from bytelift.library.numbers import as_index
 from bytelift.library.numpy.attributes import size_of
@@ -71,7 +71,7 @@ def _unravel_index(c: Capture, indices: Value, shape: Value) -> Value | None:
     return Tuple(tuple(NumpyScalar(np.intp, (index,)) for index in _unravelled(c, number, lengths)))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Flat(Value):
     """`array.flat`, which has not been advanced."""
 
@@ -140,7 +140,7 @@ def _iterate(c: Capture, items: Flat, /) -> Value:
     return _items(c, items.array)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Indexes(Iterating):
     """It is handed over as an iterator of built-in parts that gives the same tuples."""
 
@@ -181,7 +181,7 @@ class Indexes(Iterating):
         return c.choose(b.op("lt", self.number, self.total), item, lambda: NULL, protects=False)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Items(Iterating):
     """Those of an array in which they are not evenly spaced."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any, ClassVar
 
@@ -32,7 +32,7 @@ Order = tuple[int, ...] | None
 _DEEPEST = 8
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class NumpyScalar(Scalar):
     def recipe(self, b: Builder, made: Made) -> Node | Recipe:
         return Recipe(objects.make_scalar.callee, (b.object(facts(self.kind).dtype), *self.parts))
