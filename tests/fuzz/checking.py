@@ -23,7 +23,7 @@ from tests.fuzz.execution import observe
 from tests.oracle import differences, fresh_compiler, ran_native_code, unoptimised, unverified
 
 _THRESHOLDS = (
-    "bytelift.runtime.regions._REVIEW_INTERVAL",
+    "bytelift.runtime.reviews._REVIEW_INTERVAL",
     "bytelift.runtime.doors._FREQUENT",
     "bytelift.passes.threads._WORTH_COMPILING",
     "bytelift.passes.planes._WORTH_COMPILING",

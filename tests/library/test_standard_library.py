@@ -168,8 +168,9 @@ def test_the_work_between_two_readings_of_a_clock_stays_there():
     check_native(measure, lambda: (np.ones(200_000),))
 
 
-def test_a_cache_is_filled_and_counted():
-    @functools.cache
+@pytest.mark.parametrize("limit", [None, 60, 5000])
+def test_a_cache_is_filled_and_counted(limit):
+    @functools.lru_cache(limit)
     def paths(i, j):
         return 1 if i * j == 0 else paths(i - 1, j) + paths(i, j - 1)
 
@@ -178,8 +179,71 @@ def test_a_cache_is_filled_and_counted():
         return [paths(k, k) for k in range(n)], tuple(paths.cache_info())
 
     # The last results do not fit 64 bits, so an exit resumes calls that are still to be stored.
-    for n in (12, 36):
+    for n in (12, 36 if limit != 60 else 15):
         assert any(region.entries > 0 for region in check_same(count, (n,)).regions)
+
+
+def test_a_cache_forgets_what_was_used_longest_ago():
+    asked = []
+
+    @functools.lru_cache(3)
+    def pair(number):
+        asked.append(number)
+        return [number, number / 2]
+
+    def total(numbers):
+        return sum(pair(number)[1] for number in numbers), asked, tuple(pair.cache_info())
+
+    def arguments():
+        pair.cache_clear()
+        asked.clear()
+        return ([number * number % 7 + number % 2 for number in range(200)],)
+
+    report = check_same(total, arguments)
+    assert [each.reason for each in report.breaks if each.taken > 2] == []
+    assert any(region.entries for region in report.regions)
+
+
+def test_a_result_dies_when_a_cache_forgets_it():
+    log = []
+
+    class Noisy:
+        def __del__(self):
+            log.append("died")
+
+    @functools.lru_cache(2)
+    def make(number):
+        return [number]
+
+    def run(n):
+        for number in range(n):
+            log.append(len(make(number)))  # noqa: PERF401
+        return log
+
+    def arguments():
+        make.cache_clear()
+        log.clear()
+        make(-2)
+        make(-1).append(Noisy())
+        return (200,)
+
+    assert any(region.entries for region in check_same(run, arguments).regions)
+
+
+def test_a_shared_counter_is_stepped():
+    def tickets(counter, n):
+        return [next(counter) for _ in range(n)]
+
+    check_native(tickets, lambda: (itertools.count(5), 40))
+    check_same(tickets, lambda: (itertools.count(0.5, 2), 40))
+    check_same(tickets, lambda: (itertools.count(2**63 - 9), 40))
+
+
+def test_an_empty_tuple_has_no_items():
+    def pick(index, *items):
+        return [(lambda *rest: rest[index])(*items) for _ in range(3)]
+
+    check_same(pick, (0,))
 
 
 def test_choices_draw_the_same_stream():

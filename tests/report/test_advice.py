@@ -17,7 +17,7 @@ class Cell:
     row: int
 
 
-@functools.lru_cache
+@functools.lru_cache(typed=True)
 def square(x):
     return x * x
 
@@ -25,7 +25,7 @@ def square(x):
 @pytest.mark.parametrize(
     ("function", "argument", "advice"),
     [
-        (lambda x: square(x), 3, "functools.cache"),
+        (lambda x: square(x), 3, "typed=True"),
         (lambda text: text + "!", "a" * 10_000, "join them"),
         (lambda table: table.get((Cell(1), 0)), {(Cell(1), 0): 2}, "as the key"),
         (lambda cells: Cell(1) in cells, [Cell(1)], "Compare or sort"),

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import bytelift
-from bytelift.runtime import ports, regions
+from bytelift.runtime import ports, regions, reviews
 from bytelift.runtime.jit import lifted_state
 from tests.oracle import fresh_compiler, ran_native_code
 from tests.runtime.processes import run
@@ -24,7 +24,7 @@ def compiler():
     # No decision depends on how fast this machine is.
     with (
         fresh_compiler(debug=False),
-        mock.patch.object(regions, "_TOLERANCE", 1e-9),
+        mock.patch.object(reviews, "_TOLERANCE", 1e-9),
         mock.patch.object(ports, "_SLOW", 1e18),
     ):
         yield

@@ -66,12 +66,15 @@ def pytest_generate_tests(metafunc):
 
 
 def test_cases_with_a_shortcut_at_every_exit(name):
-    def compile_with_shortcuts(*arguments, compile_region=linker.compile_region, **options):
-        region = compile_region(*arguments, **options)
+    def with_shortcuts(region):
         for number, exit_ in enumerate(region.exits):
             if exit_.kind != "check":
                 linker.add_shortcut(region, number)
         return region
 
-    with mock.patch.object(linker, "compile_region", compile_with_shortcuts):
+    def begin(*arguments, begin_region=linker.begin_region, **options):
+        finish = begin_region(*arguments, **options)
+        return lambda: with_shortcuts(finish())
+
+    with mock.patch.object(linker, "begin_region", begin):
         compare(name)

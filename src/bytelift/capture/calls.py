@@ -13,7 +13,7 @@ from bytelift.capture import generators, namespaces, prospects, recursion, walke
 from bytelift.capture.lifting import holds_tensors
 from bytelift.capture.loads import is_builtin_class
 from bytelift.capture.source import Source, source_of
-from bytelift.capture.state import Activation, Frame, Path, Unsupported
+from bytelift.capture.state import Activation, CannotLeave, Frame, Path, Unsupported
 from bytelift.capture.values import (
     NO_EXAMPLE,
     NONE,
@@ -217,11 +217,14 @@ def inline(
         raise Unsupported(f"a call of the coroutine {function.describe()}")
     if code.co_flags & inspect.CO_GENERATOR:
         return generators.create(c, function, source, variables)
-    is_on_stack = any(frame.activation.source is source for frame in c.path.frames)
-    if resumable and not c.frame.activation.atomic and not holds_tensors(c, args):
-        if is_on_stack:
+    if resumable and not holds_tensors(c, args):
+        if c.frame.activation.atomic:
+            # If `sum` or the like made it so, that will try again in a way that can be left.
+            if _is_recursive(c, source, variables):
+                raise CannotLeave(f"a recursive call of {function.describe()}")
+        elif recursion.is_recursive(c, source):
             return recursion.call_procedure(c, function, source, variables)
-        if (result := recursion.call_shared(c, function, source, variables)) is not None:
+        elif (result := recursion.call_shared(c, function, source, variables)) is not None:
             return result
     activation = activate(c, source, function, atomic=not resumable, variables=variables)
     return run(c, new_frame(c, activation, variables))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import operator
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any
 
-from bytelift.capture import calls, generators, lifting, loads, merge, recursion, snapshots
+from bytelift.capture import calls, generators, lifting, loads, merge, procedures, snapshots
 from bytelift.capture.operations import apply_rules
 from bytelift.capture.rules import Forward, refused_arguments, rules_accepting
 from bytelift.capture.source import Source
@@ -19,7 +19,6 @@ from bytelift.capture.state import (
     CannotLeave,
     Checkpoint,
     Frame,
-    Linker,
     Path,
     Profile,
     Unsupported,
@@ -88,22 +87,22 @@ class Capture:
         self.examples: dict[Node, Any] = {}
         #: Examples of what the region has stored, by the id of the container's example and the place in it.
         self.stored: dict[tuple[int, Hashable], Any] = {}
-        #: Loads from containers: the site, the classes expected there, and what the region stores in them.
-        self.early_loads: list[tuple[Hashable, list[type], Sequence[Any]]] = []
+        #: Loads from the heap: the site, the classes expected there, and the guesses at the end.
+        self.early_loads: list[tuple[Hashable, list[type], Callable[[], Iterable[Any]]]] = []
         #: The value that an object was built from, so that loading it again costs nothing.
         self.meanings: dict[Node, Value] = {}
         self.exits: list[Exit] = []
         self.steps = 0
         #: Whether a check has failed on constants, as one may in the first iteration of a loop only.
         self.depends_on_data = False
-        self.link: Linker | None = None
         #: False for PyTorch's arithmetic, which reports no floating-point error.
         self.heeds_errstate = True
         #: Whether the test of a branch seldom changes, so that only the way that it goes now is captured.
         self.is_setting: Callable[[Capture, Node], bool] | None = None
         #: The recursive functions that the region calls, by their signatures, and the one being captured.
-        self.procedures: dict[Hashable, recursion.Procedure] = {}
-        self.procedure: recursion.Procedure | None = None
+        self.procedures: dict[Hashable, procedures.Procedure] = {}
+        self.open_procedures: dict[procedures.Procedure, procedures.Call] = {}
+        self.procedure: procedures.Procedure | None = None
         #: How often each instruction has been captured, by the calls that lead to it.
         self.visits: Counter[tuple[int, ...]] = Counter()
         self._declining = self._unobserved = False
@@ -112,11 +111,12 @@ class Capture:
         self.body = self.b.block_after([self.b.entry])
         self.enter(Path(self.body, (), Frame(self.root, index, {}, frozenset(), [])))
 
-    def nested(self, source: Source, procedure: recursion.Procedure) -> Capture:
+    def nested(self, source: Source, procedure: procedures.Procedure) -> Capture:
         """The capture of a procedure that this region calls."""
         c = Capture(source, source.listing.start, self.profile, self.resumer)
-        c.link, c.procedures, c.procedure = self.link, self.procedures, procedure
+        c.procedures, c.open_procedures, c.procedure = self.procedures, self.open_procedures, procedure
         c.examples, c.stored, c.steps = self.examples, self.stored, self.steps
+        c.early_loads = self.early_loads
         return c
 
     def activation(

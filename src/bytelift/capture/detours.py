@@ -105,6 +105,12 @@ def stand_in_class(method: str) -> type:
     return cls
 
 
+def answering(b: Builder, method: str, answer: Node | Recipe) -> Recipe:
+    """An object whose special method gives that answer."""
+    function = finisher(b, finish_with, b.object(type(None)), answer)
+    return Recipe(make_stand_in.callee, (b.object(stand_in_class(method)), function))
+
+
 #: By op: the special method that it calls, and which of how many operands has it.
 _SPECIAL = {
     "get_item": ("__getitem__", 0, 2),

@@ -54,11 +54,17 @@ def _is_passed(c: Capture, items: Value, callers: Collection[Any]) -> bool:
 
 
 def drain(
-    c: Capture, loop: Callable[..., Any], callers: Collection[Any], *args: Value, collects: bool = False
+    c: Capture,
+    loop: Callable[..., Any],
+    callers: Collection[Any],
+    *args: Value,
+    collects: bool = False,
+    in_place_of_others: tuple[Value, ...] = (),
 ) -> Result:
     """Inline a loop over the first argument. `callers` are the functions that begin by doing just that.
 
     If it `collects` the items in a list, they can go on with checks that lead to a call on that list.
+    A call that is made again may be given something `in_place_of_others`, the arguments after the first.
     """
 
     def drained(result: Value) -> Value:
@@ -76,7 +82,7 @@ def drain(
             raise
         del c.exits[exits:]
         others = operands_of(c, "call")
-        del others[2]
+        others[2:] = in_place_of_others or others[3:]
         return through(c, _Again(held=tuple(others)), lambda: c.then(_run(c, loop, args), drained))
     assert result is not None
     return result

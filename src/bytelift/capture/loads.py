@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
-from bytelift.capture import variants
+from bytelift.capture import restless, variants
 from bytelift.capture.rules import recognizer_for
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, NULL, Object, Value, class_of, walk
@@ -35,8 +35,9 @@ def is_class(c: Capture, address: Node, cls: type) -> Node:
     if is_builtin_class(cls):
         return b.op("eq", b.convert("bitcast", address, I64), b.convert("bitcast", b.object(cls), I64))
     version = type_version(cls)
-    if not version:
-        raise Unsupported(f"the class {cls.__name__}, which has been changed too often")
+    if restless.is_restless(cls):
+        restless.require_likeness(c, cls)
+        return b.op("eq", b.convert("bitcast", address, I64), restless.address_of(c, cls))
     return b.op("eq", b.load(I32, address, layout().type_version, CLASSES), version)
 
 
@@ -89,13 +90,14 @@ def _recognize_slot(c: Capture, slot: int) -> Value:
         return Object(node, None)
 
 
-def learn_from_later_stores(c: Capture) -> bool:
-    """True if a load must expect more. Capturing again is cheaper than a compile for each such load."""
-    is_new = False
-    for site, expected, stored in c.early_loads:
-        unexpected = [cls for cls in map(class_of, stored) if cls not in expected]
-        is_new |= bool(unexpected) and c.profile.note_classes(site, list(dict.fromkeys(unexpected)))
-    return is_new
+def learn_from_later_stores(c: Capture) -> None:
+    """Capturing again is cheaper than a compile for each load that must expect more."""
+    for site, expected, in_the_end in c.early_loads:
+        found = (each for each in in_the_end() if each is not NO_EXAMPLE)
+        unexpected = {class_of(each): each for each in found if class_of(each) not in expected}
+        if unexpected and c.profile.note_classes(site, list(unexpected)):
+            c.profile.late_examples.setdefault(site, []).extend(unexpected.values())
+            c.profile.has_news = True
 
 
 def loaded(c: Capture, node: Node, example: Any, part: Hashable) -> Result:
@@ -110,9 +112,10 @@ def loaded(c: Capture, node: Node, example: Any, part: Hashable) -> Result:
     ]
     bet = variants.bet_at(c, part)
     examples += variants.learnt(c, bet.site)
-    kinds = variants.by_kind(c, examples)
+    kinds = variants.with_kin(c, variants.by_kind(c, examples))
+    examples += kinds
     if type(example) is variants.Guesses:
-        c.early_loads.append((bet.site, list(map(class_of, kinds)), example.stored))
+        c.early_loads.append((bet.site, list(map(class_of, kinds)), example.in_the_end))
     if isinstance(part, variants.Attribute):
         kinds = examples = variants.with_other_numbers(c, part, kinds)
     if len(kinds) != 1 or bet in c.profile.lost_bets or c.profile.lessons[bet.site] > 1:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from bytelift.capture.context import Capture
 
 POLL = "a signal or another thread was waiting"
+#: Once a loop has so many versions, the objects that it carries are built.
+_FEW_VERSIONS = 2
 
 
 @dataclass(eq=False, repr=False)
@@ -104,6 +106,8 @@ def come_round(c: Capture, path: Path, circuit: Circuit | None) -> None:
     c.settle()
     if circuit:
         _build_links(c, circuit)
+        if len(circuit.versions) >= _FEW_VERSIONS:
+            merge.flatten(c, c.here(), circuit.changing)
     frame = path.frame
     snapshots.shed(c, frame, live_too=False)
     if frame.activation.atomic and circuit and path.rollback is not circuit.rollback:

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from bytelift.capture import loads, snapshots, variants, widening
 from bytelift.capture.state import Frame, Path
-from bytelift.capture.values import NULL, Plain, Scalar, Value, fields_of, form, walk, with_fields
+from bytelift.capture.values import (
+    NULL,
+    Deferred,
+    Iterating,
+    Plain,
+    Scalar,
+    Value,
+    fields_of,
+    form,
+    walk,
+    with_fields,
+)
 from bytelift.ir.nodes import Block, Node
 from bytelift.ir.types import OBJECT
 
@@ -17,6 +28,8 @@ if TYPE_CHECKING:
 
 #: A frame's depth, and a variable's slot or the complement of a position on the stack.
 Place = tuple[int, int]
+#: Where more paths than this would stay apart, objects are built so that they can meet.
+_MOST_GROUPS = 4
 
 
 def variable(c: Capture, frame: Frame, slot: int) -> Value:
@@ -157,12 +170,28 @@ def align(c: Capture, paths: list[Path], *, may_spill: bool) -> None:
         snapshots.spill(c, frame, dead & frame.dirty)
         frame.variables = {slot: variable(c, frame, slot) for slot in slots - dead}
         c.here()
-    every = [places(path) for path in paths]
-    changing = [
-        place for place, value in every[0].items() if any(each.get(place) is not value for each in every)
-    ]
+    changing = _changing(paths)
     for path in paths:
         solidify(c, path, [place for place in changing if place in places(path)])
+
+
+def _changing(paths: list[Path]) -> list[Place]:
+    every = [places(path) for path in paths]
+    return [place for place, value in every[0].items() if any(x.get(place) is not value for x in every)]
+
+
+def flatten(c: Capture, path: Path, changing: Collection[Place]) -> None:
+    """Build the unbuilt objects that hold others, whose many forms keep paths apart."""
+    c.enter(path)
+    for place in changing:
+        value = places(c.here()).get(place, NULL)
+        parts = list(walk(value))
+        is_nest = value.holds_anything and not all(isinstance(part, Scalar) for part in parts[1:])
+        if is_nest and value.is_virtual and not any(isinstance(x, Iterating | Deferred) for x in parts):
+            path.rollback = path.rollback or c.checkpoint()
+            if path.rollback:
+                c.build(value)
+    solidify(c, c.here(), [place for place in changing if place in places(path)])
 
 
 def merge(c: Capture, paths: list[Path], *, may_spill: bool) -> list[Path]:
@@ -172,6 +201,12 @@ def merge(c: Capture, paths: list[Path], *, may_spill: bool) -> list[Path]:
     groups = _by_signature(paths)
     if len(groups) > 1:
         widening.widen(c, {path: places(path) for path in paths}, may_box=may_spill)
+        groups = _by_signature(paths)
+    if len(groups) > _MOST_GROUPS and may_spill:
+        changing = _changing(paths)
+        for path in paths:
+            flatten(c, path, changing)
+        widening.widen(c, {path: places(path) for path in paths}, may_box=True)
         groups = _by_signature(paths)
     return [_join(c, group, key) if len(group) > 1 else group[0] for key, group in groups.items()]
 

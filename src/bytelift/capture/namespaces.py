@@ -8,7 +8,7 @@ from contextlib import suppress
 from types import CellType
 from typing import TYPE_CHECKING, Any
 
-from bytelift.capture import calls, loads, merge
+from bytelift.capture import calls, loads, merge, variants
 from bytelift.capture.entries import (
     NAME_VALUES,
     UNSURE,
@@ -115,8 +115,14 @@ def new_cell(c: Capture, content: Value, *, is_settled: bool = False) -> Value:
     node = c.b.const(0, OBJECT) if content is NULL else c.build(content)
     cell = c.heap_object(c.make(Recipe(make_cell.callee, (node,))), CellType())
     if content is not NULL:
-        c.stored[id(cell.example(c)), "cell"] = c.concrete(content).example(c)
+        _note_content(c, cell, content)
     return cell
+
+
+def _note_content(c: Capture, cell: Object, content: Value) -> None:
+    key, content = id(cell.example(c)), c.concrete(content)
+    c.stored[key, "cell"] = content.example(c)
+    c.stored[key, "cell variants"] = variants.guesses_for(c, content) if variants.is_mixed(content) else []
 
 
 def cell(c: Capture, slot: int) -> Object | Cell:
@@ -148,7 +154,8 @@ def load_cell(c: Capture, holder: Object | Cell) -> Result:
         with suppress(ValueError):
             content = example.cell_contents
     node = c.b.load(OBJECT, holder.node, layout().cell_value, CELLS)
-    return c.loaded(c.checked(node, "a closure variable is unbound"), content)
+    guesses = variants.Guesses([content, *c.stored.get((id(example), "cell variants"), ())])
+    return c.loaded(c.checked(node, "a closure variable is unbound"), guesses)
 
 
 def store_cell(c: Capture, slot: int, value: Value) -> None:
@@ -158,4 +165,4 @@ def store_cell(c: Capture, slot: int, value: Value) -> None:
         c.frame.variables, c.frame.dirty = {**c.frame.variables, slot: changed}, c.frame.dirty | {slot}
         return
     replace_reference(c, holder.node, holder.node, layout().cell_value, CELLS, value)
-    c.stored[id(holder.example(c)), "cell"] = c.concrete(value).example(c)
+    _note_content(c, holder, value)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from types import FrameType
 from typing import Any
 
-from bytelift.capture import loads
+from bytelift.capture import loads, procedures
 from bytelift.capture.context import Capture
 from bytelift.capture.source import Source
-from bytelift.capture.state import Linker, Profile, Restart, Unsupported
+from bytelift.capture.state import Profile, Restart, Unsupported
 from bytelift.capture.values import NULL, Value
 from bytelift.capture.walker import Walker
 from bytelift.cpython.frames import TaggedInt, read_frame
@@ -33,14 +34,22 @@ def capture_region(
     frame: FrameType,
     profile: Profile,
     resumer: Callable[[Source], list[Any]],
-    link: Linker | None = None,
 ) -> Function:
     """The region takes the thread state and the interpreter's frame.
 
     Raises Unsupported if there is nothing to capture here, and Abandon if nothing may be.
     """
-    c = Capture(source, index, profile, resumer)
-    c.link = link
+    try:
+        while True:
+            with suppress(Restart):
+                return _attempt(Capture(source, index, profile, resumer), frame)
+    finally:
+        profile.late_examples.clear()
+
+
+def _attempt(c: Capture, frame: FrameType) -> Function:
+    source, index, profile = c.root.source, c.frame.index, c.profile
+    profile.has_news = False
     if profile.tensors:
         profile.tensors.is_promising = False
     try:
@@ -54,18 +63,17 @@ def capture_region(
         del found
         _read_stack(c)
         Walker(c).run()
-        if loads.learn_from_later_stores(c):
+        loads.learn_from_later_stores(c)
+        if profile.has_news:
             raise Restart
+        procedures.share(c)
         c.b.block = c.b.entry
         c.b.jump(c.body)
         return Function(source.code.co_qualname, c.b.entry)
-    except Restart:
-        pass
     finally:
         # The capture is full of cycles, and must not delay the death of the program's objects.
-        for holder in (c.found, c.found_namespaces, c.examples, c.stored, c.early_loads):
+        for holder in (c.found, c.found_namespaces, c.examples, c.stored, c.early_loads, c.open_procedures):
             holder.clear()
-    return capture_region(source, index, frame, profile, resumer, link)
 
 
 def take_over(c: Capture, values: list[Value], found: list[object]) -> list[Value]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from bytelift.capture.trail import Trail
 from bytelift.capture.values import Deferred, Value
 from bytelift.cpython.landings import Landing
 from bytelift.ir.exits import Bet, Plan, Site
-from bytelift.ir.nodes import Block, Function, Node
+from bytelift.ir.nodes import Block, Node
 
 _BETS_LOST_PER_KIND = 2
 
@@ -127,18 +127,6 @@ class Path:
         return (*self.callers, self.frame)
 
 
-class Linked(NamedTuple):
-    """The machine code of a recursive function."""
-
-    entry: int
-    #: The address of a word that is set once its exits have something to teach.
-    attention: int
-    owner: object
-
-
-Linker = Callable[[Function, Site], Linked]
-
-
 @dataclass(eq=False, repr=False)
 class Profile:
     """What earlier versions of a function's regions have learnt from their exits."""
@@ -160,7 +148,12 @@ class Profile:
     #: The procedures that later regions may call too, and by source how many instructions inlining took.
     shared: dict[Hashable, Any] = field(default_factory=dict)
     sizes: dict[int, int] = field(default_factory=dict)
-    #: What the capture that is under way has covered.
+    #: The ids of the sources that are known to call themselves, perhaps through others.
+    recursive: set[int] = field(default_factory=set)
+    #: Whether the capture that is under way has learnt something too late, and what it has covered.
+    has_news: bool = False
+    #: For its next attempt: by site, examples of what it had not expected.
+    late_examples: dict[Hashable, list[Any]] = field(default_factory=dict)
     trail: Trail = field(default_factory=Trail)
     #: What the runtime does for code on tensors: it runs graphs, and lifts callees.
     tensors: Any = None

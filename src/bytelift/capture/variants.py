@@ -6,13 +6,14 @@ A guess is an example of an object, or its class alone.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import takewhile
 from numbers import Number
 from types import BuiltinFunctionType, FunctionType, NoneType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bytelift.capture import census, loads
+from bytelift.capture.prospects import is_of_torch, is_users
 from bytelift.capture.rules import distinction_for, recognizer_for
 from bytelift.capture.state import Path
 from bytelift.capture.values import (
@@ -60,14 +61,36 @@ _TAKE_NONE = {"branch", "to_bool", "unary", "compare", "contains", "call", "form
 class Guesses(list[Any]):
     """Several, given in place of one example. The first is the likeliest."""
 
-    #: For a load from a container that is still empty: all that the region stores in it, by the end.
-    stored: Sequence[Any] = ()
+    #: Gives those that are known once the whole region has been captured.
+    in_the_end: Callable[[], Iterable[Any]] = tuple
 
 
-def from_container(first: Any, found: Sequence[Any], stored: list[Any]) -> Guesses:
+def from_container(c: Capture, first: Any, found: Sequence[Any], stored: list[Any]) -> Guesses:
+    """What the region stores later counts if the container is still empty, or if it is the user's objects."""
     guesses = Guesses([first, *found, *stored])
-    guesses.stored = () if found else stored
+    guesses += _siblings(c, guesses)
+    guesses.in_the_end = lambda: [
+        x for x in stored if not found or (x is not None and is_reference(class_of(x)))
+    ]
     return guesses
+
+
+def _siblings(c: Capture, guesses: list[Any]) -> list[Any]:
+    """Where the user's classes have a base in common, their instances tend to be kept together."""
+    classes = {id(cls): cls for cls in map(class_of, guesses)}.values()
+    bases = [base for cls in classes for base in cls.__mro__ if _is_users_own(base)]
+    others = census.census(c).instances.items() if bases else ()
+    found = [each[0] for cls, each in others if any(base in bases for base in cls.__mro__)]
+    return found if len(found) <= _FEW_KINDS else []
+
+
+def _is_users_own(cls: type) -> bool:
+    return (
+        is_reference(cls)
+        and is_users(cls.__module__)
+        and not is_of_torch(cls)
+        and cls is not type(NO_EXAMPLE)
+    )
 
 
 class Attribute(NamedTuple):
@@ -78,12 +101,16 @@ class Attribute(NamedTuple):
 
 
 def _kind(guess: Any) -> Hashable:
-    """Functions, and the forms of arrays, are told apart like classes."""
+    """Functions, classes themselves and the forms of arrays are told apart like the classes of objects."""
     if type(guess) is FunctionType:
         return id(guess.__code__)
     if distinction := distinction_for(type(guess)):
         return id(type(guess)), distinction.form_of(guess)
-    return id(guess) if _is_builtin_function(guess) else id(class_of(guess))
+    return id(guess) if _is_builtin_function(guess) or _is_class(guess) else id(class_of(guess))
+
+
+def _is_class(guess: Any) -> bool:
+    return issubclass(type(guess), type)
 
 
 def _is_builtin_function(guess: Any) -> bool:
@@ -118,7 +145,17 @@ def bet_at(c: Capture, part: Hashable) -> Bet:
 
 
 def learnt(c: Capture, site: Hashable) -> list[Any]:
-    return [OfClass(cls) for reference in c.profile.classes.get(site, ()) if (cls := reference())]
+    classes = (OfClass(cls) for reference in c.profile.classes.get(site, ()) if (cls := reference()))
+    return [*c.profile.late_examples.get(site, ()), *classes]
+
+
+def with_kin(c: Capture, kinds: list[Any]) -> list[Any]:
+    """The user's classes that have taken each other's place somewhere are likely to do so anywhere."""
+    classes = [cls for cls in map(class_of, kinds) if is_reference(cls) and cls is not NoneType]
+    for cls in classes if len(classes) > 1 else ():
+        c.profile.note_classes(("kin", id(cls)), classes)
+    more = by_kind(c, [*kinds, *(each for cls in classes for each in learnt(c, ("kin", id(cls))))])
+    return more if len(more) <= _MOST_KINDS and c.profile.lessons else kinds
 
 
 def are_reals(c: Capture, operands: Sequence[Value]) -> bool:
@@ -132,10 +169,15 @@ def are_reals(c: Capture, operands: Sequence[Value]) -> bool:
     )
 
 
+def _holds_only_numbers(c: Capture, class_id: int) -> bool:
+    examples = (each[0] for cls, each in census.census(c).instances.items() if id(cls) == class_id)
+    return all(type(value) in (int, float) for each in examples for value in attributes_of(each).values())
+
+
 def with_other_numbers(c: Capture, attribute: Attribute, kinds: list[Any]) -> list[Any]:
-    """Where one attribute of a class is an int or a float, as a coordinate may be, the others will be too."""
+    """Where one coordinate of a class is an int or a float, the others will be too."""
     site, classes = attribute._replace(name=""), set(map(class_of, kinds))
-    if classes == {int, float}:
+    if classes == {int, float} and _holds_only_numbers(c, attribute.class_id):
         c.profile.note_classes(site, [int, float])
     return by_kind(c, [*kinds, *learnt(c, site)]) if classes & {int, float} else kinds
 
@@ -224,6 +266,8 @@ def _dispatch(c: Capture, value: Object, bet: Bet, guess: Any, *others: Any) -> 
     test = loads.is_class(c, c.class_of(node), class_of(guess))
     if _is_builtin_function(guess):
         test = b.op("eq", node, b.object(guess))
+    elif _is_class(guess):
+        test = loads.is_class(c, b.select(test, node, b.object(object)), guess)
     elif type(guess) is FunctionType:
         # Whatever else it may be, a function is there to be read in its place.
         code = b.load(OBJECT, b.select(test, node, b.object(mixed)), layout().function_code, CLASSES)
@@ -295,7 +339,7 @@ def _typed_operands(c: Capture, step: Instruction) -> list[Value]:
     if step.op in ("binary", "compare") and step.arg in _EITHER_NUMBER and are_reals(c, operands):
         return []
     if step.op in ("call", "call_star") and any(_takes_anything(each) for each in operands[:2]):
-        return []
+        return [each for each in operands[2:] if step.op == "call_star" and is_mixed(each)]
     return operands
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from bytelift.capture.context import Capture, Forks
 
 #: Limits that keep compile time in proportion to the function. What passes them is interpreted.
-MOST_VERSIONS = 10
+MOST_VERSIONS, _MOST_COPIES = 10, 30
 MOST_STEPS = 200_000
 #: With more changed variables than this, they are spilled rather than listed in each snapshot.
 _MOST_DIRTY = 16
@@ -151,8 +151,11 @@ class Walker:
         c = self.c
         calls = (number for frame in path.frames for number in (id(frame.activation.source), frame.index))
         point = (*calls, *generators.places_of(path.frames))
-        c.visits[point] += 1
-        if c.visits[point] > MOST_VERSIONS and not path.frame.activation.trusted:
+        # A callee is inlined anew for each class that its arguments have.
+        here = (-path.frame.activation.number, *point)
+        c.visits.update((point, here))
+        is_too_often = c.visits[here] > MOST_VERSIONS or c.visits[point] > _MOST_COPIES
+        if is_too_often and not path.frame.activation.trusted:
             c.enter(path)
             self.leave("break", "variables that take too many different types")
             return False
@@ -200,8 +203,24 @@ class Walker:
                 and _has_used_up(onward[0].frame, parting)
             ):
                 break
+        if len(onward) > 1 and all(self._is_decided(path) for path in onward):
+            # Merged before the branch, they would forget what the test has told them.
+            for path in onward:
+                self._run_block(path, None)
+            return
         for path in onward:
             self._schedule(path, block)
+
+    def _is_decided(self, path: Path) -> bool:
+        """Whether it is about to branch on a constant."""
+        steps, index, top = self.source.listing.instructions, path.frame.index, path.frame.stack[-1:]
+        index += steps[index].op == "to_bool"
+        is_constant = any(isinstance(each, Scalar) and each.node.op == "const" for each in top)
+        return (
+            is_constant
+            and steps[index].op == "branch"
+            and self.source.flow.block_of(index).start < path.frame.index
+        )
 
     def _take_checkpoint(self) -> None:
         c, path = self.c, self.c.path

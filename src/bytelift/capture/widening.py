@@ -128,9 +128,9 @@ def widen(c: Capture, paths: dict[Path, dict[Place, Value]], *, may_box: bool) -
 
 
 def _are_boxed_anyway(rows: dict[Path, list[Value]]) -> bool:
-    """Whether each number that keeps these paths apart stands beside an object of unknown class."""
+    """Whether each number that keeps these paths apart stands beside an object other than None."""
     columns = (column for column in zip(*rows.values(), strict=True) if not all(map(_is_reference, column)))
-    return all(any(map(variants.is_mixed, each)) or len({form(x, {}) for x in each}) == 1 for each in columns)
+    return all(Object in map(type, each) or len({form(x, {}) for x in each}) == 1 for each in columns)
 
 
 def _widen_together(c: Capture, rows: dict[Path, list[Value]], paths: dict[Path, dict[Place, Value]]) -> None:

@@ -17,7 +17,7 @@ from bytelift.cpython.memory import WORD, c_function, object_at, read_byte, read
 
 _INLINE_VALUES_FLAG = 1 << 2
 _MANAGED_DICT_FLAG = 1 << 4
-_IMMUTABLE_TYPE_FLAG = 1 << 8
+IMMUTABLE_TYPE = 1 << 8
 _DICT_OFFSET = -3 * WORD
 #: From the start of the values of a dict whose keys are shared, to the first of them.
 SHARED_VALUES = WORD if sys.version_info >= (3, 13) else 0
@@ -147,7 +147,7 @@ def attributes_of(instance: object) -> dict[str, object]:
 
 def is_builtin_class(cls: type) -> bool:
     """Whether the class can never change."""
-    return bool(cls.__flags__ & _IMMUTABLE_TYPE_FLAG)
+    return bool(cls.__flags__ & IMMUTABLE_TYPE)
 
 
 def _shared_keys(cls: type) -> int:

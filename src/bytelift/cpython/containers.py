@@ -14,6 +14,7 @@ from bytelift.cpython.versions import VERSION
 #: Fields of a type object, whose order extension modules rely on.
 TYPE_HASH, TYPE_GET_ATTRIBUTE, TYPE_SET_ATTRIBUTE = 120, 144, 152
 TYPE_TRAVERSE, TYPE_COMPARE, TYPE_WEAK_LIST, TYPE_NEW = 184, 200, 208, 312
+TYPE_DICT, TYPE_DESCRIPTOR_GET, TYPE_MRO = 264, 272, 344
 #: The flag of classes whose instances the collector can traverse.
 COLLECTED = 1 << 14
 LIST_OR_SUBCLASS = 1 << 25
@@ -54,7 +55,8 @@ def containers() -> Containers:
     spacing = id(1) - id(0)
     shared = range(LOWEST_SHARED_INT, HIGHEST_SHARED_INT + 1)
     require(all(id(number) == id(0) + number * spacing for number in shared), "small ints in a row")
-    require(read_word(id(set) + TYPE_WEAK_LIST) == set.__weakrefoffset__, "the usual order in a type")
+    fields = read_word(id(set) + TYPE_WEAK_LIST), read_word(id(Containers) + TYPE_MRO)
+    require(fields == (set.__weakrefoffset__, id(Containers.__mro__)), "the usual order in a type")
     return Containers(
         int_spacing=spacing,
         weak_referent=pointer_in(weakref.ref(Containers), Containers),

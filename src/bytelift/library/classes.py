@@ -5,22 +5,28 @@ may then name the class, and whatever that holds, by their bare addresses.
 """
 
 import operator
+import sys
 import types
 import weakref
 from typing import Any
 
-from bytelift.capture import loads, merge, namespaces
+from bytelift.capture import loads, merge, namespaces, restless
 from bytelift.capture.context import Capture, Result
+from bytelift.capture.entries import NAME_VALUES
 from bytelift.capture.makers import make_by_call
+from bytelift.capture.references import guard_quiet_death, object_of
 from bytelift.capture.rules import recognizes, rule, rules_for
+from bytelift.capture.state import Restart
 from bytelift.capture.values import NO_EXAMPLE, NONE, Known, Made, Method, Object, Plain, Value
-from bytelift.cpython.containers import TYPE_GET_ATTRIBUTE, TYPE_SET_ATTRIBUTE, containers
+from bytelift.cpython.containers import TYPE_DICT, TYPE_GET_ATTRIBUTE, TYPE_SET_ATTRIBUTE, containers
 from bytelift.cpython.layout import layout
-from bytelift.cpython.memory import read_word
+from bytelift.cpython.memory import object_at, read_word
 from bytelift.ir.builder import Builder
 from bytelift.ir.exits import Recipe
-from bytelift.ir.nodes import CLASSES, Node, Symbol
+from bytelift.ir.intrinsics import c_int
+from bytelift.ir.nodes import CLASSES, DICTS, FROZEN, Node, Symbol
 from bytelift.ir.records import record
+from bytelift.ir.routines import routine
 from bytelift.ir.types import OBJECT
 from bytelift.library.identities import by_identity, class_attribute
 
@@ -128,9 +134,21 @@ def has_usual_access(cls: type, name: str, like: type = object) -> bool:
     return read_word(id(method.__objclass__) + slot) == read_word(id(like) + slot)
 
 
-def bound(c: Capture, cls: type, found: Any, owner: Value | None) -> Result | None:
-    """What a class's attribute gives for an instance, or for the class itself."""
+def _dict_of(c: Capture, cls: type) -> Object:
+    table = object_at(read_word(id(cls) + TYPE_DICT))
+    return c.heap_object(unowned(c.b, table), table)
+
+
+def bound(c: Capture, cls: type, name: str, owner: Value | None, skipped: int = 0) -> Result | None:
+    """What a class's attribute gives for an instance, or for the class itself. `super` skips some bases."""
+    holder = next((base for base in cls.__mro__[skipped:] if name in vars(base)), None)
+    if holder is None:
+        return None
+    found = vars(holder)[name]
     kind = type(found)
+    if not loads.is_builtin_class(holder) and restless.is_data(name, found) and restless.is_restless(cls):
+        pinned(c, cls)
+        return namespaces.load_name(c, _dict_of(c, holder), name)
     if kind is types.FunctionType or kind in _C_METHODS:
         function = class_constant(c, cls, found)
         return function if owner is None else Method(function, owner)
@@ -144,7 +162,7 @@ def bound(c: Capture, cls: type, found: Any, owner: Value | None) -> Result | No
     if type(getter) is types.FunctionType:
         descriptor = class_constant(c, cls, found)
         return c.call(class_constant(c, kind, getter), (descriptor, owner or NONE, class_value(c, cls)))
-    return None if found is NO_EXAMPLE or defines(found, "__get__") else class_constant(c, cls, found)
+    return None if defines(found, "__get__") else class_constant(c, cls, found)
 
 
 def special_method(c: Capture, owner: Value, name: str) -> Method | None:
@@ -177,7 +195,35 @@ def _class_attribute(c: Capture, owner: Value, name: Value, /) -> Result | None:
     found = class_attribute(cls, text)
     if isinstance(owner, Known) and rules_for(found) and not defines(found, "__get__"):
         return class_constant(c, cls, found)
-    return bound(c, cls, found, None)
+    return bound(c, cls, text, None)
+
+
+@routine(reads=FROZEN, writes=(NAME_VALUES, DICTS))
+def set_in_class(cls: int, name: int, value: int) -> int:
+    if c_int.PyObject_SetAttr(cls, name, value):
+        c_int.PyErr_Clear()
+        return 0
+    return 1
+
+
+@rule(setattr, UserClass, str, Value)
+def _set_class_data(c: Capture, owner: UserClass, name: Value, value: Value, /) -> Value | None:
+    """Only data takes the place of data. Anything else could change what the region has assumed."""
+    cls, text, kind = owner.cls, c.known(name), value.python_type
+    if not has_usual_access(type(cls), "__setattr__", type) or defines(cls, text) or text not in vars(cls):
+        return None
+    if not (restless.is_data(text, vars(cls)[text]) and kind and restless.is_class_of_data(kind)):
+        return None
+    if not restless.is_restless(cls):
+        restless.note_change(cls)
+        raise Restart
+    pinned(c, type(cls))
+    node, table, new = pinned(c, cls), _dict_of(c, cls), object_of(c, c.shareable(value))
+    with c.effect():
+        guard_quiet_death(c, c.b.call(namespaces.find_name.callee, table.node, c.b.object(sys.intern(text))))
+        c.checked(c.b.call(set_in_class.callee, node, c.b.object(sys.intern(text)), new))
+    c.stored[id(table.example(c)), text] = c.concrete(value).example(c)
+    return NONE
 
 
 @rule(type, Value)
@@ -229,7 +275,6 @@ def _searched(start: type, owner: Value) -> type | None:
 def _inherited(c: Capture, proxy: Super, name: Value, /) -> Result | None:
     cls, text = _searched(proxy.start.cls, proxy.owner), c.known(name)
     assert cls
-    later = cls.__mro__[cls.__mro__.index(proxy.start.cls) + 1 :]
-    found = next((vars(base)[text] for base in later if text in vars(base)), NO_EXAMPLE)
+    skipped = cls.__mro__.index(proxy.start.cls) + 1
     instance = None if cls is class_named(proxy.owner) else proxy.owner
-    return None if text == "__class__" else bound(c, cls, found, instance)
+    return None if text == "__class__" else bound(c, cls, text, instance, skipped)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from bytelift.capture.context import Capture, Result
+from bytelift.capture.detours import answering
 from bytelift.capture.draining import drain
 from bytelift.capture.makers import make_tuple
 from bytelift.capture.rules import rule
@@ -37,6 +38,8 @@ class _Total(Plain):
 
     def recipe(self, b: Builder, made: Made) -> Recipe:
         """Items that bring a new sum to this state. What is added and taken away leaves only the error."""
+        if self.phase == "anything":
+            return Recipe(make_tuple.callee, (answering(b, "__radd__", made(self.value)),))
         lost = (made(real(self.error)), b.object(_HUGE), b.object(-_HUGE)) if self.error else ()
         return Recipe(make_tuple.callee, (*lost, made(self.value)))
 
@@ -65,11 +68,14 @@ def _begin(c: Capture, start: Value, *, may_be_ints: bool = True) -> _Total:
     )
 
 
+def _is_no_number(value: Value) -> bool:
+    return value.python_type not in (None, *REAL, complex)
+
+
 def _can_restart(c: Capture, total: _Total) -> Value:
     """Where the loop may be left, a new sum must be able to reach the same state."""
     if not c.frame.activation.atomic:
-        is_late = COMPENSATED_SUM and total.phase == "anything" and total.value.python_type in REAL
-        if is_late or not isinstance(total.value, Scalar):
+        if COMPENSATED_SUM and total.phase == "anything" and not _is_no_number(total.value):
             raise Unsupported(f"a sum of {total.value.describe()} with side effects")
         if total.error:
             c.guard(c.b.op("flt", c.b.op("fabs", total.error), _HUGE / 2**60), NOT_FINITE)
@@ -134,6 +140,9 @@ def _sum(items: Iterable[Any], start: Any) -> Any:
 
 @rule(sum, Value)
 def _sum_of_iterable(c: Capture, items: Value, /, start: Value | None = None) -> Result:
+    if start and _is_no_number(start):
+        # The sum so far stands for the start.
+        return drain(c, _sum, (sum,), items, start, in_place_of_others=(c.integer(0),))
     return drain(c, _sum, () if start else (sum,), items, start or c.integer(0))
 
 

@@ -1,5 +1,6 @@
-"""Iterators over sequences and ranges that others can see, so that each step is written back to them."""
+"""Iterators and counters that others can see, so that each step is written back to them."""
 
+import itertools
 from collections.abc import Callable
 
 from bytelift.capture.context import Capture, Result
@@ -9,7 +10,7 @@ from bytelift.capture.rules import rule
 from bytelift.capture.state import Unsupported
 from bytelift.capture.values import NO_EXAMPLE, NULL, Iterating, Made, Object, Tuple, Value
 from bytelift.capture.variants import narrowed
-from bytelift.cpython.layout import layout
+from bytelift.cpython.layout import field_of, layout
 from bytelift.cpython.memory import object_at, read_word
 from bytelift.ir.builder import Builder
 from bytelift.ir.nodes import Callee, Node
@@ -19,7 +20,7 @@ from bytelift.library.iterators import SEQUENCE_ITERATORS, step_to
 from bytelift.library.positions import LONGEST
 
 _RANGE_ITERATOR = type(iter(range(0)))
-_ON_THE_HEAP = (*SEQUENCE_ITERATORS, _RANGE_ITERATOR)
+_ON_THE_HEAP = (*SEQUENCE_ITERATORS, _RANGE_ITERATOR, itertools.count)
 CURSORS = "iterators"
 _EXHAUST = Callee("PyIter_Next", I64, CURSORS, (CURSORS,))
 
@@ -42,9 +43,21 @@ def _next_item(c: Capture, iterator: Object, default: Value | None) -> Result:
             raise Unsupported("an iterator has ended")
         return default
 
+    if iterator.cls is itertools.count:
+        return _next_count(c, iterator.node)
     if iterator.cls is _RANGE_ITERATOR:
         return _next_number(c, iterator.node, ended)
     return _next_in_sequence(c, iterator, ended)
+
+
+def _next_count(c: Capture, counter: Node) -> Value:
+    """Unless it counts small ints by one, the field holds the largest int."""
+    offset = field_of(itertools.count(77), 77)
+    number = c.b.load(I64, counter, offset, CURSORS)
+    c.guard(c.b.op("ne", number, I64.high), "a counter whose step is not 1")
+    with c.effect():
+        c.b.store(counter, offset, c.b.add(number, 1), CURSORS)
+    return c.integer(number)
 
 
 def _next_number(c: Capture, iterator: Node, ended: Callable[[], Value]) -> Result:

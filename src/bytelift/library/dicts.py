@@ -111,7 +111,7 @@ def _value(c: Capture, table: Object, key: Value, slot: Node, guess: Value | Non
     # A fixed name picks a field of a record, whose other values say nothing.
     if literal_text(c, key) is None or example is NO_EXAMPLE:
         holder = table.example(c)
-        example = from_container(example, contents(holder), stored_in(c, holder, "any value"))
+        example = from_container(c, example, contents(holder), stored_in(c, holder, "any value"))
     return c.loaded(value_at(c, table.node, slot, DICTS), example, literal_text(c, key))
 
 

@@ -1,21 +1,22 @@
 """`heapq`. Each operation finds by comparisons alone what CPython would move, and then moves it."""
 
 import heapq
+from types import FunctionType
 from typing import Any
 
 from bytelift.capture import calls
 from bytelift.capture.context import Capture, Result
 from bytelift.capture.references import NOISY_DEATH, SEARCH_DEPTH, dies_quietly, object_of
 from bytelift.capture.rules import rule
-from bytelift.capture.values import Scalar, Value
-from bytelift.capture.variants import narrowed
+from bytelift.capture.values import Scalar, Value, class_of
+from bytelift.capture.variants import guesses_for
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import load, store
 from bytelift.ir.nodes import LISTS, Node
 from bytelift.ir.routines import routine
-from bytelift.library.classes import special_method
 from bytelift.library.equality import UNDECIDED, decided, is_less, plain_object
 from bytelift.library.evaluation import perform
+from bytelift.library.identities import class_attribute
 from bytelift.library.lists import RESIZES, add_to, append_item, list_length, load_item, on_heap, remove_item
 from bytelift.library.numbers import as_index
 from bytelift.library.sorting import reorder
@@ -103,7 +104,7 @@ def _sink(heap: list[Any]) -> int:
 
 
 def _place(c: Capture, item: Value, search: Any, by_methods: Any, *args: Value) -> Node:
-    if not special_method(c, item, "__lt__"):
+    if not any(type(class_attribute(class_of(x), "__lt__")) is FunctionType for x in guesses_for(c, item)):
         operands = (
             arg.node if index == 2 and isinstance(arg, Scalar) else object_of(c, arg)
             for index, arg in enumerate(args)
@@ -130,7 +131,7 @@ def _pop(c: Capture, target: Value, /) -> Result:
             c.checked(c.b.call(remove_top.callee, heap.node, place), NOISY_DEATH)
         return smallest
 
-    return c.then(c.then(load_item(c, heap, c.b.const(0)), lambda item: narrowed(c, item)), remove)
+    return c.then(load_item(c, heap, c.b.const(0)), remove)
 
 
 @rule(heapq.heapify, list)

@@ -15,7 +15,7 @@ from bytelift.capture.references import (
 )
 from bytelift.capture.rules import rule
 from bytelift.capture.values import NO_EXAMPLE, NONE, ListDisplay, Object, Scalar, Value
-from bytelift.capture.variants import Guesses, from_container, guesses_for
+from bytelift.capture.variants import Guesses, from_container, guesses_for, is_reference
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import c_int, c_word, load, release, retain, store
 from bytelift.ir.nodes import LISTS, Node
@@ -72,10 +72,13 @@ def note_value(c: Capture, holder: Value, value: Value) -> None:
 def item_guesses(c: Capture, holder: Value, index: Node | None = None) -> Guesses:
     """A fixed index may well pick a field of a record, whose other items then say nothing."""
     first, holders = item_example(c, holder, index), peers(c, holder.example(c))
-    if index and index.op == "const" and first is not NO_EXAMPLE:
+    is_field = bool(index and index.op == "const" and first is not NO_EXAMPLE)
+    # Lists of the user's objects are stacks and queues more often than records.
+    if is_field and not (holder.python_type is list and first is not None and is_reference(type(first))):
+        assert index
         return Guesses([first, *(sample(each, index) for each in holders)])
     found = [item for each in holders[:3] for item in contents(each)]
-    return from_container(first, found, stored_in(c, holder.example(c), "item"))
+    return from_container(c, first, found, stored_in(c, holder.example(c), "item"))
 
 
 def _items(c: Capture, items: Object) -> Node:

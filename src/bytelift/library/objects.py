@@ -70,10 +70,16 @@ def _example(c: Capture, owner: Object, name: str) -> Any:
 
 def _guesses(c: Capture, owner: Object, name: str) -> Guesses:
     """What the attribute is in this instance, and in others of its class."""
-    assert owner.cls
-    others = (attributes_of(each).get(name, NO_EXAMPLE) for each in census(c).instances.get(owner.cls, ()))
-    own = _example(c, owner, name)
-    return Guesses([own, *others, *stored_in(c, owner.cls, name)])
+    cls = owner.cls
+    assert cls
+
+    def of_others() -> list[Any]:
+        found = (attributes_of(each).get(name, NO_EXAMPLE) for each in census(c).instances.get(cls, ()))
+        return [*found, *stored_in(c, cls, name)]
+
+    guesses = Guesses([_example(c, owner, name), *of_others()])
+    guesses.in_the_end = of_others
+    return guesses
 
 
 def _by_storage(
@@ -198,7 +204,7 @@ def usual_attribute(c: Capture, owner: Value, text: str, missing: Callable[[], R
         return call_special(c, "load_attr", owner, class_constant(c, cls, found.fget), owner)
 
     def inherited() -> Result:
-        result = missing() if missing and (found is NO_EXAMPLE or offset) else bound(c, cls, found, owner)
+        result = missing() if missing and (found is NO_EXAMPLE or offset) else bound(c, cls, text, owner)
         if result is None:
             raise Unsupported(f"the attribute {text} of {owner.describe()}")
         return result

@@ -69,7 +69,7 @@ def item_at(c: Capture, items: Value, key: Scalar) -> Result:
         index = position(c, as_index(c, key), c.b.const(len(items.items)))
         if index.op == "const":
             return items.items[index.attr]  # type: ignore[no-any-return]
-        if are_alike_scalars(items.items) and len(items.items) <= 8:
+        if are_alike_scalars(items.items) and 0 < len(items.items) <= 8:
             chosen: Any = items.items[0]
             for number, item in enumerate(items.items[1:], 1):
                 chosen = select_scalar(c, c.b.op("eq", index, number), item, chosen)  # type: ignore[arg-type]

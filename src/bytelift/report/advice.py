@@ -28,9 +28,7 @@ _REWRITES = {
     rf"call of itertools\.|iteration on ({_ITERTOOLS})$": (
         "Write the loops out with `for` and `range`, `zip` or `enumerate`."
     ),
-    r"cache (of limited size|that is limited)": (
-        "If memory allows, use functools.cache, which has no limit and is compiled."
-    ),
+    r"cache that tells types apart": "Leave out typed=True, unless 1 and 1.0 must be cached apart.",
     r"adding to a long string": "Collect the pieces in a list, and join them after the loop.",
     r"only Python code can hash|`__hash__` of its own": (
         "Use a number, a string or a tuple of them as the key."

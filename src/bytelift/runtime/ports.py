@@ -184,6 +184,7 @@ class Port:
             self.countdown = _HOT
         except Exception as error:
             compiling.report(error, self.lifted.source.code, stacklevel=4)
+            self.lifted.notes[self.index] = f"an error in bytelift itself ({type(error).__name__})"
             self.lifted.give_up()
         return False
 
@@ -193,7 +194,7 @@ class Port:
         alarmed = [region for region in self.versions if region.wants_attention]
         if not alarmed:
             return False
-        from bytelift.runtime.regions import shorten_hot_exits
+        from bytelift.runtime.reviews import shorten_hot_exits
 
         for region in alarmed:
             if self._keeps(region):
@@ -223,7 +224,7 @@ class Port:
 
     def _keeps(self, region: Region) -> bool:
         """One that seems not to pay is dropped, but if it has loops, a copy first counts their iterations."""
-        from bytelift.runtime.regions import pays_in_practice, review
+        from bytelift.runtime.reviews import pays_in_practice, review
 
         if review(region, self.lifted.profile) != "keep":
             return False
@@ -318,7 +319,8 @@ class Port:
     def _compile(self, frame: FrameType, types: Hashable, *, is_early: bool) -> bool:
         from bytelift.capture.state import Abandon, Unsupported
         from bytelift.runtime.entering import prepare
-        from bytelift.runtime.regions import compile_region, drop_failed_bets
+        from bytelift.runtime.regions import compile_region
+        from bytelift.runtime.reviews import drop_failed_bets
 
         lifted = self.lifted
         if lifted.give_up_if_futile():

@@ -6,6 +6,7 @@ What only exits call is at first compiled quickly rather than well, since most e
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from bytelift.backends.llvm import leaving, machine, shortcuts
@@ -45,27 +46,35 @@ def address_of(callee: Callee) -> int:
     return loaded(callee).address
 
 
-def compile_region(function: Function, *, metered: bool = False, quick: bool = False) -> NativeRegion:
+def compile_region(function: Function) -> NativeRegion:
+    with Batch() as batch:
+        return begin_region(batch, function)()
+
+
+def begin_region(
+    batch: Batch, function: Function, *, metered: bool = False, quick: bool = False
+) -> Callable[[], NativeRegion]:
+    """LLVM works on it until the result is called, which must be within the batch."""
     module = Module()
     emitter = RegionEmitter(module, function, metered=metered)
     emitter.emit("region")
-    with Batch() as batch:
-        unit = unit_of(module, batch.helpers, quick=quick)
-        batch.need_imports(unit)
-        for callee in wanted_with_regions:
-            batch.need(callee)
-        links, kept = emitter.fill_table()
-        for callee in dict.fromkeys(each.callee for each in links):
-            batch.need(callee, quick=True)
+    unit = unit_of(module, batch.helpers, quick=quick)
+    batch.need_imports(unit)
+    for callee in wanted_with_regions:
+        batch.need(callee)
+    links, kept = emitter.fill_table()
+    for callee in dict.fromkeys(each.callee for each in links):
+        batch.need(callee, quick=True)
+
+    def finish() -> NativeRegion:
         batch.load()
         # The regions of one function are told apart by the first line at which they can leave.
         places = [f"{exit_.site.filename}:{exit_.site.line}" for exit_ in emitter.exits[:1]]
         code = link(unit, ":".join([function.name, *places]))
-    kept += code, *_fill(links)
-    checks = len(emitter.checks)
-    return NativeRegion(
-        code.address, emitter.table, emitter.exits, checks, module.text(), emitter.departures, links, kept
-    )
+        parts = emitter.table, emitter.exits, len(emitter.checks), module.text(), emitter.departures
+        return NativeRegion(code.address, *parts, links, [*kept, code, *_fill(links)])
+
+    return finish
 
 
 def _fill(links: list[Link]) -> list[object]:
