@@ -36,6 +36,8 @@ def legacy(rng, n):
     for i in range(n):
         total += rng.rand() + rng.random() + rng.uniform(2, 3) + rng.randn() + rng.exponential(2)
         total += rng.normal(1.5, 0.1) + rng.standard_normal()
+        total += rng.gamma(0.1 + i / 40, 3) + rng.beta(0.2 + i / 99, 1) + rng.chisquare(1 + i % 4)
+        mixed ^= rng.binomial(i, 0.1) ^ rng.binomial(i % 60, i / n) << 8
         mixed ^= rng.poisson(i + 0.5) ^ rng.randint(i + 1) ^ rng.randint(-5, 1 << i % 62)
     return total, mixed, rng.randint(7)
 
@@ -123,6 +125,61 @@ def several(rng, n):
 @pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
 def test_small_arrays_of_draws(make):
     assert_same(several, lambda: (make(1), 12))
+
+
+def by_arrays(rng, n):
+    found = []
+    for i in range(1, n):
+        ramp = np.arange(i) / 4
+        grid = (ramp + 1) * np.array([[0.5], [1.5]])
+        found += rng.normal(ramp, 2), rng.normal(loc=ramp[::-1], scale=grid), rng.normal([1, 2], 1, (i, 2))
+        found += rng.uniform(-grid.T, grid.T), rng.exponential(grid.astype(np.float32)), rng.poisson(ramp)
+        found += rng.binomial(np.arange(i), ramp / (i / 4)), rng.beta(grid, 1), rng.gamma(grid, ramp + 1)
+        found += rng.lognormal(ramp), rng.chisquare(grid), rng.laplace(ramp), rng.binomial(9, 1.0)
+    return found, rng.random()
+
+
+def samples(rng, n):
+    found = []
+    for i in range(1, n):
+        items = np.arange(1, i + 3) / 2
+        p = items / items.sum()
+        found += rng.choice(i, 3), rng.choice(items, size=(i, 2)), rng.choice(i + 2, i, p=p)
+        found += rng.choice(items, 4, True, p), rng.choice([5, 7, 9], 2, p=[0.25, 0.5, 0.25])
+        found += rng.choice(i + 1, i, replace=False), rng.choice(items, 2, replace=False)
+        if isinstance(rng, np.random.Generator):
+            found += rng.multinomial(40 * i, p), rng.multinomial(i, [0.25, 0.0, 0.5])
+            found += rng.choice(10**6, i, replace=False), rng.dirichlet(items), rng.dirichlet([1, 2, i])
+    return found, rng.random()
+
+
+@pytest.mark.parametrize("function", [by_arrays, samples])
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+def test_arrays_of_parameters_and_samples(function, make):
+    assert_same(function, lambda: (make(1), 30))
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, a: rng.normal(0, a - 2.5),
+        lambda rng, a: rng.normal(a, 1, 4),
+        lambda rng, a: rng.poisson(-a, (0, 3)),
+        lambda rng, a: rng.binomial(a, 0.5),
+        lambda rng, a: rng.choice(a, 4, replace=False),
+        lambda rng, a: rng.choice(a, 2, p=a),
+        lambda rng, a: rng.choice(a[:0], 2),
+        lambda rng, a: rng.multinomial(3, a),
+    ],
+)
+def test_one_bad_parameter_raises_before_any_draw(make, draw):
+    def run(rng, a):
+        return [rng.random() for _ in range(3)], draw(rng, a)
+
+    assert_same(
+        run, lambda: (make(1), np.array([4.0, 3.0, 2.0])), state=lambda rng, _: rng.random(), breaks=True
+    )
 
 
 @pytest.mark.parametrize("size", [-1, (2, -1), (), 2.5, True, 5000])

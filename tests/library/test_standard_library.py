@@ -9,7 +9,7 @@ import math
 import operator
 import random
 import time
-from collections import Counter, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -228,6 +228,41 @@ def test_a_result_dies_when_a_cache_forgets_it():
         return (200,)
 
     assert any(region.entries for region in check_same(run, arguments).regions)
+
+
+def test_an_ordered_dict_keeps_its_order():
+    def touch(table, numbers):
+        for number in numbers:
+            if number in table:
+                table.move_to_end(number, last=number % 3)
+            table[number % 9] = [number]
+        return list(map(str, numbers))
+
+    check_native(touch, (OrderedDict(a=[0]), [*range(-12, 40, 3), *range(9), 2**59]))
+    check_native(lambda n: [f"{x}" for x in (n, ~n, n - n)], (2**59,))
+    check_same(lambda n: [f"{n * 16 + 15 - x} {~(n * 16 + 15) + x}" for x in range(3)], (2**59 - 1,))
+
+
+@pytest.mark.parametrize("length", [0, 1, 2, 5, 16, 17, 70, 300])
+def test_sorting_is_stable_whatever_the_order_was(length):
+    def sort_each(lists):
+        found = [(sorted(each), sorted(each, reverse=True)) for each in lists]
+        for each in lists:
+            each.sort()
+        return found
+
+    source = random.Random(length)
+    numbers = [source.choice((int, float))(source.randrange(length)) for _ in range(length)]
+    words = ["".join(source.choices("ab\0\xe9", k=source.randrange(3))) for _ in range(length)]
+    lists = [
+        numbers,
+        sorted(numbers),
+        sorted(numbers)[::-1],
+        [*sorted(numbers), 1],
+        list(range(length, 0, -1)),
+    ]
+    check_native(sort_each, ([*lists, words, list(zip(words, numbers, strict=True))],))
+    check_same(sort_each, ([[*words, 1], [*numbers, math.nan, 0]],))
 
 
 def test_a_shared_counter_is_stepped():

@@ -21,7 +21,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bytelift.capture import calls, variants, walker
-from bytelift.capture.census import census
+from bytelift.capture.census import SAMPLE, census, contents, note_peers, peers, stored_in
 from bytelift.capture.restless import is_restless
 from bytelift.capture.source import Source
 from bytelift.capture.state import Unsupported
@@ -53,6 +53,7 @@ if TYPE_CHECKING:
 DECLINED, FIRST_RESULT = 1, 2
 _MOST_RESULTS, MOST_RESULT_WORDS = 4, 16
 _MOST_PROCEDURES, _MOST_PER_FUNCTION = 64, 6
+_NUMBERS = (bool, int, float, complex)
 
 
 @dataclass(eq=False, repr=False)
@@ -92,6 +93,8 @@ class Procedure:
     pins: list[tuple[weakref.ref[type], int]] = field(default_factory=list)
     #: What the objects in its results have been seen to be.
     classes: dict[Node, list[type]] = field(default_factory=dict)
+    #: For those that are containers: examples, and the classes of further items.
+    containers: dict[Node, tuple[list[Any], list[type]]] = field(default_factory=dict)
     #: While it is captured: its parameters for the depth, the stack and the result.
     controls: tuple[Node, ...] = ()
 
@@ -173,22 +176,39 @@ def _reuse(c: Capture, key: Hashable) -> Procedure | None:
         return None
     for node, classes in procedure.classes.items():
         variants.mixed(c, node, map(OfClass, classes))
+    for node, (examples, items) in procedure.containers.items():
+        c.examples[node] = examples[0]
+        note_peers(c, examples)
+        stored_in(c, examples[0], "item").extend(map(OfClass, items))
     c.procedures[key] = procedure
     return procedure
 
 
+def _remember_result(c: Capture, procedure: Procedure, result: Value) -> bool:
+    """Keep what later regions need to guess its contents, but none of the program's objects. False if not."""
+    if not isinstance(result, Object) or result.cls is str:
+        return True
+    examples = peers(c, result.example(c))
+    items = [item for each in examples for item in (*contents(each), *stored_in(c, each, "item"))]
+    if result.cls is None:
+        procedure.classes[result.node] = list(map(class_of, variants.guesses_for(c, result)))
+    elif result.cls is tuple and examples and all(type(item) in _NUMBERS for item in items):
+        procedure.containers[result.node] = [each for each in examples if len(each) <= SAMPLE] or [()], []
+    elif result.cls is list and all(x in _NUMBERS or variants.is_reference(x) for x in map(class_of, items)):
+        procedure.containers[result.node] = [[]], list(dict.fromkeys(map(class_of, items)))
+    else:
+        return not is_builtin_class(result.cls)
+    return True
+
+
 def share(c: Capture) -> None:
-    """Offer the region's procedures to later ones. They would have no example of a container in a result."""
+    """Offer the region's procedures to later ones."""
     steady = [cls for cls in census(c).instances if not is_restless(cls)] if c.procedures else []
     for key, procedure in c.procedures.items():
-        if procedure.entry.region is None:
+        parts = walk(tuple(procedure.results))
+        if procedure.entry.region is None and all(_remember_result(c, procedure, part) for part in parts):
             procedure.pins = [(weakref.ref(cls), type_version(cls)) for cls in steady]
-            for result in _mixed_results(procedure):
-                guesses = variants.guesses_for(c, result)
-                procedure.classes[next(nodes_of(result))] = list(map(class_of, guesses))
-            objects = (each.cls for each in walk(tuple(procedure.results)) if type(each) is Object)
-            if not any(cls and cls is not str and is_builtin_class(cls) for cls in objects):
-                c.profile.shared[key] = procedure
+            c.profile.shared[key] = procedure
 
 
 def _widen_parameters(c: Capture, call: Call) -> bool:

@@ -11,7 +11,7 @@ from bytelift.capture.state import Unsupported
 from bytelift.capture.values import Value
 from bytelift.cpython.containers import LIST_OR_SUBCLASS, TYPE_COMPARE, TYPE_HASH
 from bytelift.cpython.layout import layout
-from bytelift.ir.intrinsics import address, c_int, c_word, load, load32, load_float
+from bytelift.ir.intrinsics import address, c_int, c_word, load, load8, load32, load_float
 from bytelift.ir.nodes import LISTS, Node
 from bytelift.ir.records import record
 from bytelift.ir.routines import routine
@@ -141,7 +141,7 @@ def are_equal(one: int, other: int) -> int:
 
 @routine(reads=LISTS, writes=())
 def is_less(one: int, other: int) -> int:
-    """Quick for what heaps hold: numbers, and tuples that start with different ones."""
+    """Quick for what heaps hold: numbers, strings, and tuples that start with different ones."""
     x, y = one, other
     if (
         load(x + layout().object_type) == address(tuple)
@@ -160,6 +160,14 @@ def is_less(one: int, other: int) -> int:
             one_digit = layout().int_one_digit
             left, right = load32(x + layout().int_digits), load32(y + layout().int_digits)
             if _int_size(x) == one_digit and _int_size(y) == one_digit and left != right:
+                return left < right
+        elif cls == address(str):
+            both = layout().str_ascii_mask | layout().str_compact_mask
+            left, right = load8(x + layout().str_ascii_data), load8(y + layout().str_ascii_data)
+            if (
+                load32(x + layout().str_state) & load32(y + layout().str_state) & both == both
+                and left != right
+            ):
                 return left < right
     return compare_plain(one, other, _LESS)
 

@@ -24,11 +24,10 @@ def describe_regions(family: list[Lifted]) -> list[Region]:
                 found.append(
                     _describe(region, len(found) + 1, lifted.source, _cause(region, lifted, earlier))
                 )
-    for lifted in family:
-        for region in lifted.profile.procedures if lifted.regions else ():
-            found.append(
-                _describe(region, len(found) + 1, region.trail[0].source, "the function calls itself")
-            )
+    procedures = (each for lifted in family if lifted.regions for each in lifted.profile.procedures)
+    for region in dict.fromkeys(procedures):
+        cause = "the function calls itself, or is too large to inline"
+        found.append(_describe(region, len(found) + 1, region.trail[0].source, cause))
     return found
 
 

@@ -32,7 +32,7 @@ _WORTH_REBUILDING = 0.2
 #: Compiling is futile once this many regions, and this much time, have gone to waste.
 _MOST_WASTED, _WASTED_SECONDS = 8, 1.0
 #: So it is if regions are still being replaced after several seconds of work, measured in exits.
-_MOST_EXITS, _MOST_REPLACED = 3000, 2
+_MOST_EXITS, _MOST_REPLACED = 12_000, 2
 
 
 class Lifted:
