@@ -23,11 +23,13 @@ STANDARD = {
     ],
     "case": ["case $pattern:\n    $statement", (0.4, "case $pattern if $bool:\n    $statement")],
     "number": [
-        (2, "memo(${$int%5 $number $int%3,$number})"),
+        (3, "${memo recent}(${$int%7 $number $int%3,$number})"),
         "${sum min max}($iterable)",
+        (0.5, "next(serial)"),
         "functools.reduce(${operator.add mixed}, $iterable, $number)",
         "bisect.${bisect bisect_left}(heap, $number${, ,1 ,0,2 ,key=abs})",
-        "${hash($int) hash(($int,2)) callable($subject) memo.cache_info().hits memo.cache_info().misses}",
+        "${hash($int) hash(($int,2)) callable($subject) sum(recent.cache_info())}",
+        "memo.cache_info().${hits misses}",
     ],
     "anything": [
         (2, "list(${$iterable $tuples})"),

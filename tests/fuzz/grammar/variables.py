@@ -36,6 +36,7 @@ ARGUMENTS = {
     "legacy": "np.random.RandomState(${1 2})",
     "twister": "random.Random(${1 2})",
     "cell": "Cell($float_argument)",
+    "serial": "itertools.count(${0 7 0.5 2,3})",
     "kept": "[]",
 }
 
@@ -45,6 +46,9 @@ DEFINITIONS = {
     "memo": """@functools.cache
 def memo(first, second=1):
     return 1 / second if not 0 < first < 5 else memo(first - 1) + memo(first - 2, second)""",
+    "recent": """@functools.lru_cache(3)
+def recent(first, second=1):
+    return 1 / second if not 0 < first < 7 else recent(first - 1) + recent(first - 2, second)""",
     "cell Cell Base": """class Base:
     rate = 2
     def __init__(self, level):
