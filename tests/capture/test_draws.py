@@ -171,9 +171,15 @@ def test_arrays_of_parameters_and_samples(function, make):
         lambda rng, a: rng.choice(a, 2, p=a),
         lambda rng, a: rng.choice(a[:0], 2),
         lambda rng, a: rng.multinomial(3, a),
+        lambda rng, a: rng.multinomial(3, [1 + 2**-52, 0.0]),
+        lambda rng, a: rng.multinomial(3, np.array(0.5)),
+        lambda rng, a: rng.multinomial(3, a / 9, size=2),
+        lambda rng, a: rng.choice(5, True, replace=False),
+        lambda rng, a: rng.choice(a, 2, axis=0),
+        lambda rng, a: rng.uniform(a, 9, dtype=int),
     ],
 )
-def test_one_bad_parameter_raises_before_any_draw(make, draw):
+def test_unusual_arguments_are_left_to_numpy_before_any_draw(make, draw):
     def run(rng, a):
         return [rng.random() for _ in range(3)], draw(rng, a)
 

@@ -20,7 +20,15 @@ def family():
             Animal.count += 1
 
         def value(self):
-            return self.number * self.step + self.count
+            return self.number * self.step + self.count + self.rank + self.total()
+
+        @property
+        def rank(self):
+            return Animal.count % 3
+
+        @classmethod
+        def total(cls):
+            return Animal.count
 
     class Wolf(Animal):
         def value(self):
@@ -59,6 +67,7 @@ CHANGES = {
     "data": lambda animal, wolf: setattr(animal, "step", 0.5),
     "a method": lambda animal, wolf: setattr(animal, "value", lambda self: -1),
     "data to a property": lambda animal, wolf: setattr(animal, "step", property(lambda self: 7)),
+    "a property": lambda animal, wolf: setattr(animal, "rank", property(lambda self: 3)),
     "data in a subclass": lambda animal, wolf: setattr(wolf, "step", 9),
     "a deleted method": lambda animal, wolf: delattr(wolf, "value"),
     "a new hook": lambda animal, wolf: setattr(wolf, "__getattribute__", lambda self, name: int),

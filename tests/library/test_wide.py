@@ -7,7 +7,7 @@ import pytest
 
 import bytelift
 from tests.capture.comparing import assert_same, assert_same_at_every_exit
-from tests.library.compiled import check_native
+from tests.library.compiled import check_native, check_same
 from tests.oracle import differences, fresh_compiler
 
 MASK, MODULUS, PRIME = (1 << 64) - 1, 1 << 64, (1 << 61) - 1
@@ -100,3 +100,13 @@ def test_ints_that_outgrow_the_words_stay_exact():
         return product, a
 
     assert_same(grow, lambda: (300,), calls=120)
+
+
+def test_an_object_that_may_be_a_large_int_or_of_another_class():
+    class Other:
+        pass
+
+    def total(items):
+        return sum(item % 1000 for item in items if not isinstance(item, Other))
+
+    check_same(total, ([Other(), 2**70, Other(), 5],))

@@ -99,7 +99,8 @@ class Capture:
         self.heeds_errstate = True
         #: Whether the test of a branch seldom changes, so that only the way that it goes now is captured.
         self.is_setting: Callable[[Capture, Node], bool] | None = None
-        #: The recursive functions that the region calls, by their signatures, and the one being captured.
+        #: The recursive functions that the region calls, by their signatures; those that may have to be
+        #: captured again; and the one being captured.
         self.procedures: dict[Hashable, procedures.Procedure] = {}
         self.open_procedures: dict[procedures.Procedure, procedures.Call] = {}
         self.procedure: procedures.Procedure | None = None

@@ -40,6 +40,7 @@ from bytelift.capture.values import (
     with_fields,
 )
 from bytelift.cpython.attributes import is_builtin_class, type_version
+from bytelift.graph import reverse_postorder
 from bytelift.ir.exits import Bet, Site
 from bytelift.ir.intrinsics import retain, store
 from bytelift.ir.nodes import EVERYTHING, Function, Node
@@ -157,15 +158,12 @@ def _knowledge(c: Capture, procedure: Procedure) -> int:
 
 
 def _is_current(c: Capture, procedure: Procedure) -> bool:
-    reached = [procedure]
-    for each in reached:
-        is_valid = all((cls := pin()) and type_version(cls) == version for pin, version in each.pins)
-        # One that was never compiled is no longer called.
-        is_called = each.entry.region or each is procedure
-        if not is_valid or (is_called and each.entry.region not in c.profile.procedures):
-            return False
-        reached += (callee for callee in each.callees if callee not in reached)
-    return True
+    reached = reverse_postorder(procedure, lambda each: list(each.callees))
+    # A callee that was never compiled is no longer called.
+    compiled = (each for each in reached if each.entry.region or each is procedure)
+    pins = (pin for each in reached for pin in each.pins)
+    are_valid = all((cls := reference()) and type_version(cls) == version for reference, version in pins)
+    return are_valid and all(each.entry.region in c.profile.procedures for each in compiled)
 
 
 def _reuse(c: Capture, key: Hashable) -> Procedure | None:

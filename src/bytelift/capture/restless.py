@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from bytelift.cpython.attributes import IMMUTABLE_TYPE, is_builtin_class, type_version
 from bytelift.cpython.containers import TYPE_DESCRIPTOR_GET, TYPE_DICT, TYPE_MRO
 from bytelift.cpython.layout import layout
-from bytelift.cpython.memory import read_word
+from bytelift.cpython.memory import read_word, read_words
 from bytelift.ir.intrinsics import address, c_int, c_word, load, load32, scratch, store
 from bytelift.ir.nodes import CLASSES, Node, Symbol
 from bytelift.ir.routines import routine
@@ -23,9 +23,11 @@ if TYPE_CHECKING:
     from bytelift.capture.context import Capture
 
 #: A likeness starts with whether all that it names still lives, and the last version that matched it. Then
-#: comes each base, with a key, a value and a class for each of its entries, and `_END`. Data has no value.
+#: comes each base, with the words of each of its entries, and `_END`. Those are the key, the value, its
+#: class, and the number and addresses of the functions that it wraps. Data has zeros for all but the key.
 _LIVES, _MATCHED, _BASES = 0, 8, 16
 _END = -1
+_WRAPPED = object.__basicsize__
 #: By the id of a class: the version that capture first found, or 0 once it is known to be restless.
 _versions: dict[int, tuple[int, weakref.ref[type]]] = {}
 
@@ -74,7 +76,10 @@ def _matches_entries(table: int, words: int) -> int:
                 return 0
         elif load(cls + TYPE_DESCRIPTOR_GET) or not load(cls + layout().type_flags) & IMMUTABLE_TYPE:
             return 0
-        words += 24
+        for index in range(load(words + 24)):
+            if load(value + _WRAPPED + 8 * index) != load(words + 32 + 8 * index):
+                return 0
+        words += 32 + 8 * load(words + 24)
     return words + 8 if load(words) == _END else 0
 
 
@@ -103,6 +108,15 @@ def is_like(cls: int, likeness: int) -> int:
     return 1
 
 
+def _wrapped(value: object) -> list[object]:
+    """The functions in a property or the like, which stand for it, since it has no weak references."""
+    kind: Any = type(value)
+    names = {property: ("fget", "fset"), classmethod: ("__func__",), staticmethod: ("__func__",)}
+    parts = [getattr(value, name) for cls in names if cls is kind for name in names[cls]]
+    addresses = [0 if part is None else id(part) for part in parts]
+    return parts if read_words(id(value) + _WRAPPED, len(parts)) == addresses else []
+
+
 def _likeness(cls: type) -> Symbol:
     """It must not keep the class alive, nor let another object pass for one that has died."""
     words, named = [1, _END], list[object]()
@@ -111,8 +125,10 @@ def _likeness(cls: type) -> Symbol:
         named.append(base)
         if not is_builtin_class(base):
             for name, value in list(vars(base).items()):
-                words += id(name), *((0, 0) if is_data(name, value) else (id(value), id(type(value))))
-                named += (name,) if is_data(name, value) else (name, value)
+                parts = _wrapped(value)
+                identity = (0, 0) if is_data(name, value) else (id(value), id(type(value)))
+                words += id(name), *identity, len(parts), *read_words(id(value) + _WRAPPED, len(parts))
+                named += [name] if is_data(name, value) else [name, *(parts or [value])]
             words.append(_END)
     likeness = (ctypes.c_int64 * (len(words) + 1))(*words, _END)
 

@@ -154,6 +154,9 @@ def _examples(c: Capture, node: Node) -> Iterator[Any]:
 class LargeInt(Object):
     """An int that may not fit 64 bits. It claims no type, so that no rule takes it for a Scalar."""
 
+    def example(self, c: Capture) -> Any:
+        return next((each for each in _examples(c, self.node) if type(each) is int), NO_EXAMPLE)
+
     def describe(self) -> str:
         return "an int that does not fit 64 bits"
 

@@ -267,7 +267,7 @@ def _dispatch(c: Capture, value: Object, bet: Bet, guess: Any, *others: Any) -> 
     if _is_builtin_function(guess):
         test = b.op("eq", node, b.object(guess))
     elif _is_class(guess):
-        test = loads.is_class(c, b.select(test, node, b.object(object)), guess)
+        test = b.all(test, loads.is_class(c, b.select(test, node, b.object(object)), guess))
     elif type(guess) is FunctionType:
         # Whatever else it may be, a function is there to be read in its place.
         code = b.load(OBJECT, b.select(test, node, b.object(mixed)), layout().function_code, CLASSES)

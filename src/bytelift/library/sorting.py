@@ -15,7 +15,7 @@ from bytelift.capture.rules import rule
 from bytelift.capture.values import NONE, Known, Object, Table, Tuple, Value
 from bytelift.cpython.layout import layout
 from bytelift.ir.intrinsics import address, c_word, load, load_float, scratch, store, store_float
-from bytelift.ir.nodes import LISTS
+from bytelift.ir.nodes import LISTS, Node
 from bytelift.ir.routines import routine
 from bytelift.library.equality import UNDECIDED, Hiding, is_less, items_of, plain_object
 from bytelift.library.evaluation import evaluate
@@ -159,13 +159,19 @@ def reorder(c: Capture, items: Object, ordered: Object) -> Value:
     return NONE
 
 
+def _is_descending(c: Capture, reverse: Value | None) -> Node:
+    flag = c.b.const(0) if reverse is None else as_index(c, reverse)
+    c.guard(c.b.op("ule", flag, 1), "a `reverse` that is neither true nor false")
+    return flag
+
+
 def _keys(items: list[Any], key: Callable[[Any], Any]) -> list[Any]:
     return list(map(key, items))
 
 
 def _in_order(c: Capture, items: Object, key: Value, reverse: Value | None) -> Value:
     """Sorts a list that nothing else has seen, or gives a sorted copy of it."""
-    descending, keys = c.b.const(0) if reverse is None else as_index(c, reverse), items
+    descending, keys = _is_descending(c, reverse), items
     if key is not NONE:
         keys = on_heap(c, c.single(calls.inline_library(c, _keys, (items, c.shareable(key)), {}) or []))
 
@@ -208,7 +214,7 @@ def _sort(c: Capture, target: Value, /, *, key: Value = NONE, reverse: Value | N
 
     if key is not NONE:
         return by_a_copy()
-    descending = c.b.const(0) if reverse is None else as_index(c, reverse)
+    descending = _is_descending(c, reverse)
     c.settle()
     is_done = c.b.call(sort_natively.callee, items.node, items.node, descending)
     return c.single(c.choose(c.b.op("ne", is_done, 0), done, by_a_copy))

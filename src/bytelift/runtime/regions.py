@@ -21,7 +21,7 @@ from bytelift.capture.region import capture_region
 from bytelift.capture.source import Source
 from bytelift.capture.state import Abandon, Profile, Unsupported
 from bytelift.capture.trail import Trail
-from bytelift.graph import loop_tree
+from bytelift.graph import loop_tree, reverse_postorder
 from bytelift.ir.exits import Exit, Site
 from bytelift.ir.nodes import Function, Node, serial_numbers, successors_of
 from bytelift.library.numpy.errors import FLOATING_POINT_ERROR
@@ -171,10 +171,8 @@ def _link(
     function: Function, site: Site, profile: Profile, *, strict: bool, metered: bool, quick: bool
 ) -> Region:
     """Together with the procedures that it calls. Other regions are offered all of those or none."""
-    entries = entries_in(function)
-    for entry in entries:
-        if entry.function:
-            entries += (each for each in entries_in(entry.function) if each not in entries)
+    root = Entry(site, function=function)
+    entries = reverse_postorder(root, lambda each: entries_in(each.function) if each.function else [])[1:]
     with Batch() as batch:
         begin = functools.partial(_begin, batch, profile, strict=strict)
         finish = begin(function, site, metered=metered, quick=quick)

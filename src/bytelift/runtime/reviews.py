@@ -13,6 +13,7 @@ from bytelift.capture.recursion import UNFINISHED
 from bytelift.capture.state import Profile
 from bytelift.capture.walker import RESUME_COST
 from bytelift.cpython.memory import c_function, object_at
+from bytelift.graph import reverse_postorder
 from bytelift.ir.exits import Exit
 from bytelift.library.integers import OVERFLOW, WIDE_OVERFLOW
 from bytelift.library.numpy.errors import FLOATING_POINT_ERROR
@@ -81,11 +82,9 @@ def surplus(exit_: Exit) -> int:
 
 def _procedures_behind(region: Region) -> list[Region]:
     """Those that it calls, directly or not."""
-    reached = [region]
-    for each in reached:
-        callees = (entry.region for reference in each.callees if (entry := reference()))
-        reached += (callee for callee in callees if callee not in reached)
-    return reached[1:]
+    return reverse_postorder(region, lambda each: [entry.region for ref in each.callees if (entry := ref())])[
+        1:
+    ]
 
 
 def review_procedures(profile: Profile) -> None:

@@ -1,5 +1,6 @@
 """Calls of the methods of a generator."""
 
+import inspect
 import operator
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.random import Generator, RandomState
 
 from bytelift.capture.context import Capture, Result
-from bytelift.capture.rules import recognizes, refused_arguments, rule, rules_for
+from bytelift.capture.rules import recognizes, rule, rules_for
 from bytelift.capture.values import NONE, Known, Method, Object, Tuple, Value
 from bytelift.ir.nodes import Node
 from bytelift.library.identities import by_identity
@@ -47,13 +48,12 @@ def _call(
         named = dict(zip(keywords, values[len(args) :], strict=True))
         return compile_(c, generator, *values[: len(args)], **named)
 
-    parameters = (*args, *keywords.values())
     try:
-        if position > 0 and any(each.python_type in (np.ndarray, list, tuple) for each in parameters):
-            return drawn_for_each(c, generator, plan, parameters, size)
-        result = plan(*parameters)
-    except TypeError as error:
-        if refused_arguments(error):
-            return None
-        raise
+        inspect.signature(compile_).bind(c, generator, *args, **keywords)
+    except TypeError:
+        return None
+    parameters = (*args, *keywords.values())
+    if position > 0 and any(each.python_type in (np.ndarray, list, tuple) for each in parameters):
+        return drawn_for_each(c, generator, plan, parameters, size)
+    result = plan(*parameters)
     return drawn(c, generator, result, size) if isinstance(result, Draw) else result

@@ -54,13 +54,17 @@ _SURELY_ONE = 1e-9
 _MOST_SAMPLED = 64
 
 
+@routine()
+def _swap(one: int, other: int) -> None:
+    item = load(one)
+    store(one, load(other))
+    store(other, item)
+
+
 @routine(reads=EVERYTHING, writes=(RANDOM_STATE, ARRAY_DATA))
 def shuffle_words(function: int, bits: int, first: int, stride: int, count: int) -> None:
     for index in range(count - 1, 0, -1):
-        one, other = first + stride * index, first + stride * call(function, bits, index)
-        item = load(one)
-        store(one, load(other))
-        store(other, item)
+        _swap(first + stride * index, first + stride * call(function, bits, index))
 
 
 @method(Generator, "shuffle", before_size=NO_SIZE)
@@ -113,7 +117,7 @@ def _weights(c: Capture, p: Value) -> Node:
     if p.python_type in (list, tuple):
         return as_sequence(c, p).node
     example = c.concrete(p).example(c)
-    if type(example) is not np.ndarray or example.dtype != np.float64:
+    if type(example) is not np.ndarray or example.dtype != np.float64 or example.ndim != 1:
         raise Unsupported(f"probabilities that are {p.describe()}")
     return made_by(c, np.ndarray.tolist, (p,), []).node
 
@@ -128,10 +132,7 @@ def sample_indexes(function: int, bits: int, first: int, count: int, population:
             index = highest if load(first + 8 * earlier) == index else index
         store(first + 8 * place, index)
     for place in range(count - 1, 0, -1):
-        one, other = first + 8 * place, first + 8 * draw_bounded(function, bits, 0, place, 0)
-        index = load(one)
-        store(one, load(other))
-        store(other, index)
+        _swap(first + 8 * place, first + 8 * draw_bounded(function, bits, 0, place, 0))
 
 
 @functools.cache
@@ -205,7 +206,7 @@ def _choice(
     items = None if isinstance(a, Scalar) else in_memory(c, c.single(c.apply(np.asarray, a)))
     if items and (len(items.shape) != 1 or facts(items.kind).family == "raw"):
         return None
-    if not is_replaced and (size is NONE or p is not NONE):
+    if not is_replaced and (size.python_type not in (int, np.int64) or p is not NONE):
         return None
     count = b.node(items.shape[0]) if items else as_index(c, a)
     if size is NONE:
@@ -240,9 +241,12 @@ def draw_multinomial(function: int, bits: int, trials: int, counts: int, chances
 
 
 @method(Generator, "multinomial", before_size=NO_SIZE)
-def _multinomial(c: Capture, generator: Object, n: Value, pvals: Value) -> Value:
-    b, trials, weights = c.b, as_index(c, n), _weights(c, pvals)
-    chances = in_memory(c, c.single(c.apply(np.array, pvals)))
+def _multinomial(c: Capture, generator: Object, n: Value, pvals: Value) -> Value | None:
+    b, trials, chances = c.b, as_index(c, n), in_memory(c, c.single(c.apply(np.array, pvals)))
+    if len(chances.shape) != 1:
+        return None
+    weights = _weights(c, pvals)
+    c.guard(b.op("fle", as_float(c, c.single(c.apply(np.max, chances))), 1.0), BAD_PARAMETER)
     total = b.call(total_probability.callee, weights, b.node(chances.shape[0]))
     is_usual = b.op("le", 0, trials), b.op("flt", 0.0, total), b.op("flt", total, 1 + 1e-13)
     c.guard(b.all(*is_usual), BAD_PARAMETER)
