@@ -46,6 +46,7 @@ _NOT_FINITE, _LARGE = "a product that is not finite", "a larger product"
 _PRODUCT_GAIN = 600
 #: Multiplications up to which the call of BLAS outweighs the work, and up to which a kernel needs no driver.
 _TINY, _SMALL = 256, 32_768
+_THREADED_IN_BLAS = 10_000
 #: With no more than this along the summed axis, BLAS spends its time on copying.
 _THIN = 8
 #: The bytes of a vector that is computed on the stack.
@@ -69,7 +70,7 @@ def multiply(
     if not x.shape or not y.shape:
         raise Unsupported("a matrix product with a scalar")
     c.guard(c.b.op("eq", x.shape[-1], y.shape[-min(len(y.shape), 2)]), MISMATCH)
-    c.gain(_PRODUCT_GAIN)
+    c.gain(0 if _is_threaded_dot(c, x, y, kind) else _PRODUCT_GAIN)
     has_kernel = _has_kernel(c, kind)
     if not has_kernel and (conjugate or (not is_matmul and facts(kind).family != "b")):
         raise Unsupported(_NOT_FINITE if facts(kind).family != "raw" else f"a product of {kind.__name__}")
@@ -100,6 +101,12 @@ def multiply(
         if not (has_kernel and _run_kernel(c, problem, conjugate)):
             _run_numpy(c, problem, is_matmul)
     return result if into else as_scalar(c, result)
+
+
+def _is_threaded_dot(c: Capture, x: ArrayLike, y: ArrayLike, kind: type) -> bool:
+    """BLAS is as fast at these, so one is worth compiling only among other work."""
+    are_vectors = all(isinstance(each, Array) and len(each.shape) == 1 for each in (x, y))
+    return are_vectors and kind is np.float64 and (c.b.node(x.shape[0]).hint or 0) > _THREADED_IN_BLAS
 
 
 def _has_kernel(c: Capture, kind: type) -> bool:

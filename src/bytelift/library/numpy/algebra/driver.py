@@ -184,6 +184,12 @@ def _parts(wanted: int, most: int) -> int:
     return max(min(wanted, most), 1)
 
 
+@routine()
+def _even(parts: int) -> int:
+    """Two threads take as long for three parts as for four."""
+    return parts + (parts & 1) if parts > 1 else parts
+
+
 @routine(glue=True)
 def multiply(words: int, count: int) -> int:
     """Returns NOT_FINITE, FAILED and the flags of a fused kernel."""
@@ -194,7 +200,7 @@ def multiply(words: int, count: int) -> int:
         return 0
     if load(words + READY):
         return call(load(words + _COLLECTOR), out, load(words + READY), 1, m * n) * NOT_FINITE
-    wanted = _parts(m * k * n // _GRAIN, _MOST_PIECES // pairs)
+    wanted = _parts(_even(m * k * n // (_GRAIN if m * n > 1 else _GRAIN // 4)), _MOST_PIECES // pairs)
     # Partial sums are kept for a single product only.
     m_parts, k_parts, n_parts, most_partials = 1, 1, 1, (MOST_PARTIALS if pairs == 1 else 1)
     if scheme == TILES:
