@@ -102,6 +102,8 @@ def parts_of(value):
             return value.items()
         case np.random.Generator() | np.random.RandomState() | random.Random():
             return [value.random()]
+        case itertools.count():
+            return [next(value)]
         case props.SlottedBox():
             return value.count, value.level
         case props.Vector():
