@@ -1,6 +1,7 @@
 """Attributes, methods, operators and instance creation in compiled code."""
 
 import copy
+import dataclasses
 import gc
 import weakref
 from dataclasses import dataclass
@@ -290,3 +291,60 @@ def test_a_descriptor_that_comes_to_override_an_instance():
         assert read(holder) == [2] * 3 and ran_native_code(read)
         Descriptor.__set__ = lambda self, instance, value: None
         assert read(holder) == [1] * 3
+
+
+class Phase(NamedTuple):
+    place: float
+    speed: float
+    history: object = None
+
+
+class Rounded(Phase):
+    @classmethod
+    def _make(cls, items):
+        return cls(*(round(item or 0, 2) for item in items))
+
+
+@dataclass(frozen=True, slots=True)
+class Motion:
+    place: float
+    speed: float
+    history: object = None
+
+
+@dataclass
+class Derived:
+    place: float
+    speed: float
+    history: object = None
+    energy: float = dataclasses.field(init=False)
+
+    def __post_init__(self):
+        self.energy = self.place**2 + self.speed**2
+
+
+def swing_tuple(state, steps):
+    for step in range(steps):
+        state = state._replace(speed=state.speed - 0.1 * state.place)
+        state = state._replace(history=[step], place=state.place + 0.1 * state.speed)
+    return state, type(state).__name__
+
+
+def swing_fields(state, steps):
+    for step in range(steps):
+        state = dataclasses.replace(state, speed=state.speed - 0.1 * state.place)
+        state = dataclasses.replace(state, history=[step], place=state.place + 0.1 * state.speed)
+    return state, type(state).__name__
+
+
+def test_fields_are_replaced():
+    check_native(swing_tuple, (Phase(1.0, 0.0), 50))
+    check_native(swing_fields, (Motion(1.0, 0.0), 50))
+
+
+def test_replacing_respects_what_a_class_does_itself():
+    check_same(lambda state: [state._replace(place=0.123456) for _ in range(3)], (Rounded(1.0, 0.0),))
+    check_same(swing_fields, (Derived(1.0, 0.0), 50))
+    check_same(lambda state: [state._replace(mass=x) for x in range(3)], (Phase(1.0, 0.0),))
+    for state in (Motion(1.0, 0.0), Derived(1.0, 0.0), Phase(1.0, 0.0)):
+        check_same(lambda state: [dataclasses.replace(state, energy=x) for x in range(3)], (state,))

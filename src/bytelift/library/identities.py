@@ -2,6 +2,7 @@
 
 import operator
 import types
+from collections import namedtuple
 from typing import Any
 
 from bytelift.capture import loads, namespaces
@@ -26,6 +27,12 @@ from bytelift.ir.nodes import CLASSES, Node, Symbol
 from bytelift.ir.types import I64, OBJECT
 
 _SINGLETONS = {type(None): None, type(...): ..., type(NotImplemented): NotImplemented}
+SAMPLE_TUPLE = namedtuple("SAMPLE_TUPLE", "field")
+
+
+def is_tuple_method(function: Any, name: str) -> bool:
+    """Each class of named tuples has methods of its own, which share their code."""
+    return type(function) is types.FunctionType and function.__code__ is getattr(SAMPLE_TUPLE, name).__code__
 
 
 def by_identity(c: Capture, node: Node, cls: type, example: Any) -> Value | None:
@@ -63,7 +70,7 @@ def _definition_of(c: Capture, builtin: Any) -> Node:
 
 @recognizes(types.FunctionType)
 def _recognize_function(c: Capture, node: Node, cls: type, example: Any) -> Value | None:
-    if example is NO_EXAMPLE or rules_for(example):
+    if example is NO_EXAMPLE or rules_for(example) or is_tuple_method(example, "_replace"):
         return by_identity(c, node, cls, example)
     # By its code, so that closures share a region, and the function's globals are not kept alive.
     code = c.b.load(OBJECT, node, layout().function_code, CLASSES)

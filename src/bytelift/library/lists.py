@@ -25,7 +25,7 @@ from bytelift.library.equality import MISSING, OPERATIONS, compare_objects, find
 from bytelift.library.iterators import iterates_by_index
 from bytelift.library.numbers import as_index
 from bytelift.library.positions import position
-from bytelift.library.tuples import heap_length, sample, unpack_sequence
+from bytelift.library.tuples import GROWN, heap_length, sample, unpack_sequence
 
 #: The memory class of a list's length and of where its items are. The items are in LISTS.
 LIST_SHAPES = "list shapes"
@@ -162,6 +162,7 @@ def add_to(c: Capture, adder: Any, holder: Object, value: Value, *operands: Node
     with c.effect():
         c.checked(c.b.call(adder.callee, holder.node, node, *operands))
     note_value(c, holder, value)
+    c.stored[id(holder.example(c)), GROWN] = True
     return NONE
 
 

@@ -5,7 +5,6 @@ or in a dict. Nothing that a region does moves them from one to the other.
 """
 
 import types
-from collections import namedtuple
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -45,11 +44,11 @@ from bytelift.library.classes import (
     special_method,
     user_class,
 )
-from bytelift.library.identities import class_attribute
+from bytelift.library.identities import SAMPLE_TUPLE, class_attribute
 from bytelift.library.instances import Instance, Record, record_attribute, reserve, slot_offset
 from bytelift.library.tuples import item_at
 
-_TUPLE_FIELD = type(vars(namedtuple("Sample", "field"))["field"])
+_TUPLE_FIELD = type(vars(SAMPLE_TUPLE)["field"])
 _MOST_UNBUILT_ATTRIBUTES = 12
 
 

@@ -20,9 +20,13 @@ _OUT_OF_RANGE = "an index that is out of range"
 def position(c: Capture, index: Node, length: Node) -> Node:
     """A checked index, counted from the start."""
     b = c.b
+    # The neighbour of a place that no loop counts up to, as in a periodic lattice.
+    wraps = index.hint is None and index.low == -1
     if index.high < 0:
         index = b.add(index, length)
-    elif index.low < 0 and not c.bet("index from the start", b.op("ult", index, length), _OUT_OF_RANGE):
+    elif index.low < 0 and (
+        wraps or not c.bet("index from the start", b.op("ult", index, length), _OUT_OF_RANGE)
+    ):
         index = b.select(b.op("lt", index, 0), b.add(index, length), index)
     c.guard(b.op("ult", index, length), _OUT_OF_RANGE)
     return index

@@ -19,6 +19,8 @@ from bytelift.library.positions import LONGEST, position
 
 #: The most items that are unpacked into values when the program does not name them one by one.
 MOST_ITEMS = 32
+#: Noted for a list that the region adds to. The length of its example then says nothing.
+GROWN = ("grown",)
 
 
 def are_alike_scalars(values: tuple[Value, ...]) -> bool:
@@ -34,7 +36,7 @@ def select_scalar(c: Capture, test: Node, x: Scalar, y: Scalar) -> Scalar:
 def heap_length(c: Capture, sequence: Object, memory: str = FROZEN) -> Node:
     length = c.b.load(I64, sequence.node, layout().var_size, memory).narrow(0, LONGEST)
     example = sequence.example(c)
-    if example is not NO_EXAMPLE and length.hint is None:
+    if example is not NO_EXAMPLE and length.hint is None and (id(example), GROWN) not in c.stored:
         length.hint = len(example)
     return length
 

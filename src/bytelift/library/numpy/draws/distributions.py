@@ -146,7 +146,9 @@ def bounded(c: Capture, generator: Object, low: Value, high: Value, *, closed: b
     first, end = (b.const(0), as_index(c, low)) if high is NONE else (as_index(c, low), as_index(c, high))
     c.guard(b.op("le" if closed else "lt", first, end), "an empty range")
     span = b.sub(integers.checked(c, "sub", end, first), int(not closed))
-    return Draw(draw_bounded, (first, span, int(generator.cls is RandomState)), "bounded_uint64", int)
+    return Draw(
+        draw_bounded, (first, span, int(generator.cls is RandomState)), "bounded_uint64", int, first.low
+    )
 
 
 @method(Generator, "integers", before_size=2)

@@ -50,6 +50,8 @@ class Draw(NamedTuple):
     function: str | None = None
     #: What one draw gives.
     kind: type = float
+    #: No integer that it gives is smaller.
+    least: int = I64.low
 
 
 class _Fields(NamedTuple):
@@ -153,9 +155,10 @@ def require_few(c: Capture, shape: Shape) -> None:
 
 def drawn(c: Capture, generator: Object, draw: Draw, size: Value) -> Value:
     if size is NONE:
-        return (Scalar if draw.kind in (int, float) else NumpyScalar)(
-            draw.kind, (make_draw(c, generator, draw),)
-        )
+        number = make_draw(c, generator, draw)
+        if draw.kind is not float:
+            number.narrow(draw.least, I64.high)
+        return (Scalar if draw.kind in (int, float) else NumpyScalar)(draw.kind, (number,))
     shape = requested_shape(c, size)
     require_few(c, shape)
     return _filled(c, generator, draw, shape)
