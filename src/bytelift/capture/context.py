@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any
 
-from bytelift.capture import calls, generators, lifting, loads, merge, procedures, snapshots
+from bytelift.capture import calls, generators, lifting, loads, merge, procedures, snapshots, twins
 from bytelift.capture.operations import apply_rules
 from bytelift.capture.rules import Forward, refused_arguments, rules_accepting
 from bytelift.capture.source import Source
@@ -244,7 +244,7 @@ class Capture:
         """End the path."""
         wager, *witness = self._bet_override or (None,)
         if kind == "break" and checkpoint and checkpoint.frames:
-            checkpoint = lifting.with_callees_lifted(self, checkpoint)
+            checkpoint = twins.with_twins(self, lifting.with_callees_lifted(self, checkpoint))
         args, exit_ = self.leaving(checkpoint, kind, reason, wager)
         self.exits.append(exit_)
         self.b.append("exit", VOID, (*witness, *args), exit_)

@@ -6,15 +6,21 @@ Such a call is worth compiling even if it is only made once. A wrong guess costs
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from bytelift.capture.source import Source
+from bytelift.capture.source import Source, source_of
+from bytelift.cpython.landings import TRIVIAL_OPS
+from bytelift.cpython.packages import is_users_file
 from bytelift.cpython.raw import has_loop
 
 _MOST_FUNCTIONS = 40
+#: So many instructions save more than a few breaks among them cost. One on arrays saves more than others.
+_SUBSTANTIAL, _ARRAY_WEIGHT = 60, 4
 _CACHED = type(functools.cache(print))
 #: Their Python code checks arguments and keeps books, and the work is done in compiled code.
 _PACKAGES = ("scipy", "pandas", "xarray", "matplotlib", "sklearn", "skimage", "h5py")
@@ -60,6 +66,15 @@ def _functions_named(names: Iterable[str], namespace: dict[str, Any]) -> Iterato
                 yield found
 
 
+def _helpers(function: FunctionType) -> Iterator[FunctionType]:
+    """Those that it names, or has in its closure, as a decorator's wrapper does."""
+    yield from _functions_named(function.__code__.co_names, function.__globals__)
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):
+            if type(found := cell.cell_contents) is FunctionType and is_users(found.__module__):
+                yield found
+
+
 def _holds_loop(code: object) -> bool:
     """A comprehension or a generator expression may be a code object of its own."""
     return isinstance(code, CodeType) and (has_loop(code) or any(map(_holds_loop, code.co_consts)))
@@ -76,8 +91,29 @@ def reaches_loop(functions: Iterable[FunctionType]) -> bool:
             is_recursive = code.co_name in code.co_names
             if is_users(function.__module__) and (is_recursive or _holds_loop(code)):
                 return True
-            pending += _functions_named(code.co_names, function.__globals__)
+            pending += _helpers(function)
     return False
+
+
+def _weight(function: FunctionType) -> int:
+    """Roughly, the instructions of a call, or those between two yields."""
+    code, flow = function.__code__, source_of(function.__code__).flow
+    blocks = flow.loops.innermost if code.co_flags & inspect.CO_GENERATOR else flow.order
+    uses_numpy = any(function.__globals__.get(name) is sys.modules["numpy"] for name in code.co_names)
+    size = sum(step.op not in TRIVIAL_OPS for block in blocks for step in block.instructions)
+    return size * (_ARRAY_WEIGHT if uses_numpy else 1)
+
+
+def is_substantial(function: FunctionType) -> bool:
+    """Whether a function in the user's files does enough, in a call or between two yields, to have ports."""
+    code = function.__code__
+    if not is_users_file(code.co_filename):
+        return False
+    helpers = {each for each in _helpers(function) if each.__code__ is not code}
+    for loop in source_of(code).headers.values():
+        if all(step.op != "yield" for block in loop.blocks for step in block.instructions):
+            return True
+    return reaches_loop(helpers) or sum(map(_weight, (function, *helpers))) >= _SUBSTANTIAL
 
 
 def calls_loop(source: Source, index: int, namespace: dict[str, Any]) -> bool:

@@ -157,10 +157,14 @@ class Profile:
     trail: Trail = field(default_factory=Trail)
     #: What the runtime does for code on tensors: it runs graphs, and lifts callees.
     tensors: Any = None
+    #: What gives ports to the functions that the interpreter runs at a break.
+    twins: Any = None
 
     def learning_with(self, other: Profile) -> Profile:
         """A function that is inlined and resumed meets the same objects either way."""
-        return replace(other, tensors=self.tensors, trail=self.trail, lost_kinds=set(), breaks={})
+        return replace(
+            other, tensors=self.tensors, twins=self.twins, trail=self.trail, lost_kinds=set(), breaks={}
+        )
 
     def note_classes(self, site: Hashable, classes: list[type]) -> bool:
         """True if any of them is new at the site."""

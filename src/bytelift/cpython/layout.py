@@ -95,6 +95,8 @@ class Layout(NamedTuple):
     function_defaults: int
     function_kwdefaults: int
     function_closure: int
+    function_name: int
+    function_qualname: int
     builtin_self: int
     builtin_definition: int
 
@@ -315,7 +317,16 @@ def _probe_callables() -> dict[str, Any]:
         "method_self": pointer_in(method, owner),
         **{
             f"function_{name}": pointer_in(function, getattr(function, f"__{name}__"))
-            for name in ("code", "globals", "builtins", "defaults", "kwdefaults", "closure")
+            for name in (
+                "code",
+                "globals",
+                "builtins",
+                "defaults",
+                "kwdefaults",
+                "closure",
+                "name",
+                "qualname",
+            )
         },
         "builtin_self": builtin_self,
         "builtin_definition": definition,

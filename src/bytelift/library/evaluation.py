@@ -18,6 +18,8 @@ from bytelift.library.interruptions import keep_interruption
 #: The example of a string that the region computes.
 SOME_TEXT = "some text"
 _SMALL = 64
+#: Nanoseconds that were counted as saved on the instructions of a call, which is made all the same.
+_NOT_SAVED = 40
 
 
 @routine(**MAKER)
@@ -29,6 +31,7 @@ def make_by_builtin(words: int, count: int) -> int:
 
 
 def _called(c: Capture, function: Any, args: tuple[Value, ...]) -> Node:
+    c.gain(-_NOT_SAVED)
     node = c.b.call_words(make_by_builtin.callee, c.b.object(function), *map(c.build, args))
     return c.checked(node, f"{function.__name__} raised an error")
 

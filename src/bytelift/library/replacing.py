@@ -49,7 +49,7 @@ def _replace_items(c: Capture, function: Known, owner: Value, /, **changes: Valu
     if not made_as_usual or vars(maker).get("_replace") is not function.value:
         return None
     pinned(c, cls)
-    fields = inspect.getclosurevars(function.value).nonlocals["field_names"]
+    fields = inspect.getclosurevars(vars(maker)["_replace"]).nonlocals["field_names"]
     items = unpack(c, as_tuple(owner))
     if len(items) != len(fields) or not changes.keys() <= set(fields):
         return None

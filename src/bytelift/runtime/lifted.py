@@ -22,6 +22,7 @@ from bytelift.runtime.copies import Arrival, shared_state
 from bytelift.runtime.ports import Port
 from bytelift.runtime.stopwatch import Stopwatch
 from bytelift.runtime.tensors import Tensors
+from bytelift.runtime.twins import Twins
 
 if TYPE_CHECKING:
     from bytelift.capture.state import Profile
@@ -40,8 +41,10 @@ class Lifted:
         self.source, self.strict = source, strict
         #: What compiles graphs of tensor operations, if not bytelift itself.
         self.backend = backend
-        #: Nobody has jitted it. It runs because a call that takes tensors could not be inlined.
-        self.is_twin = False
+        #: Nobody has jitted it. It runs because a call could not be inlined, perhaps one that takes tensors.
+        self.is_twin = self.takes_tensors = False
+        #: For native code that makes twins: the current code, while it has ports.
+        self.host_holder: list[CodeType | None] = [None]
         self.stopwatch = Stopwatch()
         # The way to a `raise` is not worth compiling, and under `strict` it must get there.
         self.ports = {
@@ -81,7 +84,7 @@ class Lifted:
         from bytelift.capture.state import Profile
 
         caller = self.caller
-        own = Profile(tensors=Tensors(self))
+        own = Profile(tensors=Tensors(self), twins=Twins(self))
         return (
             own.learning_with(vars(caller)["profile"])
             if caller and not caller.strict and "profile" in vars(caller)
@@ -90,7 +93,7 @@ class Lifted:
 
     def serve(self, function: FunctionType, origin: CodeType | None = None) -> None:
         """Give a function the current code, now and whenever that changes."""
-        self.is_twin = False
+        self.is_twin = self.takes_tensors = False
         for user in (function, origin or function):
             self.users[id(user)] = weakref.ref(user, partial(self._lose_user, id(user)))
         if self._code is None:
@@ -99,9 +102,9 @@ class Lifted:
         set_code(function, self._code)
 
     @property
-    def serves_twin(self) -> bool:
-        """Whether it is a twin, or a callee that one has had to resume."""
-        return self.is_twin or bool((caller := self.caller) and caller.is_twin)
+    def serves_tensors(self) -> bool:
+        """Whether it is a twin that takes tensors, or a callee that one has had to resume."""
+        return self.takes_tensors or bool((caller := self.caller) and caller.takes_tensors)
 
     def code_for_twins(self, origin: CodeType) -> CodeType:
         """The current code, for a function that is made for one call. It is kept while `origin` lives."""
@@ -122,7 +125,7 @@ class Lifted:
     def _lose_user(self, key: int, _: object) -> None:
         self.users.pop(key, None)
         if not self.users:
-            self._code = None
+            self._code = self.host_holder[0] = None
             # The regions of a recursive function hold its host.
             for port in self.ports.values():
                 port.drop_regions()
@@ -221,6 +224,7 @@ class Lifted:
         register(code, source)
         note_original(code, source.code)
         self._code, self._hosted, self._hosted_door = code, indexes, self._door
+        self.host_holder[0] = None if indexes is None else code
         for reference in list(self.users.values()):
             # One whose code the program has replaced is left alone.
             if isinstance(user := reference(), FunctionType) and user.__code__ is old:

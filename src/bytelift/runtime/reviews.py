@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from bytelift import settings
 from bytelift.backends.llvm import leaving, linker
@@ -11,6 +11,7 @@ from bytelift.capture.handover import make_resumer
 from bytelift.capture.loops import POLL
 from bytelift.capture.recursion import UNFINISHED
 from bytelift.capture.state import Profile
+from bytelift.capture.twins import make_twin
 from bytelift.capture.walker import RESUME_COST
 from bytelift.cpython.memory import c_function, object_at
 from bytelift.graph import reverse_postorder
@@ -51,9 +52,12 @@ _MOST_LESSONS = 6
 _release = c_function("Py_DecRef", None, ctypes.c_void_p)
 
 
+def _count_made(exit_: Exit, maker: Any) -> int:
+    return sum(step.maker is maker.callee for step in exit_.plan.steps) if exit_.plan else 0
+
+
 def _cost(exit_: Exit) -> int:
-    steps = exit_.plan.steps if exit_.plan else ()
-    resumers = sum(step.maker is make_resumer.callee for step in steps)
+    steps, resumers = exit_.plan.steps if exit_.plan else (), _count_made(exit_, make_resumer)
     trip = _ROUND_TRIP if exit_.kind == "quiet" else _ROUND_TRIP + _RE_ENTRY
     trip += _FAILED_CHECK * (exit_.kind == "check")
     return trip + _PER_OBJECT * len(steps) + RESUME_COST * resumers
@@ -112,6 +116,8 @@ def review(region: Region, profile: Profile) -> Literal["keep", "recompile"]:
             review_procedures(profile)
             if all(each in profile.procedures for each in _procedures_behind(region)):
                 continue
+        elif _count_made(exit_, make_twin) and profile.twins.forget_useless():
+            pass
         elif _is_overflow(exit_) and exit_.reason not in profile.overflows.get(exit_.site, ()):
             profile.overflows.setdefault(exit_.site, set()).add(exit_.reason)
         elif exit_.bet and exit_.bet.kind == "recursion":

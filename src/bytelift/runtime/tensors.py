@@ -84,7 +84,7 @@ class Tensors:
     @property
     def is_twin(self) -> bool:
         lifted = self._lifted()
-        return lifted is not None and lifted.serves_twin
+        return lifted is not None and lifted.serves_tensors
 
     def wants_only_tensors(self, index: int) -> bool:
         """In a twin, nothing else is compiled but the loops of the user's own code."""
@@ -158,18 +158,15 @@ class Tensors:
 
     def _lift(self, function: FunctionType, code: CodeType) -> Lifted | None:
         from bytelift.library.torch.stretches import SAME_SIZES
-        from bytelift.runtime.jit import lifted_state
-        from bytelift.runtime.lifted import lifted_of
 
         caller = self._lifted()
-        if caller is None or lifted_state(function):
+        callee = caller and caller.profile.twins.lift(function, code)
+        if callee is None:
             return None
-        callee = lifted_of(code, False, self.backend)
-        if not callee.users:
+        if callee.is_twin and not callee.native_count:
+            callee.takes_tensors = True
             # Many layers and steps share it, so these would only be lost later, at a compile each.
             callee.profile.lost_bets.add(SAME_SIZES)
             callee.profile.lost_kinds.add("options")
-        callee.code_for_twins(code)
-        caller.resumed.add(callee)
         self._twins[id(code)] = weakref.ref(callee)
         return callee
