@@ -7,6 +7,7 @@ import math
 import pickle
 import traceback
 import weakref
+from collections import OrderedDict
 
 import numpy as np
 import pytest
@@ -107,20 +108,41 @@ def test_a_callback_keeps_its_signature_and_attributes():
     check_same(lambda: optimize.curve_fit(wrapper, x, 2 * x + x % 2)[0].tolist())
 
 
-def test_a_callback_that_may_be_pickled_or_seen_is_not_swapped():
-    def workers(function, items):
-        return map(pickle.loads(pickle.dumps(function)), items)
+def pickling(function, items):
+    return map(pickle.loads(pickle.dumps(function)), items)
 
-    def method(function, *args, **options):
-        return optimize.OptimizeResult(x=1.0, fun=np.float64(function is series))
 
-    def solve():
-        best = optimize.differential_evolution(
-            first_of, [(3, 6)], rng=1, maxiter=1, updating="deferred", workers=workers
-        )
-        return best.fun, optimize.minimize_scalar(series, method=method).fun
+def comparing(function, start, **options):
+    return optimize.OptimizeResult(x=start, fun=float(function is first_of), success=True, nfev=0)
 
-    check_same(solve)
+
+@pytest.mark.parametrize(
+    "solve",
+    [
+        lambda: (
+            optimize.differential_evolution(
+                first_of, [(3, 6)], rng=1, maxiter=1, updating="deferred", workers=pickling
+            ).fun
+        ),
+        lambda: optimize.minimize(first_of, [4.0], method=comparing).fun,
+        lambda: (
+            optimize.minimize(first_of, [4.0], method="L-BFGS-B", options=OrderedDict(workers=pickling)).fun
+        ),
+        lambda: optimize.basinhopping(first_of, [4.0], 1, minimizer_kwargs={"method": comparing}).fun,
+    ],
+)
+def test_a_callback_that_may_be_pickled_or_seen_is_not_swapped(solve):
+    check_same(lambda: float(solve()))
+
+
+def test_a_key_that_rebinds_its_defaults_sees_them():
+    def key(x, sign=1):
+        for _ in range(100):
+            x += 1
+        key.__defaults__ = (-sign,)
+        return x * sign
+
+    check_same(lambda items: sorted(items, key=key), ([1, 2, 3, 4, 5, 6],))
 
 
 def first_of(values):

@@ -19,8 +19,8 @@ from bytelift.cpython.instructions import stack_effect
 if TYPE_CHECKING:
     from bytelift.capture.context import Capture
 
-#: Nanoseconds that compiling such a callee is guessed to save.
-_LIFTING_GAIN = 5000
+#: Nanoseconds that a twin is guessed to save.
+TWIN_GAIN = 5000
 _MOST_ITEMS_SEEN = 32
 
 
@@ -81,11 +81,11 @@ def with_callees_lifted(c: Capture, checkpoint: Checkpoint) -> Checkpoint:
             c.b.undo(mark)
             continue
         if isinstance(twin, Value):
-            frame.stack[position], saved = twin, saved + _LIFTING_GAIN
+            frame.stack[position], saved = twin, saved + TWIN_GAIN
     c.enter(replace(before, block=c.b.block))
     # A callee that is resumed has ports as well.
     held = (*frame.variables.values(), *frame.stack) if len(checkpoint.frames) > 1 else ()
-    saved += _LIFTING_GAIN * holds_tensors(c, held)
+    saved += TWIN_GAIN * holds_tensors(c, held)
     c.profile.tensors.is_promising |= saved > checkpoint.saved
     if saved == checkpoint.saved:
         return checkpoint

@@ -88,6 +88,7 @@ class Meeting:
         first = paths[0]
         path = first.copy()
         path.block, path.callers = self.block, tuple(frame.copy() for frame in first.callers)
+        # Not the most: the path that saves least is often the usual one.
         path.saved = sum(other.saved for other in paths) // len(paths)
         for depth, frame in enumerate(path.frames):
             frame.dirty = frame.dirty.union(*(other.frames[depth].dirty for other in paths))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from bytelift.capture import prospects
 from bytelift.capture.generators import Generator
 from bytelift.capture.handover import put
-from bytelift.capture.lifting import holds_tensors
+from bytelift.capture.lifting import TWIN_GAIN, holds_tensors
 from bytelift.capture.makers import MAKER
 from bytelift.capture.source import source_of
 from bytelift.capture.state import Checkpoint, Frame
@@ -37,8 +37,8 @@ from bytelift.ir.routines import routine
 if TYPE_CHECKING:
     from bytelift.capture.context import Capture
 
-#: Nanoseconds that a twin is guessed to save.
-_GAIN = 5000
+#: A function that rebinds one of these of its own would go on with the twin's.
+_COPIED = frozenset({"__defaults__", "__kwdefaults__", "__code__", "__dict__"})
 
 
 def called_back(callee: Any, keywords: tuple[str, ...], *args: Any) -> int:
@@ -54,7 +54,7 @@ def _share(twin: int, function: int, offset: int) -> None:
 
 @routine(**MAKER)
 def make_twin(words: int, count: int) -> int:
-    """From a list of the code for twins, or of None if that has no ports left, and the function."""
+    """From a list that holds the twin's code, and the function. If it holds None, the function will do."""
     code, function = load(load(load(words) + layout().list_items)), load(words + 8)
     if code == address(None):
         retain(function)
@@ -90,7 +90,10 @@ def _twin_of(c: Capture, function: Value) -> Value | None:
     example = function.example(c) if isinstance(function, Function | Closure) else None
     if type(example) is not FunctionType or not prospects.is_substantial(example):
         return None
-    holder = None if source_of(example.__code__).introspects else c.profile.twins.holder(example)
+    code = example.__code__
+    if source_of(code).introspects or not _COPIED.isdisjoint(code.co_names):
+        return None
+    holder = c.profile.twins.holder(example)
     return holder and _Twin(function, Known(holder))
 
 
@@ -112,6 +115,7 @@ def _about_to_run(c: Capture, frame: Frame) -> int | None:
 
 
 def with_twins(c: Capture, checkpoint: Checkpoint) -> Checkpoint:
+    """An iterator is held in one place only, so the frames of callers need no change."""
     frame = checkpoint.frames[-1].copy()
     if checkpoint.landing[0] != "before" or checkpoint.unfinished or holds_tensors(c, frame.stack):
         return checkpoint
@@ -126,4 +130,4 @@ def with_twins(c: Capture, checkpoint: Checkpoint) -> Checkpoint:
         return checkpoint
     frame.stack[:] = substitute(tuple(frame.stack), changes)
     frame.variables = {slot: substitute(value, changes) for slot, value in frame.variables.items()}
-    return Checkpoint((*checkpoint.frames[:-1], frame), checkpoint.landing, checkpoint.saved + _GAIN)
+    return Checkpoint((*checkpoint.frames[:-1], frame), checkpoint.landing, checkpoint.saved + TWIN_GAIN)

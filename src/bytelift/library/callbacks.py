@@ -6,7 +6,7 @@ from bytelift.capture.context import Capture
 from bytelift.capture.prospects import is_machinery
 from bytelift.capture.rules import rule
 from bytelift.capture.twins import called_back
-from bytelift.capture.values import Function, Known, Method, Table, Value, walk
+from bytelift.capture.values import NONE, Function, Known, Method, Table, Value
 
 #: By name, since SciPy need not be installed. The callback comes first.
 _SOLVERS = {
@@ -14,9 +14,12 @@ _SOLVERS = {
     "fmin fsolve least_squares leastsq minimize minimize_scalar newton root root_scalar",
     "scipy.integrate": "dblquad nquad odeint quad solve_bvp solve_ivp tplquad",
 }
-#: With more, one of them might be `method` or `workers`.
-_MOST_POSITIONAL = {"minimize": 3, "solve_ivp": 3, "root": 3, "minimize_scalar": 4}
-_USUALLY_POSITIONAL = 6
+#: Options through which the callback may reach other processes, where a twin cannot be pickled, or the user's
+#: code. With each, the type of value that is harmless.
+_OUTLETS = {"workers": type(None), "method": str, "polish": bool}
+_NESTED_OPTIONS = ("options", "minimizer_kwargs")
+#: With more positional arguments, one might be such an option.
+_MOST_POSITIONAL, _USUALLY_POSITIONAL = {"minimize": 3, "solve_ivp": 3, "dblquad": 6, "tplquad": 8}, 4
 
 
 def _places(c: Capture, keywords: Value, args: tuple[Value, ...]) -> dict[str, int]:
@@ -24,21 +27,22 @@ def _places(c: Capture, keywords: Value, args: tuple[Value, ...]) -> dict[str, i
     return {name: place for place, name in enumerate(names, len(args) - len(names))}
 
 
+def _are_harmless(options: dict[str, Value]) -> bool:
+    nested = [options[name] for name in _NESTED_OPTIONS if options.get(name, NONE) is not NONE]
+    return all(isinstance(each, Table) and _are_harmless(each.entries) for each in nested) and all(
+        options[name].python_type is kind for name, kind in _OUTLETS.items() if name in options
+    )
+
+
 @rule(called_back, Function)
 def _of_solver(c: Capture, callee: Function, keywords: Value, *args: Value) -> Value | None:
-    """Not with `workers`, as a twin cannot be pickled, nor with a `method` of the user's."""
     solver, places = callee.example(c), _places(c, keywords, args)
     package = ".".join(str(solver.__module__).split(".")[:2]) if is_machinery(solver) else ""
     if package not in _SOLVERS or solver.__name__ not in _SOLVERS[package].split():
         return None
-    tables = [part for part in walk(args[1:]) if part.python_type is dict]
-    is_plain = (
-        0 < len(args) - len(places) <= _MOST_POSITIONAL.get(solver.__name__, _USUALLY_POSITIONAL)
-        and all(isinstance(table, Table) and "workers" not in table.names for table in tables)
-        and "workers" not in places
-        and ("method" not in places or args[places["method"]].python_type is str)
-    )
-    return c.integer(0) if is_plain else None
+    if not 0 < len(args) - len(places) <= _MOST_POSITIONAL.get(solver.__name__, _USUALLY_POSITIONAL):
+        return None
+    return c.integer(0) if _are_harmless({name: args[place] for name, place in places.items()}) else None
 
 
 @rule(called_back, (Known, Method))

@@ -27,7 +27,9 @@ def _is_stored(cls: type, name: str) -> bool:
 def _replace_fields(c: Capture, owner: Value, /, **changes: Value) -> Result | None:
     cls: Any = user_class(owner)
     declared = class_attribute(cls, "__dataclass_fields__") if cls else NO_EXAMPLE
-    if declared is NO_EXAMPLE or not has_usual_access(cls, "__getattribute__"):
+    if type(declared) is not dict or not has_usual_access(cls, "__getattribute__"):
+        return None
+    if not all(type(field) is dataclasses.Field for field in declared.values()):
         return None
     names = [field.name for field in dataclasses.fields(cls) if field.init]
     # The rest are class variables, and fields that `__init__` only takes or only sets.

@@ -117,7 +117,7 @@ def review(region: Region, profile: Profile) -> Literal["keep", "recompile"]:
             if all(each in profile.procedures for each in _procedures_behind(region)):
                 continue
         elif _count_made(exit_, make_twin) and profile.twins.forget_useless():
-            pass
+            pass  # The next region makes no such twin.
         elif _is_overflow(exit_) and exit_.reason not in profile.overflows.get(exit_.site, ()):
             profile.overflows.setdefault(exit_.site, set()).add(exit_.reason)
         elif exit_.bet and exit_.bet.kind == "recursion":
