@@ -1,6 +1,7 @@
 """Backends of torch.compile, and the GPU."""
 
 import shutil
+import time
 
 import pytest
 import torch
@@ -73,6 +74,15 @@ def test_explain_gives_graphs_that_run():
     jitted = check(lambda x, y: (x * y).cos(), sample(4), sample(4, seed=1))
     (graph,) = graphs_of(jitted)
     assert_close(((sample(4) ** 2).cos(),), graph(sample(4), sample(4)))
+
+
+def test_explain_counts_the_time_of_the_backend():
+    def slow(module, inputs):
+        time.sleep(1.5)
+        return module.forward
+
+    jitted = check(lambda x: (x * x).cos(), sample(4), backend=slow)
+    assert bytelift.explain(jitted).compile_seconds >= 1.5
 
 
 @pytest.mark.slow

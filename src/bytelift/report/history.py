@@ -44,7 +44,7 @@ def _describe(region: regions.Region, number: int, source: Source, cause: str) -
         line=region.site.line,
         entries=sum(map(region.taken, range(len(region.exits)))),
         checks=region.checks,
-        compile_seconds=region.compile_seconds,
+        compile_seconds=region.compile_seconds + sum(each.compile_seconds for each in region.stretches),
         in_use=bool(region.native),
         types=region.types,
         guards=guards,

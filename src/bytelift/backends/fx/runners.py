@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -30,7 +31,9 @@ class Runner:
             node.meta["use"] = use
         self.versions: dict[bytes | None, Callable[..., Any]] = {}
         self.plain = graphs.as_function(self.graph)
-        self.native = native.Compiler(carefully)
+        #: For `explain`. A backward pass is compiled when it first runs.
+        self.compile_seconds = 0.0
+        self.native = native.Compiler(lambda compile_: self._timed(lambda: carefully(compile_)))
         self._backend, self._carefully, self._sizes_vary = backend, carefully, stretch.sizes_vary
         self._foreign: Any = None
         self._sightings: Counter[bytes] = Counter()
@@ -42,13 +45,19 @@ class Runner:
             self.versions[signature] = self.plain
             return self.plain(*inputs)
         if signature is not None and self._is_due(signature):
-            self.versions[signature] = self._plan(inputs)
+            self.versions[signature] = self._timed(lambda: self._plan(inputs))
             return self.versions[signature](*inputs)
         if self._has_effect:
             return self.plain(*inputs)
         # The interpreter gives a warning at the user's own line.
         with refusing_warnings():
             return self.plain(*inputs)
+
+    def _timed(self, compile_: Callable[[], Any]) -> Any:
+        earlier, started = self.compile_seconds, time.perf_counter()
+        compiled = compile_()
+        self.compile_seconds = earlier + time.perf_counter() - started
+        return compiled
 
     def _is_due(self, signature: bytes) -> bool:
         if len(self._sightings) >= _MOST_SIGHTED:

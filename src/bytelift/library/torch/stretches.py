@@ -174,6 +174,11 @@ class Stretch:
         self.runner: Any = None
         self.handle: list[Any] = [{}, self._start, services.is_interruption]
 
+    @property
+    def compile_seconds(self) -> float:
+        """Equal stretches share a runner, whose time counts for the first."""
+        return self.runner.compile_seconds if self.runner and self.runner.graph is self.graph else 0.0
+
     def export(self, node: fx.Node) -> int:
         assert self._results is not None
         if node not in self._results:
