@@ -20,6 +20,7 @@ from workloads import load_module
 
 MINIMUM_ROUNDS = 3
 SECONDS_FOR_MORE_ROUNDS = 5
+NAP_SECONDS, MOST_NAPS = 0.01, 50
 
 
 @dataclasses.dataclass
@@ -114,6 +115,15 @@ def measure(workload, engines, rounds, announce):
     return results
 
 
+def wait_for_idle_threads():
+    """A thread pool spins for a while after its work, and would take a core from the next engine."""
+    for _ in range(MOST_NAPS):
+        worked = time.process_time()
+        time.sleep(NAP_SECONDS)
+        if time.process_time() - worked < NAP_SECONDS / 10:
+            return
+
+
 def time_interleaved(workload, ready, rounds, announce):
     """Median seconds per engine. Taking turns spreads the machine's drift evenly over the engines."""
     samples = {engine: [] for engine in ready}
@@ -124,5 +134,6 @@ def time_interleaved(workload, ready, rounds, announce):
             break
         for engine in reversed(ready) if done % 2 else ready:
             announce(engine)
+            wait_for_idle_threads()
             samples[engine].append(call(workload, *ready[engine])[0])
     return {engine: statistics.median(seconds) for engine, seconds in samples.items()}
