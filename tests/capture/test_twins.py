@@ -105,7 +105,8 @@ def test_a_callback_keeps_its_signature_and_attributes():
         return line(*args)
 
     x = np.arange(5.0)
-    check_same(lambda: optimize.curve_fit(wrapper, x, 2 * x + x % 2)[0].tolist())
+    report = check_same(lambda: optimize.curve_fit(wrapper, x, 2 * x + x % 2)[0].tolist())
+    assert any(region.entries and region.function.endswith(("wrapper", "line")) for region in report.regions)
 
 
 def pickling(function, items):
@@ -159,7 +160,9 @@ def test_an_error_in_a_twin_has_the_same_traceback():
         return [(frame.name, frame.lineno) for frame in traceback.extract_tb(caught.tb)]
 
     with fresh_compiler():
-        assert frames(bytelift.jit(solve)) == frames(solve)
+        jitted = bytelift.jit(solve)
+        assert frames(jitted) == frames(solve)
+        assert lifted_state(jitted).resumed
 
 
 def test_a_twin_is_freed_with_its_function():

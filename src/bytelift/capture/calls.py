@@ -176,7 +176,7 @@ def _is_in_loop(c: Capture) -> bool:
 
 def _budget(c: Capture) -> int:
     tensors = c.profile.tensors
-    if tensors and tensors.serves_twin:
+    if tensors and tensors.in_tensor_twin:
         return _INLINING_BUDGET_IN_TWINS if tensors.is_promising else _INLINING_BUDGET_BEFORE_TENSORS
     return _INLINING_BUDGET_IN_LOOPS if c.procedure or _is_in_loop(c) else _INLINING_BUDGET
 

@@ -109,10 +109,10 @@ def is_substantial(function: FunctionType) -> bool:
     code = function.__code__
     if not is_users_file(code.co_filename):
         return False
-    helpers = {each for each in _helpers(function) if each.__code__ is not code}
     for loop in source_of(code).headers.values():
         if all(step.op != "yield" for block in loop.blocks for step in block.instructions):
             return True
+    helpers = {each for each in _helpers(function) if each.__code__ is not code}
     return reaches_loop(helpers) or sum(map(_weight, (function, *helpers))) >= _SUBSTANTIAL
 
 

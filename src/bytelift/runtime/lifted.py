@@ -102,7 +102,7 @@ class Lifted:
         set_code(function, self._code)
 
     @property
-    def serves_tensors(self) -> bool:
+    def in_tensor_twin(self) -> bool:
         """Whether it is a twin that takes tensors, or a callee that one has had to resume."""
         return self.takes_tensors or bool((caller := self.caller) and caller.takes_tensors)
 

@@ -297,7 +297,7 @@ class Port:
 
     def _wait(self, frame: FrameType) -> None:
         """Choose when to look again. An entry on probation looks often, lest it miss a large array."""
-        if self.lifted.serves_tensors and not self.versions and self.misses > _TWIN_PROBATION:
+        if self.lifted.in_tensor_twin and not self.versions and self.misses > _TWIN_PROBATION:
             self.is_idle |= self.index not in self.lifted.source.polled
             self.misses = max(self.misses, _PROBATION * self.is_idle)
         if self.may_retire and self.misses >= _PROBATION:

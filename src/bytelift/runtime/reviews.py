@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from bytelift import settings
 from bytelift.backends.llvm import leaving, linker
@@ -52,15 +52,16 @@ _MOST_LESSONS = 6
 _release = c_function("Py_DecRef", None, ctypes.c_void_p)
 
 
-def _count_made(exit_: Exit, maker: Any) -> int:
-    return sum(step.maker is maker.callee for step in exit_.plan.steps) if exit_.plan else 0
+def _makers(exit_: Exit) -> list[object]:
+    return [step.maker for step in exit_.plan.steps] if exit_.plan else []
 
 
 def _cost(exit_: Exit) -> int:
-    steps, resumers = exit_.plan.steps if exit_.plan else (), _count_made(exit_, make_resumer)
+    makers = _makers(exit_)
+    resumers = sum(maker is make_resumer.callee for maker in makers)
     trip = _ROUND_TRIP if exit_.kind == "quiet" else _ROUND_TRIP + _RE_ENTRY
     trip += _FAILED_CHECK * (exit_.kind == "check")
-    return trip + _PER_OBJECT * len(steps) + RESUME_COST * resumers
+    return trip + _PER_OBJECT * len(makers) + RESUME_COST * resumers
 
 
 def _is_overflow(exit_: Exit) -> bool:
@@ -116,7 +117,7 @@ def review(region: Region, profile: Profile) -> Literal["keep", "recompile"]:
             review_procedures(profile)
             if all(each in profile.procedures for each in _procedures_behind(region)):
                 continue
-        elif _count_made(exit_, make_twin) and profile.twins.forget_useless():
+        elif make_twin.callee in _makers(exit_) and profile.twins.forget_useless():
             pass  # The next region makes no such twin.
         elif _is_overflow(exit_) and exit_.reason not in profile.overflows.get(exit_.site, ()):
             profile.overflows.setdefault(exit_.site, set()).add(exit_.reason)

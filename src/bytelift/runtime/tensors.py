@@ -82,9 +82,9 @@ class Tensors:
         self._twins: dict[int, weakref.ref[Lifted]] = {}
 
     @property
-    def serves_twin(self) -> bool:
+    def in_tensor_twin(self) -> bool:
         lifted = self._lifted()
-        return lifted is not None and lifted.serves_tensors
+        return lifted is not None and lifted.in_tensor_twin
 
     def wants_only_tensors(self, index: int) -> bool:
         """In a twin, nothing else is compiled but the loops of the user's own code."""
@@ -92,7 +92,7 @@ class Tensors:
         is_own_loop = (
             lifted is not None and index in lifted.source.polled and is_users_file(self._code.co_filename)
         )
-        return self.serves_twin and not is_own_loop
+        return self.in_tensor_twin and not is_own_loop
 
     def may_hurry(self, port: Port, types: Hashable) -> bool:
         """Whether a port that is not hot tries its tensor operations. Most of a model is outside any loop."""
@@ -112,7 +112,7 @@ class Tensors:
     def is_mostly_glue(self, function: Function, *, has_loop: bool) -> bool:
         """Whether it spends its time in PyTorch, so that optimising its own code would be wasted."""
         is_large = self.is_promising and sum(1 for _ in function.nodes()) > _SMALL_REGION
-        return is_large and (self.serves_twin or not has_loop)
+        return is_large and (self.in_tensor_twin or not has_loop)
 
     def runner(self, stretch: Any) -> Any:
         from bytelift.backends.fx.runners import Runner

@@ -59,7 +59,9 @@ def _lift(c: Capture, callee: Value, *args: Value) -> Value | None:
         else []
     )
     # A library passes its models to many functions that only look at their settings.
-    is_enough = is_module or not services.serves_twin or any(issubclass(cls, torch.Tensor) for cls in given)
+    is_enough = (
+        is_module or not services.in_tensor_twin or any(issubclass(cls, torch.Tensor) for cls in given)
+    )
     if not (given and is_enough):
         return None
     words = map(c.b.object, (services.is_interruption, with_twin, services.twin))
